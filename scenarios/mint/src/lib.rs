@@ -1,0 +1,1 @@
+//! Shard selection behind graced flags, as rerace scenarios.

@@ -1,0 +1,1 @@
+//! A paced release rollout and a simulated GitHub, as rerace scenarios.

@@ -1,0 +1,1 @@
+//! The rerace binary and its built-in scenarios.

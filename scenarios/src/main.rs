@@ -1,0 +1,3 @@
+//! The `rerace` binary.
+
+fn main() {}

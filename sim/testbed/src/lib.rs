@@ -1,0 +1,1 @@
+//! Specimen programs that the simulator is tested on.
