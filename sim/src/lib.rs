@@ -1,1 +1,13 @@
 //! Deterministic simulation testing for unmodified Rust programs.
+
+mod api;
+mod cli;
+mod process;
+mod run;
+mod testing;
+
+pub use api::{Fixture, Scenario, Sim, Verdict};
+pub use cli::main;
+pub use rerace_hooks::{Operation, always, fault, is_simulated, measure, note, operation, point, sometimes};
+pub use rerace_macros::test;
+pub use run::EventKind;

@@ -1,1 +1,49 @@
-//! The test attribute of rerace.
+//! The `#[rerace::test]` attribute. Use it through the `rerace` crate.
+
+use proc_macro::TokenStream;
+use quote::quote;
+use syn::parse::Parser;
+use syn::punctuated::Punctuated;
+use syn::{Error, Expr, ItemFn, MetaNameValue, Token};
+
+/// Runs a function as a simulation, once for each seed, in an ordinary `cargo test`.
+///
+/// The function may be `async`, may take a `Sim`, and returns `()` or a `Result`. Each `key = value` argument calls
+/// the method of that name on `Scenario`, as in `#[rerace::test(seeds = 1000)]`. A tuple gives several arguments.
+#[proc_macro_attribute]
+pub fn test(options: TokenStream, function: TokenStream) -> TokenStream {
+    expand(options, function).unwrap_or_else(|error| error.into_compile_error().into())
+}
+
+fn expand(options: TokenStream, function: TokenStream) -> syn::Result<TokenStream> {
+    let options = Punctuated::<MetaNameValue, Token![,]>::parse_terminated.parse(options)?;
+    let ItemFn { attrs, vis, sig, block } = syn::parse(function)?;
+    if !sig.generics.params.is_empty() {
+        return Err(Error::new_spanned(&sig.generics, "a simulation test cannot be generic"));
+    }
+    let name = &sig.ident;
+    let call = match sig.inputs.len() {
+        0 => quote!(|_| #name()),
+        1 => quote!(#name),
+        _ => return Err(Error::new_spanned(&sig.inputs, "a simulation test takes no argument, or one `Sim`")),
+    };
+    let constructor = if sig.asyncness.is_some() { quote!(new) } else { quote!(blocking) };
+    let options = options.iter().map(|MetaNameValue { path, value, .. }| match value {
+        Expr::Tuple(tuple) => {
+            let arguments = &tuple.elems;
+            quote!(.#path(#arguments))
+        }
+        _ => quote!(.#path(#value)),
+    });
+    let text = syn::ext::IdentExt::unraw(name).to_string();
+    Ok(quote! {
+        #[::core::prelude::v1::test]
+        #(#attrs)*
+        #vis fn #name() {
+            #sig #block
+            let path = ::core::concat!(::core::module_path!(), "::", #text).replace("::", "/");
+            ::rerace::Scenario::#constructor(path, #call) #(#options)* .test();
+        }
+    }
+    .into())
+}

@@ -1,0 +1,230 @@
+//! A named simulation and its settings.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use super::{Fixture, Sim};
+
+/// What a scenario or a node's program may return: `()` or a `Result`. An error fails the seed.
+pub trait Verdict: sealed::Verdict {}
+
+impl<T: sealed::Verdict> Verdict for T {}
+
+pub(crate) mod sealed {
+    pub trait Verdict {
+        fn error(self) -> Option<String>;
+    }
+
+    impl Verdict for () {
+        fn error(self) -> Option<String> {
+            None
+        }
+    }
+
+    impl<E: std::fmt::Debug> Verdict for Result<(), E> {
+        fn error(self) -> Option<String> {
+            self.err().map(|error| format!("{error:?}"))
+        }
+    }
+}
+
+/// A parameter's name and the value that it must have. `None` always holds.
+type Condition = Option<(String, String)>;
+
+fn holds(condition: &Condition, params: &BTreeMap<String, String>) -> bool {
+    condition.as_ref().is_none_or(|(key, value)| params.get(key) == Some(value))
+}
+
+/// A simulation that can be run under any seed.
+///
+/// Its body runs on the node `main`, and the run ends when the body returns.
+///
+/// ```
+/// use rerace::{Scenario, secs};
+///
+/// let scenario = Scenario::new("clock/an-hour-passes", |sim| async move {
+///     tokio::time::sleep(secs(3600)).await;
+///     rerace::always!("time-passes", sim.now() >= secs(3600));
+/// })
+/// .about("Sleeping costs no real time")
+/// .seeds(10);
+/// assert_eq!(scenario.name(), "clock/an-hour-passes");
+/// ```
+pub struct Scenario {
+    pub(crate) name: String,
+    pub(crate) about: String,
+    pub(crate) body: Box<dyn Fn(Sim) -> Option<String> + Send + Sync>,
+    /// The allowed values of each parameter, the default first.
+    pub(crate) params: BTreeMap<String, Vec<String>>,
+    pub(crate) seeds: u64,
+    /// Module paths whose `sometimes!` sites count as this scenario's.
+    pub(crate) covers: Vec<String>,
+    pub(crate) max_steps: u64,
+    pub(crate) max_memory: u64,
+    pub(crate) timeout: Duration,
+    pub(crate) log_filter: String,
+    known_failures: Vec<(Condition, String)>,
+    fixtures: Vec<(Condition, String, Mutex<Box<dyn Fixture>>)>,
+}
+
+impl Scenario {
+    /// A scenario whose body runs on a stock single-threaded tokio runtime. Slashes in the name group scenarios.
+    pub fn new<F>(name: impl Into<String>, body: impl Fn(Sim) -> F + Send + Sync + 'static) -> Scenario
+    where
+        F: Future<Output: Verdict>,
+    {
+        Scenario::blocking(name, move |sim| super::runtime::block_on(None, async { body(sim).await }))
+    }
+
+    /// A scenario whose body runs on a plain thread.
+    pub fn blocking<V: Verdict>(name: impl Into<String>, body: impl Fn(Sim) -> V + Send + Sync + 'static) -> Scenario {
+        Scenario {
+            name: name.into(),
+            about: String::new(),
+            body: Box::new(move |sim| body(sim).error()),
+            params: BTreeMap::new(),
+            seeds: 100,
+            covers: Vec::new(),
+            max_steps: 2_000_000,
+            max_memory: 4 << 30,
+            timeout: Duration::from_secs(30),
+            log_filter: "info".to_owned(),
+            known_failures: Vec::new(),
+            fixtures: Vec::new(),
+        }
+    }
+
+    /// The scenario's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Describes the scenario in one line, for `list`.
+    #[must_use]
+    pub fn about(mut self, line: impl Into<String>) -> Scenario {
+        self.about = line.into();
+        self
+    }
+
+    /// Declares a parameter for `--set`, which the body reads with [`Sim::param`]. The first value is the default.
+    ///
+    /// # Panics
+    /// If there is no value.
+    #[must_use]
+    pub fn param(mut self, key: &str, values: impl IntoIterator<Item: Into<String>>) -> Scenario {
+        let values: Vec<String> = values.into_iter().map(Into::into).collect();
+        assert!(!values.is_empty(), "the parameter {key:?} of {} needs at least one value", self.name);
+        self.params.insert(key.to_owned(), values);
+        self
+    }
+
+    /// How many seeds to run when no range is given. The default is 100.
+    #[must_use]
+    pub fn seeds(mut self, count: u64) -> Scenario {
+        self.seeds = count;
+        self
+    }
+
+    /// Declares that the scenario shows a known bug. A sweep then passes only if it finds this check failing.
+    #[must_use]
+    pub fn known_failure(mut self, check: &str) -> Scenario {
+        self.known_failures.push((None, check.to_owned()));
+        self
+    }
+
+    /// Like [`known_failure`](Scenario::known_failure), for one value of a parameter.
+    #[must_use]
+    pub fn known_failure_when(mut self, key: &str, value: &str, check: &str) -> Scenario {
+        self.known_failures.push((Some((key.to_owned(), value.to_owned())), check.to_owned()));
+        self
+    }
+
+    /// Counts every [`sometimes!`](crate::sometimes) under this module path as the scenario's own, so that a sweep
+    /// lists it as unreached even if its line never runs.
+    #[must_use]
+    pub fn covers(mut self, module_path: &str) -> Scenario {
+        self.covers.push(module_path.to_owned());
+        self
+    }
+
+    /// Gives the scenario something real that outlives a seed.
+    #[must_use]
+    pub fn fixture(self, fixture: impl Fixture) -> Scenario {
+        self.add_fixture(None, Box::new(fixture))
+    }
+
+    /// Like [`fixture`](Scenario::fixture), for one value of a parameter.
+    #[must_use]
+    pub fn fixture_when(self, key: &str, value: &str, fixture: impl Fixture) -> Scenario {
+        self.add_fixture(Some((key.to_owned(), value.to_owned())), Box::new(fixture))
+    }
+
+    /// The number of steps after which a run counts as a livelock. The default is 2,000,000.
+    #[must_use]
+    pub fn max_steps(mut self, steps: u64) -> Scenario {
+        self.max_steps = steps;
+        self
+    }
+
+    /// The bytes of heap that one seed may take. The default is 4 GiB, and the most is 64 GiB.
+    #[must_use]
+    pub fn max_memory(mut self, bytes: u64) -> Scenario {
+        self.max_memory = bytes;
+        self
+    }
+
+    /// The real time that a run may spend without taking a step. The default is 30 seconds.
+    #[must_use]
+    pub fn timeout(mut self, limit: Duration) -> Scenario {
+        self.timeout = limit;
+        self
+    }
+
+    /// Which `tracing` events enter the trace, as in `warn,my_crate=debug`. The default is `info`.
+    ///
+    /// It belongs to the scenario, and not to `RUST_LOG`, because logging is part of a run.
+    #[must_use]
+    pub fn log_filter(mut self, filter: &str) -> Scenario {
+        filter.clone_into(&mut self.log_filter);
+        self
+    }
+
+    /// Sweeps the scenario as the current `#[test]`. This is what [`#[rerace::test]`](macro@crate::test) calls.
+    ///
+    /// The test binary is started again for each job, and runs the test up to this call. So call it once in a test,
+    /// with nothing before it that must not be repeated.
+    ///
+    /// # Panics
+    /// With the report, if a seed fails.
+    pub fn test(self) {
+        crate::testing::run(self);
+    }
+
+    /// The check that a sweep with these parameters is declared to find failing.
+    pub(crate) fn expected_failure(&self, params: &BTreeMap<String, String>) -> Option<&str> {
+        let known = self.known_failures.iter().find(|(condition, _)| holds(condition, params));
+        known.map(|(_, check)| check.as_str())
+    }
+
+    /// The fixtures that a run with these parameters needs, by name.
+    pub(crate) fn fixtures_for(
+        &self,
+        params: &BTreeMap<String, String>,
+    ) -> impl Iterator<Item = (&str, &Mutex<Box<dyn Fixture>>)> {
+        let needed = self.fixtures.iter().filter(|(condition, ..)| holds(condition, params));
+        needed.map(|(_, name, fixture)| (name.as_str(), fixture))
+    }
+
+    fn add_fixture(mut self, condition: Condition, fixture: Box<dyn Fixture>) -> Scenario {
+        self.fixtures.push((condition, fixture.name().to_owned(), Mutex::new(fixture)));
+        self
+    }
+}
+
+impl Debug for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scenario").field("name", &self.name).field("params", &self.params).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,63 @@
+//! One step of a trace.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// What a step of the trace records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A thread was given the processor.
+    Run,
+    /// A choice other than the quiet one.
+    Choice,
+    /// A named point was passed.
+    Point,
+    /// An SQL statement began.
+    Sql,
+    /// A line of the story, from [`note!`](crate::note).
+    Note,
+    /// An [operation](crate::operation) began.
+    Begin,
+    /// An operation ended.
+    End,
+    /// An operation ended with nothing to do.
+    Idle,
+    /// A deadline was declared.
+    Deadline,
+    /// A fault began: a hold, a pause, a partition, a crash and so on.
+    Fault,
+    /// A fault ended.
+    Heal,
+    /// A message left a node.
+    Send,
+    /// A message reached a node.
+    Receive,
+    /// A `tracing` event.
+    Log,
+    /// A line on standard output or standard error.
+    Output,
+    /// The run failed. Always the last step.
+    Failure,
+}
+
+/// One step. Its text may come from the code under test, so every output escapes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Event {
+    pub step: u64,
+    /// Simulated time since the run began.
+    pub time: Duration,
+    pub node: String,
+    /// The node's name and the thread's ordinal on it, as in `a.1`. Empty when no thread of the node acted.
+    pub thread: String,
+    pub kind: EventKind,
+    /// For `Begin`, the operation's name. For `End` and `Idle`, `name -> result`. For `Deadline`, its name.
+    pub text: String,
+    /// The step that this one answers: the `Send` of a `Receive`, the `Begin` of an `End` or `Idle`, the `Fault` of a
+    /// `Heal`.
+    pub link: Option<u64>,
+    /// The instant that a `Deadline` names.
+    pub until: Option<Duration>,
+}

@@ -1,0 +1,82 @@
+//! How a run ended.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Choice, Event, Histogram, Question};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum FailureKind {
+    Check,
+    Panic,
+    Deadlock,
+    Livelock,
+    Crash,
+    Timeout,
+    Unsupported,
+    Diverged,
+}
+
+impl FailureKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            FailureKind::Check => "check",
+            FailureKind::Panic => "panic",
+            FailureKind::Deadlock => "deadlock",
+            FailureKind::Livelock => "livelock",
+            FailureKind::Crash => "crash",
+            FailureKind::Timeout => "timeout",
+            FailureKind::Unsupported => "unsupported",
+            FailureKind::Diverged => "diverged",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub kind: FailureKind,
+    /// The name given to `always!`; `error` when the scenario returned one; otherwise the kind's name.
+    pub check: String,
+    /// The same in every run of the seed. It may have several lines.
+    pub message: String,
+    /// Backtraces, where there are any to show. Not part of the fingerprint.
+    pub detail: String,
+}
+
+impl Failure {
+    /// A failure that has no check of its own.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Failure {
+        Failure { kind, check: kind.name().to_owned(), message: message.into(), detail: String::new() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Outcome {
+    pub failure: Option<Failure>,
+    /// A hash of every step. Two plans that make the same choices give the same one.
+    pub fingerprint: u64,
+    pub steps: u64,
+    pub simulated: Duration,
+    /// The CPU time of the seed's process.
+    pub cpu: Duration,
+    /// The peak resident memory of the seed's process, in bytes.
+    pub peak_memory: u64,
+    /// How many choices were not the quiet one.
+    pub nonzero: u64,
+    /// Each `sometimes!` whose line ran, and whether its condition was ever true.
+    pub reached: BTreeMap<String, bool>,
+    pub measures: BTreeMap<String, Histogram>,
+    /// The choices of a script that never came up, or whose value was no longer on offer.
+    pub unused: Vec<Choice>,
+    /// Limits on the usual promises, to tell the user once.
+    pub notices: Vec<String>,
+    /// These three are in step order, and empty unless the request kept them.
+    pub choices: Vec<Choice>,
+    pub questions: Vec<Question>,
+    pub events: Vec<Event>,
+    /// What was to be kept outgrew its buffer, so the lists above stop early.
+    pub truncated: bool,
+}

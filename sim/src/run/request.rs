@@ -1,0 +1,67 @@
+//! Which run to make, and what to keep of it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::Choice;
+
+/// How a search draws its choices. It is part of what a seed means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Strategy {
+    /// One of the others for each seed, with fault and preemption rates that vary by seed
+    #[default]
+    Default,
+    /// Every choice at random, at fixed rates
+    Uniform,
+    /// Threads run by priority, and a few random steps change the priorities
+    Pct,
+    /// Holds, pauses and skews aimed at the scenario's deadlines
+    Deadline,
+}
+
+/// Where a run's choices come from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) enum Plan {
+    /// The strategy draws them from the seed.
+    #[default]
+    Search,
+    /// Exactly these, and the quiet value everywhere else.
+    Script(Vec<Choice>),
+    /// The script for the steps before `step`, then the strategy, drawing afresh for each `salt`.
+    Branch { script: Vec<Choice>, step: u64, salt: u64 },
+}
+
+/// What to bring back beyond the verdict. None of it changes the run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Keep {
+    pub choices: bool,
+    /// Every decision that came up, except preemptions at allocations.
+    pub questions: bool,
+    /// With `questions`, those preemptions too. There is one for each allocation made while another thread is ready.
+    pub allocations: bool,
+    /// The steps to keep. Unless this is empty, a failure also carries its backtraces, which are slow to make.
+    pub events: Range<u64>,
+}
+
+impl Keep {
+    /// The choices and the whole trace.
+    pub fn trace() -> Keep {
+        Keep { choices: true, events: 0..u64::MAX, ..Keep::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub scenario: String,
+    /// A value for every parameter that the scenario declares.
+    pub params: BTreeMap<String, String>,
+    pub seed: u64,
+    pub strategy: Strategy,
+    pub plan: Plan,
+    pub keep: Keep,
+    /// Stop at this step, on the simulated thread's stack, until a debugger attaches.
+    pub break_at: Option<u64>,
+}
