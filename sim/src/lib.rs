@@ -2,6 +2,8 @@
 
 mod api;
 mod cli;
+mod interrupt;
+mod pool;
 mod process;
 mod run;
 mod testing;
