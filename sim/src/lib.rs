@@ -6,6 +6,7 @@ mod interrupt;
 mod pool;
 mod process;
 mod run;
+mod story;
 mod testing;
 
 pub use api::{Fixture, Scenario, Sim, Verdict};

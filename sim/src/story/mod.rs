@@ -1,0 +1,37 @@
+//! Everything that shows a trace to a person.
+//!
+//! The text outputs hold ANSI styles, so print them through `anstream`, which drops those off a terminal.
+
+mod divergence;
+mod plot;
+#[cfg(test)]
+pub(crate) mod sample;
+mod short;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+mod trace;
+
+pub(crate) use divergence::divergence;
+pub(crate) use short::{sentence, tell};
+pub(crate) use text::escape;
+pub(crate) use trace::{Filter, trace};
+
+use crate::run::Event;
+
+/// The position of a step in a trace, which need not begin at step 0.
+fn position(events: &[Event], step: u64) -> Option<usize> {
+    events.binary_search_by_key(&step, |event| event.step).ok()
+}
+
+/// For each event, the position of the one that answers it: an operation's end, a fault's heal, a message's arrival.
+fn answers(events: &[Event]) -> Vec<Option<usize>> {
+    let mut answers = vec![None; events.len()];
+    for (at, event) in events.iter().enumerate() {
+        if let Some(asked) = event.link.and_then(|step| position(events, step)) {
+            answers[asked].get_or_insert(at);
+        }
+    }
+    answers
+}

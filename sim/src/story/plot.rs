@@ -1,0 +1,156 @@
+//! Picks, from a trace of any length, the few events that led to its end.
+//!
+//! Nothing here knows what the events mean. It goes by three signs: an event is close to the failure, it names
+//! something that the failure's message names, or it is a fault, or was cut across by one.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{answers, position};
+use crate::run::{Class, Event, EventKind};
+
+/// A trace with fewer headlines than this is told through its lesser events as well.
+const FEW_HEADLINES: usize = 3;
+/// How many lesser events stand in for missing headlines.
+const LESSER_EVENTS: usize = 8;
+
+/// A trace, indexed for telling. Events are referred to by position.
+pub(super) struct Plot<'a> {
+    events: &'a [Event],
+    answers: Vec<Option<usize>>,
+    /// For each event, the beginning of the latest operation under way on its node.
+    inside: Vec<Option<usize>>,
+    /// Notes and operations, without idle polls, and without the beginning of an operation that nothing interrupted.
+    headlines: Vec<usize>,
+}
+
+impl<'a> Plot<'a> {
+    pub fn new(events: &'a [Event]) -> Plot<'a> {
+        let mut plot = Plot { events, answers: answers(events), inside: inside(events), headlines: Vec::new() };
+        let busy = |at: usize| match events[at].kind {
+            EventKind::Note | EventKind::End => true,
+            EventKind::Begin => plot.answers[at].is_none_or(|end| events[end].kind == EventKind::End),
+            _ => false,
+        };
+        let all: Vec<usize> = (0..events.len()).filter(|&at| busy(at)).collect();
+        let ends_at_once = |i: usize| plot.answers[all[i]].is_some_and(|end| all.get(i + 1) == Some(&end));
+        plot.headlines = (0..all.len()).filter(|&i| !ends_at_once(i)).map(|i| all[i]).collect();
+        plot
+    }
+
+    /// At most `rows` events, in order.
+    pub fn choose(&self, message: &str, rows: usize) -> Vec<usize> {
+        let mut chosen = BTreeSet::new();
+        for at in self.by_importance(message) {
+            if chosen.len() == rows {
+                break;
+            }
+            chosen.insert(at);
+        }
+        chosen.into_iter().collect()
+    }
+
+    /// Everything worth telling, the most telling first, with repeats.
+    fn by_importance(&self, message: &str) -> Vec<usize> {
+        let latest = || self.headlines.iter().rev().copied();
+        let subjects = self.subjects(message);
+        let named = |at: usize| words(&self.events[at].text).any(|word| subjects.contains(word));
+        let mut faults: Vec<usize> = self.latest(|event| event.kind == EventKind::Fault).collect();
+        faults.sort_by_cached_key(|&fault| {
+            let cut = self.interrupted(fault);
+            Reverse((cut.iter().any(|&at| named(at)), !cut.is_empty()))
+        });
+
+        let mut order: Vec<usize> = self.latest(|event| event.kind == EventKind::Failure).collect();
+        order.extend(latest().take(2));
+        order.extend(faults.iter().take(1).flat_map(|&fault| self.scene(fault)));
+        order.extend(latest().filter(|&at| named(at)).take(5));
+        order.extend(latest().rfind(|&at| named(at)));
+        order.extend(faults.iter().skip(1).take(4));
+        order.extend(faults.iter().skip(1).take(1).flat_map(|&fault| self.scene(fault)));
+        order.extend(faults.iter().take(5).filter_map(|&fault| self.answers[fault]));
+        order.extend(self.latest(is_warning).take(2));
+        order.extend(latest().take(6));
+        order.extend(self.latest(|event| event.kind == EventKind::Deadline).take(1));
+        order.extend(latest());
+        order.extend(faults);
+        if self.headlines.len() < FEW_HEADLINES {
+            order.extend(self.latest(is_lesser).take(LESSER_EVENTS));
+        }
+        if order.len() <= 1 {
+            order.extend(self.latest(|_| true).take(LESSER_EVENTS));
+        }
+        order
+    }
+
+    /// A fault, the operation that it cut across, what the other nodes did meanwhile, and its end.
+    fn scene(&self, fault: usize) -> Vec<usize> {
+        let healed = self.answers[fault].unwrap_or(self.events.len());
+        let elsewhere = |at: &usize| (fault..healed).contains(at) && self.events[*at].node != self.events[fault].node;
+        let meanwhile = || self.headlines.iter().copied().filter(elsewhere);
+        let mut scene = vec![fault];
+        scene.extend(self.interrupted(fault));
+        scene.extend(meanwhile().take(2).chain(meanwhile().rev().take(2)));
+        scene.extend(self.answers[fault]);
+        scene
+    }
+
+    /// The beginning and end of the latest operation that was under way on a fault's node.
+    fn interrupted(&self, fault: usize) -> Vec<usize> {
+        self.inside[fault].into_iter().flat_map(|begin| [Some(begin), self.answers[begin]]).flatten().collect()
+    }
+
+    /// The words of the message that look like names, such as `t1` or `job-7`, and that set some headlines apart.
+    fn subjects<'m>(&self, message: &'m str) -> BTreeSet<&'m str> {
+        let is_name = |word: &&str| word.contains(|c: char| c.is_ascii_digit()) && word.contains(char::is_alphabetic);
+        let mut uses: BTreeMap<&str, usize> = words(message).filter(is_name).map(|word| (word, 0)).collect();
+        for word in self.headlines.iter().flat_map(|&at| words(&self.events[at].text)) {
+            if let Some(count) = uses.get_mut(word) {
+                *count += 1;
+            }
+        }
+        let common = (self.headlines.len() / 2).max(8);
+        uses.into_iter().filter(|&(_, count)| count <= common).map(|(word, _)| word).collect()
+    }
+
+    fn latest(&self, wanted: impl Fn(&Event) -> bool) -> impl Iterator<Item = usize> {
+        (0..self.events.len()).rev().filter(move |&at| wanted(&self.events[at]))
+    }
+
+    /// The name of the operation that a step fell inside, on its own node.
+    pub fn operation_at(&self, step: u64) -> Option<&'a str> {
+        let begin = self.inside[position(self.events, step)?]?;
+        Some(&self.events[begin].text)
+    }
+}
+
+fn inside(events: &[Event]) -> Vec<Option<usize>> {
+    let mut open: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
+    let mut inside = Vec::with_capacity(events.len());
+    for (at, event) in events.iter().enumerate() {
+        inside.push(open.get(event.node.as_str()).and_then(|begun| begun.last().copied()));
+        if event.kind == EventKind::Begin {
+            open.entry(&event.node).or_default().insert(at);
+        } else if let Some(begin) = event.link.and_then(|step| position(events, step)) {
+            open.entry(&events[begin].node).or_default().remove(&begin);
+        }
+    }
+    inside
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '_')
+}
+
+fn is_warning(event: &Event) -> bool {
+    event.kind == EventKind::Log && (event.text.starts_with("WARN") || event.text.starts_with("ERROR"))
+}
+
+fn is_lesser(event: &Event) -> bool {
+    match event.kind {
+        EventKind::Choice => Class::of(&event.text) != Class::Network,
+        EventKind::Point | EventKind::Sql | EventKind::Log | EventKind::Output => true,
+        EventKind::Send | EventKind::Receive => true,
+        _ => false,
+    }
+}

@@ -1,0 +1,91 @@
+//! Literal traces for the tests.
+
+use std::time::Duration;
+
+use crate::run::{Event, EventKind, Failure, FailureKind, Outcome};
+
+/// A trace being written.
+#[derive(Default)]
+pub(crate) struct Sample {
+    events: Vec<Event>,
+    now: Duration,
+}
+
+impl Sample {
+    pub fn wait(&mut self, millis: u64) {
+        self.now += Duration::from_millis(millis);
+    }
+
+    /// Adds an event and returns its step.
+    pub fn add(&mut self, node: &str, kind: EventKind, text: &str) -> u64 {
+        let (step, thread) = (self.events.len() as u64, format!("{node}.0"));
+        let (node, text) = (node.to_owned(), text.to_owned());
+        self.events.push(Event { step, time: self.now, node, thread, kind, text, link: None, until: None });
+        step
+    }
+
+    pub fn answer(&mut self, link: u64, node: &str, kind: EventKind, text: &str) {
+        let step = self.add(node, kind, text);
+        self.events[step as usize].link = Some(link);
+    }
+
+    /// A whole operation of one statement.
+    pub fn call(&mut self, node: &str, name: &str, end: EventKind, result: &str) {
+        self.add(node, EventKind::Run, "");
+        let begin = self.add(node, EventKind::Begin, name);
+        self.add(node, EventKind::Sql, "SELECT * FROM queue");
+        self.answer(begin, node, end, &format!("{name} -> {result}"));
+    }
+
+    pub fn deadline(&mut self, node: &str, name: &str, millis: u64) {
+        let step = self.add(node, EventKind::Deadline, name);
+        self.events[step as usize].until = Some(self.now + Duration::from_millis(millis));
+    }
+
+    pub fn passed(self) -> Outcome {
+        Outcome { steps: self.events.len() as u64, simulated: self.now, events: self.events, ..Outcome::default() }
+    }
+
+    pub fn failed(mut self, check: &str, message: &str) -> Outcome {
+        self.add("main", EventKind::Failure, message);
+        let failure = Failure { check: check.to_owned(), ..Failure::new(FailureKind::Check, message) };
+        Outcome { failure: Some(failure), ..self.passed() }
+    }
+}
+
+/// A stalled owner commits after a takeover, with this many unrelated jobs before the race and again after it.
+pub(crate) fn takeover(noise: usize) -> Outcome {
+    let mut run = Sample::default();
+    let unrelated = |run: &mut Sample, prefix: &str| {
+        for job in 0..noise {
+            run.wait(10);
+            run.call("c", &format!("ack({prefix}{job})"), EventKind::End, "ok");
+            if job % 100 == 50 {
+                let pause = run.add("c", EventKind::Fault, "paused");
+                run.answer(pause, "c", EventKind::Heal, "resumed");
+            }
+        }
+    };
+    unrelated(&mut run, "x");
+    run.wait(4);
+    run.call("a", "fetch", EventKind::End, "m1, token t1");
+    run.deadline("a", "lease end", 5000);
+    run.wait(2);
+    let ack = run.add("a", EventKind::Begin, "ack(t1)");
+    run.add("a", EventKind::Choice, "hold before INSERT INTO executions #0 = lease end + 1 ms");
+    let hold = run.add("a", EventKind::Fault, "held before INSERT INTO executions, until lease end + 1 ms");
+    for _ in 0..4 {
+        run.wait(1000);
+        run.call("b", "fetch", EventKind::Idle, "nothing");
+    }
+    run.wait(998);
+    run.call("b", "fetch", EventKind::End, "m1, token t2");
+    let sent = run.add("b", EventKind::Send, "4 bytes to a: mine");
+    run.wait(1);
+    run.answer(hold, "a", EventKind::Heal, "released");
+    run.answer(sent, "a", EventKind::Receive, "4 bytes from b");
+    run.add("a", EventKind::Sql, "INSERT INTO executions VALUES ('m1')");
+    run.answer(ack, "a", EventKind::End, "ack(t1) -> ok");
+    unrelated(&mut run, "y");
+    run.failed("consumed-once", "m1 was delivered to b under t2, and yet a's ack(t1) consumed it")
+}

@@ -1,0 +1,127 @@
+//! The text outputs, on literal traces.
+
+use clap::Parser;
+use proptest::prelude::*;
+
+use super::sample::{Sample, takeover};
+use super::text::KINDS;
+use super::*;
+use crate::run::{EventKind, Outcome};
+
+fn plain(styled: &str) -> String {
+    anstream::adapter::strip_str(styled).to_string()
+}
+
+#[derive(Parser)]
+struct Options {
+    #[command(flatten)]
+    filter: Filter,
+}
+
+fn filter(args: &str) -> Result<Filter, clap::Error> {
+    Options::try_parse_from(["replay"].into_iter().chain(args.split_whitespace())).map(|options| options.filter)
+}
+
+fn traced(outcome: &Outcome, args: &str) -> String {
+    let mut out = Vec::new();
+    trace(outcome, &filter(args).unwrap(), &mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+#[test]
+fn the_story_marks_faults_and_folds_polling() {
+    insta::assert_snapshot!(plain(&tell(&takeover(0))));
+}
+
+#[test]
+fn the_cause_is_found_far_from_the_failure() {
+    let outcome = takeover(12_500);
+    assert!(outcome.steps > 100_000);
+    let story = plain(&tell(&outcome));
+    for line in ["m1, token t1", "ack(t1) begins", "held before INSERT", "m1, token t2", "ack(t1) -> ok"] {
+        assert!(story.contains(line), "no {line:?} in\n{story}");
+    }
+}
+
+#[test]
+fn a_run_without_notes_is_told_through_its_lesser_events() {
+    let mut run = Sample::default();
+    run.add("a", EventKind::Run, "");
+    run.add("a", EventKind::Output, "balance 7");
+    let story = plain(&tell(&run.failed("panic", "overdrawn")));
+    assert!(story.contains("prints balance 7") && !story.contains("runs"), "{story}");
+}
+
+#[test]
+fn the_trace_is_narrowed_by_node_kind_and_steps() {
+    let outcome = takeover(0);
+    assert_eq!(traced(&outcome, "").lines().count(), 1 + outcome.events.len());
+    insta::assert_snapshot!(plain(&traced(
+        &outcome,
+        "--node a,z --kind begin,end,deadline --kind receive --steps 3.."
+    )));
+}
+
+#[test]
+fn a_bad_filter_names_its_fault() {
+    for (args, cause) in
+        [("--steps 5", "expected a range"), ("--steps 5..5", "empty"), ("--steps x..", "\"x\""), ("--kind sq", "sql")]
+    {
+        let error = filter(args).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_divergence_is_shown_at_its_first_step() {
+    let (first, mut second) = (takeover(0), takeover(0));
+    assert_eq!(divergence(&first, &second), "the two traces agree in all 34 steps\n");
+    second.fingerprint = 1;
+    assert!(divergence(&first, &second).starts_with("the fingerprints differ"));
+    second.events.truncate(29);
+    assert!(plain(&divergence(&first, &second)).contains("second run has no more steps"));
+    second.events[27].text = "fetch -> m1, token t3".to_owned();
+    insta::assert_snapshot!(plain(&divergence(&first, &second)));
+}
+
+#[test]
+fn terminal_codes_stay_text() {
+    let text = "\x1b]0;title\x07\r\n\u{9b}2J\u{202e}";
+    let mut run = Sample::default();
+    for (_, kind) in KINDS {
+        run.add(text, kind, text);
+    }
+    let outcome = run.failed(text, text);
+    let sentence = sentence(outcome.failure.as_ref().unwrap());
+    for output in [
+        tell(&outcome),
+        traced(&outcome, "--node z"),
+        traced(&outcome, ""),
+        divergence(&outcome, &takeover(0)),
+        sentence,
+    ] {
+        assert!(output.contains(r"\u{1b}]0;title\u{7}"), "{output}");
+        assert!(!output.contains("\x1b]") && !output.contains(['\x07', '\r', '\u{9b}', '\u{202e}']), "{output:?}");
+    }
+}
+
+proptest! {
+    #[test]
+    fn any_story_fits_its_lines(
+        events in prop::collection::vec((0..3usize, 0..KINDS.len(), "[a1\n]{0,3}", prop::option::of(0..80u64)), 0..80),
+        message in "[a1\n]{0,40}",
+    ) {
+        let mut run = Sample::default();
+        for (node, kind, text, link) in events {
+            let (node, kind) = (["a", "b", "c"][node], KINDS[kind].1);
+            match link {
+                Some(link) => run.answer(link, node, kind, &text),
+                None => drop(run.add(node, kind, &text)),
+            }
+        }
+        let outcome = run.failed("check", &message);
+        let report = format!("{}\n{}", sentence(outcome.failure.as_ref().unwrap()), tell(&outcome));
+        prop_assert!(report.lines().count() <= 21, "{report}");
+        prop_assert!(report.contains("<- failure"));
+    }
+}
