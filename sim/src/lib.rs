@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+mod explain;
 mod interrupt;
 mod pool;
 mod process;

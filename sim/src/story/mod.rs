@@ -2,10 +2,13 @@
 //!
 //! The text outputs hold ANSI styles, so print them through `anstream`, which drops those off a terminal.
 
+mod beside;
 mod divergence;
+mod page;
+mod perfetto;
 mod plot;
 #[cfg(test)]
-pub(crate) mod sample;
+mod sample;
 mod short;
 mod table;
 #[cfg(test)]
@@ -13,9 +16,14 @@ mod tests;
 mod text;
 mod trace;
 
-pub(crate) use divergence::divergence;
+pub(crate) use beside::beside;
+pub(crate) use divergence::{divergence, shared};
+pub(crate) use page::html;
+pub(crate) use perfetto::perfetto;
+pub(crate) use plot::operation_at;
 pub(crate) use short::{sentence, tell};
-pub(crate) use text::escape;
+pub(crate) use table::{BOLD, DIM};
+pub(crate) use text::{clip, escape};
 pub(crate) use trace::{Filter, trace};
 
 use crate::run::Event;

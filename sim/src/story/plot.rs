@@ -117,11 +117,22 @@ impl<'a> Plot<'a> {
         (0..self.events.len()).rev().filter(move |&at| wanted(&self.events[at]))
     }
 
-    /// The name of the operation that a step fell inside, on its own node.
-    pub fn operation_at(&self, step: u64) -> Option<&'a str> {
-        let begin = self.inside[position(self.events, step)?]?;
-        Some(&self.events[begin].text)
+    /// The first `rows` events worth telling after the one at `start`.
+    pub fn after(&self, start: usize, rows: usize) -> Vec<usize> {
+        let told = |&at: &usize| {
+            self.events[at].kind == EventKind::Fault
+                || self.headlines.binary_search(&at).is_ok()
+                || (self.headlines.len() < FEW_HEADLINES && is_lesser(&self.events[at]))
+        };
+        (start + 1..self.events.len()).filter(told).take(rows).collect()
     }
+}
+
+/// The name of the latest operation that was under way on a node just before a step.
+pub(crate) fn operation_at<'a>(events: &'a [Event], node: &str, step: u64) -> Option<&'a str> {
+    let before = &events[..events.partition_point(|event| event.step < step)];
+    let mut begun = before.iter().zip(answers(before)).filter(|(event, _)| event.kind == EventKind::Begin);
+    begun.rfind(|(event, end)| event.node == node && end.is_none()).map(|(event, _)| event.text.as_str())
 }
 
 fn inside(events: &[Event]) -> Vec<Option<usize>> {

@@ -2,11 +2,12 @@
 
 use clap::Parser;
 use proptest::prelude::*;
+use serde_json::Value;
 
 use super::sample::{Sample, takeover};
 use super::text::KINDS;
 use super::*;
-use crate::run::{EventKind, Outcome};
+use crate::run::{EventKind, Outcome, Request};
 
 fn plain(styled: &str) -> String {
     anstream::adapter::strip_str(styled).to_string()
@@ -92,17 +93,45 @@ fn terminal_codes_stay_text() {
         run.add(text, kind, text);
     }
     let outcome = run.failed(text, text);
+    let exported: Value = serde_json::from_str(&perfetto(&Request::default(), &outcome)).unwrap();
+    assert_eq!(exported["traceEvents"][0]["args"]["name"], *escape(text));
     let sentence = sentence(outcome.failure.as_ref().unwrap());
     for output in [
         tell(&outcome),
         traced(&outcome, "--node z"),
         traced(&outcome, ""),
         divergence(&outcome, &takeover(0)),
+        beside(&outcome, &takeover(0)),
         sentence,
     ] {
         assert!(output.contains(r"\u{1b}]0;title\u{7}"), "{output}");
         assert!(!output.contains("\x1b]") && !output.contains(['\x07', '\r', '\u{9b}', '\u{202e}']), "{output:?}");
     }
+}
+
+#[test]
+fn perfetto_gets_spans_and_flows_on_named_tracks() {
+    let text = perfetto(&Request::default(), &takeover(0));
+    let json: Value = serde_json::from_str(&text).unwrap();
+    let records = json["traceEvents"].as_array().unwrap();
+    let find = |phase: &str, name: &str| records.iter().find(|r| r["ph"] == phase && r["name"] == name).unwrap();
+    let node = |record: &Value| {
+        let named = records.iter().find(|r| r["name"] == "process_name" && r["pid"] == record["pid"]);
+        named.unwrap()["args"]["name"].clone()
+    };
+    let millis = |record: &Value| (record["ts"].as_f64().unwrap() / 1e3) as u64;
+
+    for (name, from, to) in [("ack(t1)", 6, 5005), ("lease end", 4, 5004)] {
+        let (begin, end) = (find("b", name), find("e", name));
+        assert_eq!((millis(begin), millis(end), &begin["id2"]), (from, to, &end["id2"]));
+    }
+    assert_eq!(find("s", "message")["id"], find("f", "message")["id"]);
+    for (phase, slice, on) in [("s", "sends 4 bytes to a: mine", "b"), ("f", "receives 4 bytes from b", "a")] {
+        let (flow, slice) = (find(phase, "message"), find("X", slice));
+        assert_eq!((&flow["ts"], &flow["tid"], node(flow)), (&slice["ts"], &slice["tid"], on.into()));
+    }
+    let starts: Vec<f64> = records.iter().filter(|r| r["ph"] == "X").map(|r| r["ts"].as_f64().unwrap()).collect();
+    assert!(starts.len() == 34 && starts.is_sorted_by(|a, b| a < b));
 }
 
 proptest! {

@@ -1,0 +1,105 @@
+// The run, and which of its events are on show. Nothing here touches the screen.
+
+const run = JSON.parse(document.getElementById("data").textContent);
+
+const events = run.events.map(([step, time, node, thread, kind, text, link, until], index) => ({
+  index, step, time, until,
+  node: run.texts[node], thread: run.texts[thread], kind: run.kinds[kind], text: run.texts[text],
+  asked: link, // the event that this one answers
+  answer: null, // the first event that answers this one
+  renewal: null, // the next deadline of the same name on the same node
+}));
+
+const latestDeadlines = new Map();
+for (const event of events) {
+  event.asked = events[event.asked] ?? null;
+  if (event.asked) event.asked.answer ??= event;
+  if (event.kind === "deadline") {
+    const key = JSON.stringify([event.node, event.text]);
+    if (latestDeadlines.has(key)) latestDeadlines.get(key).renewal = event;
+    latestDeadlines.set(key, event);
+  }
+}
+
+const nodes = [...new Set(events.map((event) => event.node))].sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+const failure = events.findLast((event) => event.kind === "failure");
+
+/** How many leading items satisfy the test, which must hold for a prefix only. */
+function partition(items, test) {
+  let [low, high] = [0, items.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (test(items[middle])) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+const atStep = (step) => events[partition(events, (event) => event.step < step)];
+const partner = (event) => event.asked ?? event.answer;
+
+// A bar or an arrow needs both its ends.
+const story = new Set(run.story.flatMap((index) => [events[index], partner(events[index])]));
+if (run.explanation?.decided) story.add(atStep(run.explanation.decided.step));
+
+const LEVELS = {
+  story: (event) => story.has(event),
+  activity: (event) => story.has(event) || !(event.kind === "run" || event.kind === "idle" || event.answer?.kind === "idle"),
+  all: () => true,
+};
+
+const view = {
+  level: failure ? "story" : "activity",
+  axis: "step",
+  hiddenNodes: new Set(),
+  hiddenKinds: new Set(),
+  query: "",
+  matches: new Set(),
+  shown: [],
+  selected: null,
+};
+
+/** Applies the level, the filters and the search. A match is shown whatever the level. */
+function refilter() {
+  const query = view.query.trim().toLowerCase();
+  const step = /^#\d+$/.test(query) ? Number(query.slice(1)) : null;
+  const matches = (event) => (step === null ? event.text.toLowerCase().includes(query) : event.step === step);
+  const allowed = events.filter((event) => !view.hiddenNodes.has(event.node) && !view.hiddenKinds.has(event.kind));
+  view.matches = new Set(query ? allowed.filter(matches) : []);
+  view.shown = allowed.filter((event) => LEVELS[view.level](event) || view.matches.has(event));
+}
+
+/** How many shown events come before this one. */
+const rank = (event) => partition(view.shown, (other) => other.index < event.index);
+const isShown = (event) => view.shown[rank(event)] === event;
+
+/** Where an event lies on the axis. In step order, a hidden one lies between its shown neighbours. */
+function place(event) {
+  if (view.axis === "time") return event.time;
+  const before = rank(event);
+  return view.shown[before] === event ? before : before - 0.5;
+}
+
+/** Where an instant lies on the axis: in step order, just before the first event at or after it. */
+function placeOfTime(time) {
+  return view.axis === "time" ? time : partition(view.shown, (event) => event.time < time) - 0.5;
+}
+
+/** The stretch of the axis that holds everything shown. */
+function extent() {
+  if (view.axis === "step" || !view.shown.length) return [-0.5, Math.max(view.shown.length, 1) - 0.5];
+  const [first, last] = [view.shown[0].time, view.shown.at(-1).time];
+  const margin = (last - first) * 0.02 || 0.001;
+  return [first - margin, last + margin];
+}
+
+const seconds = (time, decimals) => `${time.toFixed(decimals)} s`;
+
+function describe(event) {
+  switch (event.kind) {
+    case "run": return `thread ${event.thread}${event.text && ` (${event.text})`} runs`;
+    case "begin": return `${event.text} begins`;
+    case "deadline": return event.until === null ? event.text : `${event.text} is at ${seconds(event.until, 3)}`;
+    default: return event.text;
+  }
+}
