@@ -47,12 +47,14 @@ macro_rules! sometimes {
         $crate::sometimes!($label, true)
     };
     ($label:literal, $condition:expr $(,)?) => {{
+        fn __rerace_site() -> &'static str {
+            ::core::any::type_name_of_val(&__rerace_site)
+        }
         $crate::__private::inventory::submit! {
             $crate::__private::Site {
                 label: $label,
                 module: ::core::module_path!(),
-                file: ::core::file!(),
-                line: ::core::line!(),
+                function: __rerace_site,
             }
         }
         if let ::core::option::Option::Some(backend) = $crate::__private::backend() {
@@ -157,8 +159,8 @@ pub mod __private {
     pub struct Site {
         pub label: &'static str,
         pub module: &'static str,
-        pub file: &'static str,
-        pub line: u32,
+        /// Gives a path that lies inside the enclosing function.
+        pub function: fn() -> &'static str,
     }
 
     inventory::collect!(Site);
