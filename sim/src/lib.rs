@@ -1,13 +1,18 @@
 //! Deterministic simulation testing for unmodified Rust programs.
 
 mod api;
+mod catalog;
 mod cli;
 mod explain;
-mod interrupt;
 mod pool;
 mod process;
+mod replay;
 mod run;
+mod search;
+mod seed_file;
+mod shell;
 mod story;
+mod sweep;
 mod testing;
 
 pub use api::{Fixture, Scenario, Sim, Verdict};

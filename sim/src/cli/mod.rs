@@ -1,7 +1,107 @@
 //! The command line.
 
-/// Runs the `rerace` command line over these scenarios.
-pub fn main(scenarios: Vec<crate::Scenario>) -> std::process::ExitCode {
-    crate::process::serve_if_launched(scenarios);
-    std::process::ExitCode::from(2)
+mod args;
+mod list;
+mod replay;
+mod sweep;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+pub(crate) use args::parse_jobs;
+use args::{Cli, Command};
+use clap::{CommandFactory, Parser};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::process::{self, Entry};
+use crate::shell::{Console, Error, Session, Status, interrupt, text};
+use crate::sweep::FORMAT;
+use crate::{Scenario, catalog};
+
+/// What a command hands back: its exit code, and what `--json` prints.
+struct Reply {
+    code: u8,
+    json: String,
+}
+
+impl Reply {
+    fn new(status: Status, json: &impl Serialize) -> Reply {
+        Reply { code: status as u8, json: serde_json::to_string_pretty(json).expect("every key is a string") }
+    }
+
+    fn error(message: &str) -> Reply {
+        Reply::new(Status::BadInput, &json!({ "format": FORMAT, "error": message }))
+    }
+}
+
+/// Runs the `rerace` command line over these scenarios: `list`, `sweep`, `replay`, `shrink`, `explain`, `verify`,
+/// `merge` and `completions`.
+///
+/// Each job starts the binary again and runs `main` up to this call. So build the same scenarios every time, and do
+/// nothing before it that must not be repeated.
+///
+/// ```no_run
+/// use rerace::Scenario;
+///
+/// fn main() -> std::process::ExitCode {
+///     rerace::main(vec![Scenario::new("dice/never-six", |sim| async move {
+///         rerace::always!("not-six", sim.number("roll", 1..7) != 6);
+///     })])
+/// }
+/// ```
+pub fn main(scenarios: Vec<Scenario>) -> ExitCode {
+    let scenarios = process::serve_if_launched(scenarios);
+    let (reply, json) = match Cli::try_parse() {
+        Ok(Cli { command, json, jobs }) => {
+            let session = Session::new(Entry::Main, jobs, if json { Console::Stderr } else { Console::Stdout });
+            let reply = run(&session, command, &scenarios).unwrap_or_else(|error| {
+                complain(&error);
+                Reply::error(&error.to_string())
+            });
+            (reply, json)
+        }
+        Err(usage) => {
+            let _ = usage.print();
+            if !usage.use_stderr() {
+                return ExitCode::SUCCESS;
+            }
+            (Reply::error(usage.to_string().trim_end()), std::env::args_os().any(|word| word == "--json"))
+        }
+    };
+    if json && let Err(error) = writeln!(std::io::stdout(), "{}", reply.json) {
+        complain(&format!("cannot write the JSON to standard output: {error}").into());
+        return ExitCode::from(reply.code.max(Status::BadInput as u8));
+    }
+    ExitCode::from(reply.code)
+}
+
+fn run(session: &Session, command: Command, scenarios: &[Scenario]) -> Result<Reply, Error> {
+    catalog::validate(scenarios)?;
+    if matches!(command, Command::Sweep(_) | Command::Verify(_) | Command::Shrink(_)) {
+        interrupt::catch();
+    }
+    match command {
+        Command::List { patterns } => list::list(session, scenarios, &patterns),
+        Command::Sweep(args) => sweep::sweep(session, scenarios, args),
+        Command::Verify(args) => sweep::verify(session, scenarios, &args),
+        Command::Merge(args) => sweep::merge(session, &args),
+        Command::Replay(args) => replay::replay(session, scenarios, args),
+        Command::Shrink(args) => replay::shrink(session, scenarios, &args),
+        Command::Explain(args) => replay::explain(session, scenarios, &args),
+        Command::Completions { shell } => {
+            let program = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
+            let name = program.file_stem().map_or("rerace".into(), |name| name.to_string_lossy());
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), name, &mut script);
+            if matches!(session.console, Console::Stdout) {
+                session.console.pour(|out| out.write_all(&script));
+            }
+            Ok(Reply::new(Status::Passed, &json!({ "format": FORMAT, "script": String::from_utf8_lossy(&script) })))
+        }
+    }
+}
+
+fn complain(error: &Error) {
+    Console::Stderr.say(format_args!("{} {}", text::verdict("error:", false), text::block(&error.to_string())));
 }

@@ -5,9 +5,10 @@ mod ordered;
 use std::ops::ControlFlow;
 use std::sync::Mutex;
 
+use crate::Scenario;
 use crate::process::{Entry, Error, Worker};
 use crate::run::{Outcome, Request};
-use crate::{Scenario, interrupt};
+use crate::shell::interrupt;
 
 pub(crate) struct Pool {
     entry: Entry,

@@ -26,6 +26,11 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
+    /// The steps that it could admit.
+    pub fn steps(&self) -> Range<u64> {
+        self.steps.clone().unwrap_or(0..u64::MAX)
+    }
+
     fn admits(&self, event: &Event) -> bool {
         let among = |names: &[String], name: &str| names.is_empty() || names.iter().any(|known| known == name);
         among(&self.node, &event.node)

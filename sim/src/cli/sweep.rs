@@ -1,0 +1,108 @@
+//! The commands that end in a report: `sweep`, `verify` and `merge`.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::time::Instant;
+
+use super::args::{Merge, Selection, Sweep};
+use super::{Reply, complain};
+use crate::replay::{DEFAULT_BUDGET, Views};
+use crate::search::Exhaust;
+use crate::shell::{Error, Session, Status, files, interrupt, variable};
+use crate::sweep::{Options, Report, Shard, Summary, sites};
+use crate::{Scenario, catalog, process};
+
+pub(super) fn sweep(session: &Session, scenarios: &[Scenario], args: Sweep) -> Result<Reply, Error> {
+    let targets = catalog::select(scenarios, &args.selection.patterns, &args.selection.set)?;
+    let mut options = Options {
+        seeds: args.selection.seeds.unwrap_or_default(),
+        time: None,
+        exhaust: args.exhaust.map(|max_choices| Exhaust { max_choices: max_choices.into(), labels: args.label }),
+        strategy: args.selection.strategy,
+        shard: args.shard.map_or_else(|| Shard::from_environment(variable), Ok)?,
+        keep_going: args.keep_going,
+        save_dir: args.save_dir,
+        shrink: (!args.no_shrink).then(|| args.shrink_for.unwrap_or(DEFAULT_BUDGET)),
+        require_reached: args.require_reached,
+        views: Views::default(),
+        html_dir: args.html_dir,
+    };
+    let saved: Vec<_> = targets.iter().map(|target| session.saved_runs(target, &options)).collect::<Result<_, _>>()?;
+    let (start, mut report) = (Instant::now(), Report::new(Vec::new()));
+    for (done, (target, saved)) in targets.iter().zip(&saved).enumerate() {
+        options.time = args.time.map(|time| time.saturating_sub(start.elapsed()) / (targets.len() - done) as u32);
+        let (summary, result) = session.sweep(target, saved, sites::covered(target.scenario), &options);
+        // The sweep has told its failures in full, unless an error got in the way.
+        let untold = if result.is_ok() { summary.omissions() } else { summary.problems() };
+        session.console.say(summary.describe(&untold, targets.len() == 1));
+        if !add(&mut report, summary, result) {
+            break;
+        }
+    }
+    // A scenario that stopped early might have gone on to reach any of them.
+    if targets.len() == scenarios.len() && !report.scenarios.iter().any(|summary| summary.stopped_early) {
+        report.unreached = sites::unclaimed(scenarios);
+        report.settle();
+    }
+    Ok(conclude(session, &report, args.junit.as_deref()))
+}
+
+pub(super) fn verify(session: &Session, scenarios: &[Scenario], args: &Selection) -> Result<Reply, Error> {
+    let mut report = Report::new(Vec::new());
+    for target in catalog::select(scenarios, &args.patterns, &args.set)? {
+        let (summary, result) = session.verify(&target, args.seeds.unwrap_or_default(), args.strategy);
+        session.console.say(summary.describe(&summary.problems(), false));
+        if !add(&mut report, summary, result) {
+            break;
+        }
+    }
+    Ok(conclude(session, &report, None))
+}
+
+pub(super) fn merge(session: &Session, args: &Merge) -> Result<Reply, Error> {
+    let load = |path: &Path| Report::load(path).map(|report| (path.display().to_string(), report));
+    let reports: Vec<_> = args.reports.iter().map(|path| load(path)).collect::<Result<_, _>>()?;
+    let report = crate::sweep::merge(&reports)?;
+    for summary in &report.scenarios {
+        session.console.say(summary.describe(&summary.problems(), report.scenarios.len() == 1));
+    }
+    Ok(conclude(session, &report, args.junit.as_deref()))
+}
+
+/// False if the command must end here.
+fn add(report: &mut Report, summary: Summary, result: Result<(), Error>) -> bool {
+    report.scenarios.push(summary);
+    report.interrupted = interrupt::requested();
+    if let Some(error) = result.err().filter(|error| !matches!(error, Error::Run(process::Error::Cancelled))) {
+        complain(&error);
+        report.error = Some(error.to_string());
+    }
+    !report.interrupted && report.error.is_none()
+}
+
+fn conclude(session: &Session, report: &Report, junit: Option<&Path>) -> Reply {
+    report.closing().into_iter().for_each(|line| session.console.say(line));
+    let mut status = report.status();
+    if let Some((path, xml)) = junit.map(|path| (path, report.junit()))
+        && let Err(error) = files::replace(path, &xml)
+    {
+        session.console.say(xml);
+        complain(&format!("{error}; its content is printed above").into());
+        status = status.max(Status::BadInput);
+    }
+    if variable("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
+        report.annotations().into_iter().for_each(|line| session.console.say(line));
+        let append =
+            |path| File::options().append(true).create(true).open(path)?.write_all(report.step_summary().as_bytes());
+        if let Some(Err(error)) = variable("GITHUB_STEP_SUMMARY").map(append) {
+            session.console.remark(format_args!("warning: cannot write the step summary: {error}"));
+        }
+    }
+    let mut reply = Reply::new(status, report);
+    let nothing_found = status == Status::Failed && report.scenarios.iter().all(|it| it.status() == Status::Passed);
+    if let Some(signal) = interrupt::signal().filter(|_| nothing_found) {
+        reply.code = 128 + signal;
+    }
+    reply
+}

@@ -1,0 +1,65 @@
+//! Looking for the same failure close to a script that no longer shows it.
+
+use std::cmp::Reverse;
+
+use super::shrink::class;
+use super::{Found, Probe};
+use crate::run::{Choice, Class, Plan, Question};
+
+/// How many runs each kind of neighbour gets.
+const SUBSTITUTES: usize = 200;
+const BRANCHES: u64 = 300;
+const OTHER_SEEDS: u64 = 500;
+
+impl Probe<'_> {
+    /// Tries the script with one choice added, then fresh choices under the same seed, then the seeds that follow.
+    /// `lost` are the script's choices that no longer come up.
+    pub fn recover(&mut self, seed: u64, script: &[Choice], lost: &[Choice]) -> Option<Found> {
+        let models = if lost.is_empty() { script } else { lost };
+        self.substitute(seed, script, models, Class::Preemption).or_else(|| {
+            let branches = (0..BRANCHES).map(|salt| (seed, Plan::Branch { script: Vec::new(), step: 0, salt }));
+            let others = (0..OTHER_SEEDS).map(|offset| (seed.wrapping_add(offset), Plan::Search));
+            self.first(branches.chain(others)).map(|(_, found)| found)
+        })
+    }
+
+    /// The same failure with one choice that survives a rebuild in place of all its preemptions.
+    pub(super) fn without_preemptions(&mut self, found: &Found) -> Option<Found> {
+        let choices = found.outcome.choices.iter().cloned();
+        let (lost, kept): (Vec<_>, Vec<_>) = choices.partition(|choice| class(choice) == Class::Preemption);
+        if lost.is_empty() { None } else { self.substitute(found.seed, &kept, &lost, Class::Order) }
+    }
+
+    /// Adds one choice of a class up to `worst` to the script, trying those most like the `models` first.
+    fn substitute(&mut self, seed: u64, script: &[Choice], models: &[Choice], worst: Class) -> Option<Found> {
+        let mut questions = self.questions(seed, script);
+        questions.retain(|question| Class::of(&question.key.label) <= worst);
+        let models = &models[..models.len().min(8)];
+        questions.sort_by_cached_key(|question| {
+            let closest = models.iter().map(|model| distance(question, model)).min();
+            (closest, Class::of(&question.key.label))
+        });
+        let additions = questions.iter().flat_map(|question| {
+            // A duration that was drawn from a wide range is on offer without being listed.
+            let carried =
+                models.iter().filter(|model| !question.complete && class(model) == Class::of(&question.key.label));
+            let values = carried.map(|model| &model.value).chain(&question.options);
+            values.map(|value| Choice { key: question.key.clone(), value: value.clone(), step: 0, floor: None })
+        });
+        let scripts = additions.take(SUBSTITUTES).map(|addition| {
+            let others = script.iter().filter(|choice| choice.key != addition.key);
+            others.cloned().chain([addition.clone()]).collect()
+        });
+        self.first_script(seed, scripts).map(|(_, found)| found)
+    }
+}
+
+/// Orders questions by how well they could stand in for a choice. Within a class, that goes by label and occurrence.
+fn distance(question: &Question, model: &Choice) -> (bool, bool, Reverse<u32>, u64) {
+    let (key, other_node) = (&question.key, question.key.node != model.key.node);
+    if Class::of(&key.label) != class(model) {
+        return (true, other_node, Reverse(0), question.step.abs_diff(model.step));
+    }
+    let likeness = (strsim::sorensen_dice(&key.label, &model.key.label) * 100.0) as u32;
+    (false, other_node, Reverse(likeness), key.occurrence.abs_diff(model.key.occurrence))
+}
