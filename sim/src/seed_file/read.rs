@@ -115,7 +115,8 @@ fn diagnose(text: &str, error: &toml::de::Error) -> (usize, String) {
     let (span, end) = (error.span().unwrap_or_default(), text.trim_end().len());
     let cause = error.message().trim_end().replace('\n', ", ");
     let missing = cause.starts_with("missing field") && span.start == 0;
-    let hint = if missing || span.end >= end { "; is the file cut short?" } else { "" };
+    let on_last_line = !text.get(span.end..end).is_some_and(|rest| rest.contains('\n'));
+    let hint = if missing || on_last_line { "; is the file cut short?" } else { "" };
     (line_at(text.as_bytes(), if missing { end } else { span.start.min(end) }), format!("{cause}{hint}"))
 }
 
