@@ -60,12 +60,14 @@ pub(crate) fn find<'a>(scenarios: &'a [Scenario], name: &str) -> Result<&'a Scen
         .ok_or_else(|| format!("unknown scenario {name:?}; {}", name_hint(name, scenarios.iter().map(Scenario::name))))
 }
 
-/// The scenarios that the patterns match, or all if there is none. A setting goes to those that declare its key.
+/// The scenarios that the patterns match, or all if there is none, and how many of them were left out.
+///
+/// A setting goes to those that declare its key. Those that lack its value are left out, unless all of them do.
 pub(crate) fn select<'a>(
     scenarios: &'a [Scenario],
     patterns: &[String],
     settings: &[(String, String)],
-) -> Result<Vec<Target<'a>>, String> {
+) -> Result<(Vec<Target<'a>>, usize), String> {
     let matches = |scenario: &Scenario, pattern: &String| {
         leading_parts(&scenario.name).any(|part| part == pattern.trim_end_matches('/'))
     };
@@ -75,6 +77,7 @@ pub(crate) fn select<'a>(
     }
     let matched = scenarios.iter().filter(|it| patterns.is_empty() || patterns.iter().any(|text| matches(it, text)));
     let mut targets: Vec<Target> = matched.map(Target::with_defaults).collect();
+    let matched = targets.len();
     for (key, value) in settings {
         if settings.iter().any(|other| other.0 == *key && other.1 != *value) {
             return Err(format!("--set gives {key} two values; run the command once for each"));
@@ -83,11 +86,16 @@ pub(crate) fn select<'a>(
             let hint = parameter_hint(key, targets.iter().map(|target| target.scenario));
             return Err(format!("no matched scenario has a parameter {key:?}; {hint}"));
         }
+        let offers = |target: &Target| target.scenario.params.get(key).map(|values| values.contains(value));
+        if targets.iter().any(|target| offers(target) == Some(true)) {
+            targets.retain(|target| offers(target) != Some(false));
+        }
         for target in targets.iter_mut().filter(|target| target.params.contains_key(key)) {
             target.set(key, value)?;
         }
     }
-    Ok(targets)
+    let left_out = matched - targets.len();
+    Ok((targets, left_out))
 }
 
 /// `a`, `a/b` and `a/b/c`.
@@ -113,7 +121,7 @@ mod tests {
         let scenarios = [named("lease/a").param("flaw", ["none", "x"]), named("lease/a-b"), named("leases")];
         let patterns: Vec<_> = patterns.iter().map(|&pattern| pattern.to_owned()).collect();
         let settings: Vec<_> = settings.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
-        let targets = select(&scenarios, &patterns, &settings)?;
+        let (targets, _) = select(&scenarios, &patterns, &settings)?;
         Ok(targets.iter().map(|it| format!("{}{:?} ", it.scenario.name, Vec::from_iter(it.params.values()))).collect())
     }
 
@@ -135,6 +143,14 @@ mod tests {
         assert_eq!(error(&[], &[("flaw", "y")]), r#"flaw cannot be "y" in lease/a; it can be none, x"#);
         assert!(error(&["leases"], &[("flaw", "x")]).starts_with("no matched scenario has"));
         assert!(error(&[], &[("flaw", "x"), ("flaw", "none")]).contains("two values"));
+    }
+
+    #[test]
+    fn a_scenario_that_lacks_a_value_is_left_out_if_another_has_it() {
+        let named = |name: &str, values: &[&str]| Scenario::blocking(name, |_| ()).param("store", values.to_vec());
+        let scenarios = [named("a", &["x"]), named("b", &["x", "y"])];
+        let (targets, left_out) = select(&scenarios, &[], &[("store".into(), "y".into())]).unwrap();
+        assert_eq!((Vec::from_iter(targets.iter().map(|it| it.scenario.name())), left_out), (vec!["b"], 1));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use crate::shell::{Console, Error, Session, Status, text};
 use crate::sweep::FORMAT;
 
 pub(super) fn list(session: &Session, scenarios: &[Scenario], patterns: &[String]) -> Result<Reply, Error> {
-    let targets = catalog::select(scenarios, patterns, &[])?;
+    let (targets, _) = catalog::select(scenarios, patterns, &[])?;
     if matches!(session.console, Console::Stdout) {
         session.console.say(targets.iter().map(describe).collect::<Vec<_>>().join("\n"));
     }

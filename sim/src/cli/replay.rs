@@ -17,7 +17,7 @@ pub(super) fn replay(session: &Session, scenarios: &[Scenario], args: Replay) ->
         (None, paths) => load_all(paths, scenarios)?,
         (Some(seed), [name]) if !name.is_file() => {
             let scenario = catalog::find(scenarios, &name.to_string_lossy())?;
-            let target = catalog::select(std::slice::from_ref(scenario), &[], &args.set)?.remove(0);
+            let target = catalog::select(std::slice::from_ref(scenario), &[], &args.set)?.0.remove(0);
             vec![Subject { scenario, request: target.request(seed, Default::default()), stored: None }]
         }
         (Some(_), _) => {

@@ -7,14 +7,15 @@ use std::time::Instant;
 
 use super::args::{Merge, Selection, Sweep};
 use super::{Reply, complain};
+use crate::catalog::Target;
 use crate::replay::{DEFAULT_BUDGET, Views};
 use crate::search::Exhaust;
-use crate::shell::{Error, Session, Status, files, interrupt, variable};
+use crate::shell::{Error, Session, Status, files, interrupt, text, variable};
 use crate::sweep::{Options, Report, Shard, Summary, sites};
 use crate::{Scenario, catalog, process};
 
 pub(super) fn sweep(session: &Session, scenarios: &[Scenario], args: Sweep) -> Result<Reply, Error> {
-    let targets = catalog::select(scenarios, &args.selection.patterns, &args.selection.set)?;
+    let targets = select(session, scenarios, &args.selection)?;
     let mut options = Options {
         seeds: args.selection.seeds.unwrap_or_default(),
         time: None,
@@ -50,7 +51,7 @@ pub(super) fn sweep(session: &Session, scenarios: &[Scenario], args: Sweep) -> R
 
 pub(super) fn verify(session: &Session, scenarios: &[Scenario], args: &Selection) -> Result<Reply, Error> {
     let mut report = Report::new(Vec::new());
-    for target in catalog::select(scenarios, &args.patterns, &args.set)? {
+    for target in select(session, scenarios, args)? {
         let (summary, result) = session.verify(&target, args.seeds.unwrap_or_default(), args.strategy);
         session.console.say(summary.describe(&summary.problems(), false));
         if !add(&mut report, summary, result) {
@@ -68,6 +69,15 @@ pub(super) fn merge(session: &Session, args: &Merge) -> Result<Reply, Error> {
         session.console.say(summary.describe(&summary.problems(), report.scenarios.len() == 1));
     }
     Ok(conclude(session, &report, args.junit.as_deref()))
+}
+
+fn select<'a>(session: &Session, scenarios: &'a [Scenario], args: &Selection) -> Result<Vec<Target<'a>>, String> {
+    let (targets, left_out) = catalog::select(scenarios, &args.patterns, &args.set)?;
+    if left_out > 0 {
+        let left_out = text::count(left_out as u64, "scenario");
+        session.console.remark(format_args!("note: left out {left_out} without the values that --set asks for"));
+    }
+    Ok(targets)
 }
 
 /// False if the command must end here.
