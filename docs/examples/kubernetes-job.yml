@@ -1,0 +1,41 @@
+# Sweeps a million seeds of each scenario in eight pods. Each finds its shard in JOB_COMPLETION_INDEX.
+# Set the image to one that has your binary on its PATH, and the claim to a volume that all pods can write to.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: rerace-sweep
+spec:
+  completionMode: Indexed
+  completions: 8
+  parallelism: 8
+  # A shard that fails would fail again, and must not stop the others.
+  backoffLimitPerIndex: 0
+  template:
+    spec:
+      restartPolicy: Never
+      # The time to save failures after SIGTERM.
+      terminationGracePeriodSeconds: 120
+      containers:
+        - name: sweep
+          image: your-simulator:latest
+          command:
+            - sh
+            - -c
+            - >-
+              exec rerace sweep --seeds 0..1000000 --keep-going --save-dir /results/seeds
+              --html-dir /results/timelines --json > "/results/report-$JOB_COMPLETION_INDEX.json"
+          env:
+            # The same as `completions`, which Kubernetes does not pass on.
+            - name: RERACE_SHARD_COUNT
+              value: "8"
+          resources:
+            limits:
+              cpu: "4"
+              memory: 8Gi
+          volumeMounts:
+            - name: results
+              mountPath: /results
+      volumes:
+        - name: results
+          persistentVolumeClaim:
+            claimName: rerace-results
