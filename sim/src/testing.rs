@@ -82,6 +82,9 @@ fn sweep(session: &Session, target: &Target<'_>, options: &Options) -> Result<St
     let untold = if result.is_ok() { summary.omissions() } else { summary.problems() };
     session.console.say(summary.describe(&untold, true));
     result?;
+    if options.views.any() && summary.failed == 0 {
+        session.console.say("note: no seed failed, so there is no run to show; RERACE_SEED=N picks one");
+    }
     let report = Report::new(vec![summary]);
     report.closing().into_iter().for_each(|line| session.console.say(line));
     if variable("GITHUB_ACTIONS").is_some_and(|value| value == "true") {

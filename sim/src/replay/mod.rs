@@ -52,7 +52,8 @@ impl Session {
         }
         let run = Run::judge(request, &outcome, stored.as_ref());
         if detail != Detail::Nothing || !run.as_expected {
-            self.console.say(run.headline());
+            let brief = detail == Detail::Line && run.as_expected && run.fingerprint_changed;
+            self.console.say(run.headline() + if brief { "; its fingerprint has changed" } else { "" });
         }
         if let Some(failure) = outcome.failure.as_ref().filter(|_| tell) {
             self.console.say(sentence(failure));
