@@ -1,0 +1,157 @@
+//! The kinds of decision, and how their answers are written down.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::run::Value;
+
+/// How promising a point is as a place to hold a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Favour {
+    /// No locks are held, or the next step commits: a named point, or a statement outside a transaction.
+    Boundary,
+    /// Inside a transaction, where the others can mostly only wait.
+    Inside,
+    /// A call that sends or blocks.
+    Call,
+}
+
+/// A decision to make. Its answers are numbered from zero, which is the quiet one.
+pub(crate) enum Ask<'a> {
+    /// Yes with this probability.
+    Flag(f64),
+    Number {
+        first: u64,
+        last: u64,
+    },
+    /// In nanoseconds. `aim` is the time left until the next deadline.
+    Duration {
+        first: u64,
+        last: u64,
+        aim: Option<u64>,
+    },
+    Pick(&'a [&'a str]),
+    /// Like `Pick`, but each name's first word is a kind of fault, and a search leaves some kinds out of each seed.
+    Fault(&'a [&'a str]),
+    /// A number up to `last` that is seldom anything but zero.
+    Noise {
+        last: u64,
+    },
+    /// Where a thread joins the ready queue. The answer is how many threads it overtakes.
+    Order {
+        thread: u32,
+        yielding: bool,
+        queue: &'a VecDeque<u32>,
+        labels: &'a [String],
+    },
+    /// Whether the running thread gives way to `next`.
+    Preempt {
+        thread: u32,
+        next: u32,
+        at_allocation: bool,
+    },
+    /// Whether to hold a node here, until just before, exactly at or just after the deadline.
+    Hold {
+        deadline: &'a str,
+        favour: Favour,
+        /// No point has offered this hold yet, so taking it would only delay the whole operation.
+        first: bool,
+    },
+}
+
+const HOLD_OFFSETS: [&str; 3] = [" - 1 ms", "", " + 1 ms"];
+
+/// Up to this many answers are listed in full.
+const LISTED: u64 = 16;
+
+impl Ask<'_> {
+    /// The highest answer.
+    pub fn last(&self) -> u64 {
+        match *self {
+            Ask::Flag(probability) => u64::from(probability > 0.0),
+            Ask::Preempt { .. } => 1,
+            Ask::Number { first, last } | Ask::Duration { first, last, .. } => last - first,
+            Ask::Pick(names) | Ask::Fault(names) => names.len() as u64 - 1,
+            Ask::Noise { last } => last,
+            Ask::Order { queue, .. } => queue.len() as u64,
+            Ask::Hold { .. } => HOLD_OFFSETS.len() as u64,
+        }
+    }
+
+    /// A non-zero answer as a seed file records it.
+    pub fn value(&self, answer: u64) -> Value {
+        let index = answer as usize;
+        match *self {
+            Ask::Flag(_) | Ask::Preempt { .. } => Value::Yes,
+            Ask::Number { first, .. } => Value::Number(first + answer),
+            Ask::Noise { .. } => Value::Number(answer),
+            Ask::Duration { first, .. } => Value::Duration(Duration::from_nanos(first + answer)),
+            Ask::Pick(names) | Ask::Fault(names) => Value::Name(names[index].to_owned()),
+            Ask::Order { queue, labels, .. } => {
+                Value::Name(format!("before {}", labels[queue[queue.len() - index] as usize]))
+            }
+            Ask::Hold { deadline, .. } => Value::Name(format!("until {deadline}{}", HOLD_OFFSETS[index - 1])),
+        }
+    }
+
+    /// The quiet value of a range.
+    pub fn floor(&self) -> Option<Value> {
+        matches!(self, Ask::Number { .. } | Ask::Duration { .. } | Ask::Noise { .. }).then(|| self.value(0))
+    }
+
+    /// The answer that a recorded value stands for, if it is still on offer.
+    pub fn answer(&self, value: &Value) -> Option<u64> {
+        let answer = match (self, value) {
+            (Ask::Number { first, .. }, Value::Number(number)) => number.checked_sub(*first)?,
+            (Ask::Noise { .. }, Value::Number(number)) => *number,
+            (Ask::Duration { first, .. }, Value::Duration(duration)) => {
+                u64::try_from(duration.as_nanos()).ok()?.checked_sub(*first)?
+            }
+            (Ask::Number { .. } | Ask::Noise { .. } | Ask::Duration { .. }, _) => return None,
+            (Ask::Pick(names) | Ask::Fault(names), Value::Name(name)) => names.iter().position(|n| n == name)? as u64,
+            _ => (1..=self.last()).find(|&answer| self.value(answer) == *value)?,
+        };
+        (answer <= self.last()).then_some(answer)
+    }
+
+    /// The values to try in an exhaustive search, and whether they are all that there are.
+    pub fn options(&self) -> (Vec<Value>, bool) {
+        let last = self.last();
+        if last > LISTED && self.floor().is_some() {
+            (vec![self.value(last / 2), self.value(last)], false)
+        } else {
+            ((1..=last).map(|answer| self.value(answer)).collect(), true)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_answer_survives_being_written_down() {
+        let queue = VecDeque::from([2, 0]);
+        let labels = ["a.0", "a.1", "b.0"].map(String::from);
+        for ask in [
+            Ask::Flag(0.5),
+            Ask::Number { first: 3, last: 9 },
+            Ask::Duration { first: 5, last: 50, aim: None },
+            Ask::Pick(&["x", "y", "z"]),
+            Ask::Order { thread: 1, yielding: false, queue: &queue, labels: &labels },
+            Ask::Hold { deadline: "lease end", favour: Favour::Call, first: true },
+        ] {
+            for answer in 1..=ask.last() {
+                assert_eq!(ask.answer(&ask.value(answer)), Some(answer));
+            }
+        }
+    }
+
+    #[test]
+    fn a_name_keeps_its_meaning_when_the_list_changes() {
+        let value = Ask::Pick(&["x", "y"]).value(1);
+        assert_eq!(Ask::Pick(&["x", "new", "y"]).answer(&value), Some(2));
+        assert_eq!(Ask::Pick(&["x", "new"]).answer(&value), None);
+        assert_eq!(Ask::Number { first: 3, last: 9 }.answer(&Value::Number(10)), None);
+    }
+}

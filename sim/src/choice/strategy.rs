@@ -1,0 +1,209 @@
+//! The source that draws choices from the seed.
+
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::RngCore;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::pct::Priorities;
+use super::stream::{Draw, generator};
+use super::{Ask, Favour, Source, Stream};
+use crate::run::{Choice, Strategy};
+
+const MILLISECOND: u64 = 1_000_000;
+
+/// Who runs next.
+enum Schedule {
+    /// Probabilities of a random place in the queue, of preemption at a wake, and of preemption at an allocation.
+    Random {
+        shuffle: f64,
+        at_wake: f64,
+        at_allocation: f64,
+    },
+    Priority(Box<Priorities>),
+}
+
+pub(super) struct Search {
+    seed: u64,
+    salt: u64,
+    schedule: Schedule,
+    /// Whether holds favour boundaries, and durations aim at deadlines.
+    aimed: bool,
+    /// The probability of taking a hold at a point.
+    hold: f64,
+    /// Multiplies the probability of each fault point.
+    fault_scale: f64,
+    /// The probability that a round of chaos injects something.
+    chaos: f64,
+    noise: f64,
+    /// Decides which kinds of fault this seed leaves out, after Groce and others, "Swarm Testing" (ISSTA 2012).
+    swarm: u64,
+}
+
+impl Search {
+    pub fn new(strategy: Strategy, seed: u64, salt: u64) -> Search {
+        let mut draw = generator(seed, salt, "strategy", 0);
+        let pct = || Schedule::Priority(Box::new(Priorities::new(generator(seed, salt, "priorities", 0))));
+        let unpreempted = Schedule::Random { shuffle: 1.0, at_wake: 0.0, at_allocation: 0.0 };
+        let schedule = match (strategy, draw.up_to(3)) {
+            (Strategy::Uniform, _) => Schedule::Random { shuffle: 1.0, at_wake: 0.5, at_allocation: 0.05 },
+            (Strategy::Pct, _) | (Strategy::Default, 0) => pct(),
+            (Strategy::Deadline, _) | (Strategy::Default, 1) => unpreempted,
+            (Strategy::Default, _) => Schedule::Random {
+                shuffle: draw.one_of(&[0.1, 1.0, 1.0]),
+                at_wake: draw.one_of(&[0.02, 0.2, 0.5]),
+                at_allocation: draw.one_of(&[0.002, 0.02, 0.2]),
+            },
+        };
+        let varied = strategy == Strategy::Default;
+        let aimed = strategy == Strategy::Deadline || (varied && draw.chance(0.9));
+        Search {
+            seed,
+            salt,
+            schedule,
+            aimed,
+            hold: if aimed { draw.one_of(&[0.1, 0.3, 0.5, 0.7, 0.9]) } else { 0.125 },
+            fault_scale: if varied { draw.one_of(&[0.25, 1.0, 1.0, 1.75]) } else { 1.0 },
+            chaos: if varied { draw.one_of(&[0.2, 0.5, 0.9]) } else { 0.5 },
+            noise: if varied { draw.one_of(&[0.0, 0.0, 0.02, 0.2]) } else { 0.02 },
+            swarm: draw.next_u64(),
+        }
+    }
+
+    fn duration(&self, draw: &mut ChaCha8Rng, first: u64, last: u64, aim: Option<u64>) -> u64 {
+        let span = last - first;
+        if let Some(aim) = aim.filter(|_| self.aimed && draw.chance(0.5)) {
+            let near = (aim + draw.up_to(2) * MILLISECOND).saturating_sub(MILLISECOND);
+            // A skew too small to span the time left still does the most harm at its limit.
+            if (first..=last).contains(&near) {
+                return near - first;
+            } else if draw.chance(0.25) {
+                return span;
+            }
+        }
+        // Whole microseconds read better, and lose nothing that timers could tell apart.
+        if span >= MILLISECOND { draw.up_to(span / 1000) * 1000 } else { draw.up_to(span) }
+    }
+
+    fn fault(&self, draw: &mut ChaCha8Rng, names: &[&str]) -> u64 {
+        if !draw.chance(self.chaos) {
+            return 0;
+        }
+        let rank = |index: usize| {
+            let kind = names[index].split(' ').next().unwrap_or_default();
+            xxh3_64_with_seed(kind.as_bytes(), self.swarm)
+        };
+        // Each kind is in half of the seeds, and every seed has at least one.
+        let limit = (1..names.len()).map(rank).min().unwrap_or(0).max(u64::MAX / 2);
+        let allowed: Vec<usize> = (1..names.len()).filter(|&index| rank(index) <= limit).collect();
+        draw.one_of(&allowed) as u64
+    }
+
+    fn hold(&self, draw: &mut ChaCha8Rng, favour: Favour, first: bool) -> u64 {
+        if !self.aimed {
+            return if draw.chance(self.hold) { 1 + draw.up_to(2) } else { 0 };
+        }
+        let weight = match favour {
+            Favour::Boundary if first => 0.15,
+            Favour::Boundary => 1.0,
+            Favour::Inside => 0.12,
+            Favour::Call => 0.02,
+        };
+        if draw.chance(self.hold * weight) { draw.one_of(&[1, 2, 2, 3, 3, 3, 3, 3]) } else { 0 }
+    }
+}
+
+impl Source for Search {
+    fn choose(&mut self, stream: &mut Stream, ask: &Ask<'_>, _: u64) -> u64 {
+        let planned = stream.planned == Some(stream.occurrence);
+        let draw = stream.generator(self.seed, self.salt);
+        match *ask {
+            Ask::Flag(chance) => {
+                // Scaling the rarer outcome keeps the mean over seeds, and keeps certainties certain.
+                let shift = chance.min(1.0 - chance) * (self.fault_scale - 1.0);
+                u64::from(draw.chance(chance + shift))
+            }
+            Ask::Number { .. } | Ask::Pick(_) => draw.up_to(ask.last()),
+            Ask::Duration { first, last, aim } => self.duration(draw, first, last, aim),
+            Ask::Fault(names) => self.fault(draw, names),
+            Ask::Noise { last } if self.noise > 0.0 && draw.chance(self.noise) => draw.up_to(last),
+            Ask::Noise { .. } => 0,
+            Ask::Hold { favour, first, .. } => self.hold(draw, favour, first),
+            Ask::Order { thread, yielding, queue, .. } => match &mut self.schedule {
+                Schedule::Random { shuffle, .. } if draw.chance(*shuffle) => draw.up_to(ask.last()),
+                Schedule::Random { .. } => 0,
+                Schedule::Priority(priorities) => priorities.overtakes(thread, yielding, queue),
+            },
+            Ask::Preempt { thread, next, at_allocation } => u64::from(match &mut self.schedule {
+                Schedule::Random { .. } if at_allocation => planned,
+                Schedule::Random { at_wake, .. } => draw.chance(*at_wake),
+                Schedule::Priority(priorities) => priorities.preempts(thread, next),
+            }),
+        }
+    }
+
+    fn quiet_until(&mut self, stream: &mut Stream, _: u64) -> u64 {
+        match &self.schedule {
+            Schedule::Priority(priorities) if priorities.has_change_points() => stream.occurrence,
+            Schedule::Random { at_allocation, .. } if *at_allocation > 0.0 => {
+                // A geometric draw by plain multiplication: a logarithm could round differently between machines.
+                let target = f64::from(stream.generator(self.seed, self.salt).next_u32()).max(1.0) / 4_294_967_296.0;
+                let (mut survival, mut at) = (1.0 - at_allocation, stream.occurrence);
+                while survival > target {
+                    survival *= 1.0 - at_allocation;
+                    at += 1;
+                }
+                stream.planned = Some(at);
+                at
+            }
+            _ => u64::MAX,
+        }
+    }
+
+    fn unused(&self) -> Vec<Choice> {
+        Vec::new()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    fn draws(search: &mut Search, stream: &mut Stream, ask: &Ask<'_>, count: usize) -> Vec<u64> {
+        (0..count).map(|_| search.choose(stream, ask, 0)).collect()
+    }
+
+    #[test]
+    fn draws_under_one_label_do_not_move_another() {
+        let ask = Ask::Number { first: 0, last: 1000 };
+        let alone = draws(&mut Search::new(Strategy::Default, 7, 0), &mut Stream::new("a", "x"), &ask, 20);
+        let mut search = Search::new(Strategy::Default, 7, 0);
+        let other = draws(&mut search, &mut Stream::new("a", "y"), &ask, 20);
+        assert_eq!(draws(&mut search, &mut Stream::new("a", "x"), &ask, 20), alone);
+        assert_ne!(other, alone);
+    }
+
+    #[test]
+    fn fault_points_keep_their_mean_rate_over_seeds() {
+        let hits = |chance| -> u64 {
+            let run = |seed| {
+                draws(&mut Search::new(Strategy::Default, seed, 0), &mut Stream::new("a", "x"), &Ask::Flag(chance), 10)
+            };
+            (0..2000).flat_map(run).sum()
+        };
+        assert!((1800..2200).contains(&hits(0.1)), "{}", hits(0.1));
+        assert_eq!(hits(1.0), 20_000);
+    }
+
+    #[test]
+    fn each_seed_has_its_own_subset_of_faults() {
+        let ask = Ask::Fault(&["none", "pause a", "crash a", "reset a"]);
+        let subset = |seed| -> BTreeSet<u64> {
+            let drawn = draws(&mut Search::new(Strategy::Default, seed, 0), &mut Stream::new("a", "x"), &ask, 300);
+            drawn.into_iter().filter(|&answer| answer != 0).collect()
+        };
+        let subsets: BTreeSet<_> = (0..100).map(subset).collect();
+        assert_eq!(subsets.len(), 7, "every subset but the empty one: {subsets:?}");
+    }
+}

@@ -1,0 +1,90 @@
+//! The addresses of nodes and sockets.
+//!
+//! Nodes live in 127.77.0.0/16, which is loopback, and in 100::/64, which routers discard. So even a call that escaped
+//! the simulation could not reach another machine.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use crate::kernel::{Kernel, NodeId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Family {
+    V4,
+    V6,
+    Unix,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Address {
+    /// Inside the model an IPv4 address is never in its IPv6-mapped form.
+    Ip(SocketAddr),
+    /// Empty when unnamed. An abstract name begins with a zero byte.
+    Unix(Vec<u8>),
+}
+
+impl Address {
+    pub(super) const UNNAMED: Address = Address::Unix(Vec::new());
+
+    pub(super) fn unspecified(family: Family) -> Address {
+        match family {
+            Family::V4 => Address::Ip((Ipv4Addr::UNSPECIFIED, 0).into()),
+            Family::V6 => Address::Ip((Ipv6Addr::UNSPECIFIED, 0).into()),
+            Family::Unix => Address::UNNAMED,
+        }
+    }
+
+    /// As a socket of this family reports it.
+    pub(super) fn seen_by(&self, family: Family) -> Address {
+        match (self, family) {
+            (Address::Ip(SocketAddr::V4(v4)), Family::V6) => Address::Ip((v4.ip().to_ipv6_mapped(), v4.port()).into()),
+            _ => self.clone(),
+        }
+    }
+}
+
+pub(crate) fn ipv4_of(node: NodeId) -> Ipv4Addr {
+    let [high, low] = (node.0 + 1).to_be_bytes();
+    Ipv4Addr::new(127, 77, high, low)
+}
+
+pub(crate) fn ipv6_of(node: NodeId) -> Ipv6Addr {
+    Ipv6Addr::new(0x100, 0, 0, 0, 0, 0, 0x77, node.0 + 1)
+}
+
+impl Kernel {
+    /// The node that has this address.
+    pub fn node_at(&self, ip: IpAddr) -> Option<NodeId> {
+        let number = match ip.to_canonical() {
+            IpAddr::V4(ip) if ip.octets()[..2] == [127, 77] => ip.to_bits() as u16,
+            IpAddr::V6(ip) if ip.segments()[..7] == [0x100, 0, 0, 0, 0, 0, 0x77] => ip.segments()[7],
+            _ => return None,
+        };
+        number.checked_sub(1).filter(|&index| usize::from(index) < self.nodes.len()).map(NodeId)
+    }
+
+    /// The node that `from` reaches at this address. Loopback is the node itself.
+    pub(super) fn route(&self, from: NodeId, ip: IpAddr) -> Option<NodeId> {
+        let reserved = matches!(ip, IpAddr::V4(ip) if ip.octets()[..2] == [127, 77]);
+        self.node_at(ip).or((ip.is_loopback() && !reserved).then_some(from))
+    }
+
+    /// The addresses of a host name: `localhost`, a node's name, or that name under `.test`.
+    pub fn resolve(&self, host: &str) -> Option<(Ipv4Addr, Ipv6Addr)> {
+        let host = host.strip_suffix('.').unwrap_or(host).to_ascii_lowercase();
+        if host == "localhost" {
+            return Some((Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST));
+        }
+        let node = self.find_node(&host).or_else(|| self.find_node(host.strip_suffix(".test")?))?;
+        Some((ipv4_of(node), ipv6_of(node)))
+    }
+
+    /// The address that a packet from this node to `to` carries as its source.
+    pub(super) fn source_ip(&self, node: NodeId, to: IpAddr) -> IpAddr {
+        match (to, self.node_at(to)) {
+            (IpAddr::V4(_), Some(_)) => ipv4_of(node).into(),
+            (IpAddr::V6(_), Some(_)) => ipv6_of(node).into(),
+            (IpAddr::V4(_), None) => Ipv4Addr::LOCALHOST.into(),
+            (IpAddr::V6(_), None) => Ipv6Addr::LOCALHOST.into(),
+        }
+    }
+}

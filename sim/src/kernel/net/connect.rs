@@ -1,0 +1,156 @@
+//! Making connections: listen, connect and accept.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::file::Kind;
+use super::segment::Content;
+use super::socket::{Socket, State};
+use super::stream::{EndId, Medium, Phase};
+use super::{Address, Due, Errno, Family, Fd, FileId, Result, Transport, ready};
+use crate::choice::Ask;
+use crate::kernel::clock::Alarm;
+use crate::kernel::{Kernel, NodeId};
+
+/// Linux's default: six retries, each waiting twice as long.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(127);
+
+impl Kernel {
+    pub fn listen(&mut self, file: FileId) -> Result<()> {
+        let socket = self.socket(file)?;
+        match socket.state {
+            State::Listening(_) => return Ok(()),
+            State::Datagram(_) => return Err(Errno::OPNOTSUPP),
+            State::Stream(_) => return Err(Errno::INVAL),
+            State::Idle if socket.bound.is_some() => {}
+            State::Idle if socket.family == Family::Unix => return Err(Errno::INVAL),
+            State::Idle => self.bind(file, Address::unspecified(socket.family))?,
+        }
+        self.socket_mut(file)?.state = State::Listening(VecDeque::new());
+        Ok(())
+    }
+
+    /// Starts a connection. For TCP that gives [`Errno::INPROGRESS`], and [`connected`](Kernel::connected) follows it.
+    pub fn connect(&mut self, file: FileId, address: Address) -> Result<()> {
+        let socket = self.socket(file)?;
+        let address = socket.accept_address(address)?;
+        match (&socket.state, address) {
+            (State::Idle, Address::Ip(address)) => self.connect_tcp(file, address),
+            (State::Idle, Address::Unix(name)) => self.connect_unix(file, name),
+            (State::Datagram(_), address) => self.connect_datagram(file, address),
+            (State::Listening(_), _) => Err(Errno::ISCONN),
+            (State::Stream(_), _) => match self.connected(file) {
+                Ok(()) => Err(Errno::ISCONN),
+                Err(Errno::AGAIN) => Err(Errno::ALREADY),
+                failed => failed,
+            },
+        }
+    }
+
+    /// How a connect ended, or [`Errno::AGAIN`] if it has not.
+    pub fn connected(&mut self, file: FileId) -> Result<()> {
+        let State::Stream(id) = self.socket(file)?.state else { return Err(Errno::NOTCONN) };
+        let end = self.end_mut(id);
+        match end.phase {
+            Phase::Connecting => Err(Errno::AGAIN),
+            Phase::Open => Ok(()),
+            Phase::Broken => Err(end.error.take().unwrap_or(Errno::CONNRESET)),
+        }
+    }
+
+    /// The node that a packet from this one reaches, and the address that it then bears.
+    pub(super) fn destination(&self, from: NodeId, mut address: SocketAddr) -> Result<(NodeId, SocketAddr)> {
+        if address.ip().is_unspecified() {
+            address.set_ip(self.source_ip(from, address.ip()));
+        }
+        Ok((self.route(from, address.ip()).ok_or(Errno::NETUNREACH)?, address))
+    }
+
+    fn connect_tcp(&mut self, file: FileId, address: SocketAddr) -> Result<()> {
+        let node = self.net.files[file].node;
+        let (target, address) = self.destination(node, address)?;
+        let source = self.source_ip(node, address.ip());
+        let local = match self.socket(file)?.bound {
+            Some(Address::Ip(bound)) if bound.ip().is_unspecified() => SocketAddr::new(source, bound.port()),
+            Some(Address::Ip(bound)) => bound,
+            _ => SocketAddr::new(source, self.free_port(node, Transport::Stream)?),
+        };
+        let [near, _] = self.join_ends(Medium::Tcp, (node, Address::Ip(local)), (target, Address::Ip(address)));
+        self.attach(file, near)?;
+        if target != node {
+            // A small buffer is what gives a program short writes. This goes down to 4 KiB, near Linux's least.
+            let label = format!("net buffer halvings to {}", self.node_name(target));
+            let halvings = self.choose(node, &label, &Ask::Noise { last: 6 });
+            self.net.connections[near.connection].capacity >>= halvings;
+            let timeout = self.set_alarm(self.now + CONNECT_TIMEOUT, Alarm::Net(Due::ConnectTimeout(near)));
+            self.end_mut(near).connect_timeout = Some(timeout);
+        }
+        self.transmit(near, Content::Connect);
+        Err(Errno::INPROGRESS)
+    }
+
+    fn connect_unix(&mut self, file: FileId, name: Vec<u8>) -> Result<()> {
+        let listener = self.find_name(&name, Transport::Stream)?;
+        if !matches!(self.socket(listener)?.state, State::Listening(_)) {
+            return Err(Errno::CONNREFUSED);
+        }
+        let near = (self.net.files[file].node, self.local_address(file)?);
+        let [near, far] = self.join_ends(Medium::Unix, near, (self.net.files[listener].node, Address::Unix(name)));
+        self.queue_for_accept(listener, far);
+        self.attach(file, near)
+    }
+
+    pub(super) fn find_name(&self, name: &[u8], transport: Transport) -> Result<FileId> {
+        let missing = if name.first() == Some(&0) { Errno::CONNREFUSED } else { Errno::NOENT };
+        let &file = self.net.names.get(name).ok_or(missing)?;
+        if self.socket(file)?.transport == transport { Ok(file) } else { Err(Errno::PROTOTYPE) }
+    }
+
+    fn attach(&mut self, file: FileId, end: EndId) -> Result<()> {
+        self.end_mut(end).file = Some(file);
+        self.socket_mut(file)?.state = State::Stream(end);
+        Ok(())
+    }
+
+    fn queue_for_accept(&mut self, listener: FileId, end: EndId) {
+        if let Ok(Socket { state: State::Listening(backlog), .. }) = self.socket_mut(listener) {
+            backlog.push_back(end);
+            self.notify(listener, ready::IN);
+        }
+    }
+
+    /// A connect has reached the node of this end.
+    pub(super) fn answer_connect(&mut self, id: EndId) {
+        let end = self.end(id);
+        let Address::Ip(address) = end.address else { return };
+        match self.find_socket(end.node, Transport::Stream, address) {
+            Some(listener) => {
+                self.end_mut(id).phase = Phase::Open;
+                self.transmit(id, Content::Accept);
+                self.queue_for_accept(listener, id);
+            }
+            None => self.abort_end(id, Errno::CONNREFUSED),
+        }
+    }
+
+    pub(super) fn give_up_connecting(&mut self, end: EndId) {
+        self.abort_end(end, Errno::TIMEDOUT);
+    }
+
+    /// The new descriptor, and its peer's address.
+    pub fn accept(&mut self, listener: FileId, nonblocking: bool) -> Result<(Fd, Address)> {
+        let socket = self.socket_mut(listener)?;
+        let end = match &mut socket.state {
+            State::Listening(backlog) => backlog.pop_front().ok_or(Errno::AGAIN)?,
+            State::Datagram(_) => return Err(Errno::OPNOTSUPP),
+            _ => return Err(Errno::INVAL),
+        };
+        let family = socket.family;
+        let accepted = Socket { options: socket.options.clone(), ..Socket::new(family, Transport::Stream) };
+        let (fd, file) = self.open(Kind::Socket(accepted), nonblocking);
+        self.net.files[file].node = self.end(end).node;
+        self.attach(file, end)?;
+        Ok((fd, self.end(end.peer()).address.seen_by(family)))
+    }
+}

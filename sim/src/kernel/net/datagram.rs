@@ -1,0 +1,207 @@
+//! UDP and unix datagram sockets.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+
+use super::io::Received;
+use super::segment::Content;
+use super::socket::State;
+use super::{Address, Due, Errno, FileId, Result, Transport, ready};
+use crate::choice::Ask;
+use crate::kernel::clock::Alarm;
+use crate::kernel::{Kernel, NodeId};
+use crate::run::EventKind;
+
+/// Linux's default receive buffer, and about what it charges for each datagram beyond its bytes.
+const CAPACITY: usize = 212_992;
+const OVERHEAD: usize = 768;
+
+#[derive(Default)]
+pub(super) struct Mailbox {
+    pub peer: Option<Address>,
+    /// The socket that a connected unix socket sends to.
+    partner: Option<FileId>,
+    queue: VecDeque<(Address, Vec<u8>)>,
+    used: usize,
+    pub error: Option<Errno>,
+    read_shut: bool,
+    write_shut: bool,
+}
+
+impl Mailbox {
+    pub fn paired_with(partner: FileId) -> Mailbox {
+        Mailbox { peer: Some(Address::UNNAMED), partner: Some(partner), ..Mailbox::default() }
+    }
+
+    pub fn readiness(&self) -> u32 {
+        let input = if self.queue.is_empty() && !self.read_shut { 0 } else { ready::IN };
+        input | ready::OUT | if self.error.is_some() { ready::ERR } else { 0 }
+    }
+
+    pub fn next_length(&self) -> usize {
+        self.queue.front().map_or(0, |(_, bytes)| bytes.len())
+    }
+
+    pub fn shut(&mut self, read: bool, write: bool) -> Result<()> {
+        self.read_shut |= read;
+        self.write_shut |= write;
+        self.peer.as_ref().map(drop).ok_or(Errno::NOTCONN)
+    }
+
+    pub fn receive(&mut self, into: &mut [u8], peek: bool) -> Result<Received> {
+        if let Some(error) = self.error.take() {
+            return Err(error);
+        }
+        let Some((from, bytes)) = self.queue.front() else {
+            return if self.read_shut { Ok(Received::bytes(0)) } else { Err(Errno::AGAIN) };
+        };
+        let count = bytes.len().min(into.len());
+        into[..count].copy_from_slice(&bytes[..count]);
+        let received = Received { count, length: bytes.len(), from: Some(from.clone()) };
+        if !peek {
+            self.used -= bytes.len() + OVERHEAD;
+            self.queue.pop_front();
+        }
+        Ok(received)
+    }
+}
+
+#[derive(Clone)]
+pub(in crate::kernel) struct Packet {
+    origin: FileId,
+    from: (NodeId, SocketAddr),
+    to: (NodeId, SocketAddr),
+    bytes: Vec<u8>,
+    sent: u64,
+}
+
+impl Kernel {
+    fn mailbox(&mut self, file: FileId) -> Result<&mut Mailbox> {
+        match self.socket_mut(file).map(|socket| &mut socket.state) {
+            Ok(State::Datagram(mailbox)) => Ok(mailbox),
+            _ => Err(Errno::CONNREFUSED),
+        }
+    }
+
+    pub(super) fn connect_datagram(&mut self, file: FileId, address: Address) -> Result<()> {
+        let (peer, partner) = match address {
+            Address::Unix(name) => (Address::Unix(name.clone()), Some(self.find_name(&name, Transport::Datagram)?)),
+            Address::Ip(address) => {
+                let (_, address) = self.destination(self.net.files[file].node, address)?;
+                let source = self.source_address(file, address)?;
+                self.socket_mut(file)?.bound = Some(Address::Ip(source));
+                (Address::Ip(address), None)
+            }
+        };
+        let mailbox = self.mailbox(file)?;
+        (mailbox.peer, mailbox.partner) = (Some(peer), partner);
+        Ok(())
+    }
+
+    /// The address that the socket's datagrams to `to` come from. Binds it if need be.
+    fn source_address(&mut self, file: FileId, to: SocketAddr) -> Result<SocketAddr> {
+        let socket = self.socket(file)?;
+        if socket.bound.is_none() {
+            self.bind(file, Address::unspecified(socket.family))?;
+        }
+        let Some(Address::Ip(mut source)) = self.socket(file)?.bound else { return Err(Errno::INVAL) };
+        if source.ip().is_unspecified() {
+            source.set_ip(self.source_ip(self.net.files[file].node, to.ip()));
+        }
+        Ok(source)
+    }
+
+    pub(super) fn send_datagram(&mut self, file: FileId, bytes: &[u8], to: Option<Address>) -> Result<usize> {
+        let to = to.map(|to| self.socket(file)?.accept_address(to)).transpose()?;
+        let mailbox = self.mailbox(file)?;
+        if let Some(error) = mailbox.error.take().or(mailbox.write_shut.then_some(Errno::PIPE)) {
+            return Err(error);
+        }
+        let partner = mailbox.partner.filter(|_| to.is_none());
+        match to.or_else(|| mailbox.peer.clone()) {
+            Some(Address::Ip(to)) => self.send_udp(file, bytes, to)?,
+            Some(Address::Unix(_)) if bytes.len() > CAPACITY => return Err(Errno::MSGSIZE),
+            Some(Address::Unix(name)) => {
+                let target = partner.map_or_else(|| self.find_name(&name, Transport::Datagram), Ok)?;
+                self.post(target, self.local_address(file)?, bytes.to_vec())?;
+            }
+            None if self.socket(file)?.family == super::Family::Unix => return Err(Errno::NOTCONN),
+            None => return Err(Errno::DESTADDRREQ),
+        }
+        Ok(bytes.len())
+    }
+
+    fn send_udp(&mut self, origin: FileId, bytes: &[u8], to: SocketAddr) -> Result<()> {
+        let sender = self.net.files[origin].node;
+        let (receiver, to) = self.destination(sender, to)?;
+        if bytes.len() > if to.is_ipv4() { 65_507 } else { 65_527 } {
+            return Err(Errno::MSGSIZE);
+        }
+        let from = (sender, self.source_address(origin, to)?);
+        let sent = self.record_send(sender, receiver, Content::Bytes(bytes.len()), bytes);
+        let packet = Packet { origin, from, to: (receiver, to), bytes: bytes.to_vec(), sent };
+        if sender == receiver {
+            self.deliver_datagram(packet);
+            return Ok(());
+        }
+        for _ in 0..self.draw_copies(sender, receiver) {
+            let at = self.now + self.draw_latency(sender, receiver);
+            self.set_alarm(at, Alarm::Net(Due::Datagram(Box::new(packet.clone()))));
+        }
+        Ok(())
+    }
+
+    /// How many times a datagram arrives.
+    fn draw_copies(&mut self, sender: NodeId, receiver: NodeId) -> usize {
+        let loss = self.link(sender, receiver).loss();
+        for (fate, copies) in [("lost", 0), ("repeated", 2)].into_iter().filter(|_| loss > 0.0) {
+            let text = format!("datagram to {} {fate}", self.node_name(receiver));
+            if self.choose(sender, &text, &Ask::Flag(loss)) != 0 {
+                self.say(sender, EventKind::Fault, None, &text);
+                return copies;
+            }
+        }
+        1
+    }
+
+    pub(super) fn deliver_datagram(&mut self, packet: Packet) {
+        let Packet { origin, from: (sender, from), to: (receiver, to), bytes, sent } = packet;
+        if self.link(sender, receiver).is_cut() {
+            return;
+        }
+        self.record_receive(sender, receiver, Content::Bytes(bytes.len()), sent);
+        let from = Address::Ip(from);
+        let target = self.find_socket(receiver, Transport::Datagram, to).filter(|&target| {
+            self.mailbox(target).is_ok_and(|mailbox| mailbox.peer.as_ref().is_none_or(|peer| *peer == from))
+        });
+        match target {
+            Some(target) if self.mailbox(target).is_ok_and(|mailbox| mailbox.used < CAPACITY) => {
+                self.post(target, from, bytes).expect("the mailbox was just found");
+            }
+            Some(_) => {}
+            None if !self.mailbox(origin).is_ok_and(|mailbox| mailbox.peer == Some(Address::Ip(to))) => {}
+            None if sender == receiver => self.report_unreachable(origin),
+            None if self.link(receiver, sender).is_cut() => {}
+            None => {
+                let at = self.now + self.draw_latency(receiver, sender);
+                self.set_alarm(at, Alarm::Net(Due::Unreachable(origin)));
+            }
+        }
+    }
+
+    fn post(&mut self, target: FileId, from: Address, bytes: Vec<u8>) -> Result<()> {
+        let family = self.socket(target).map_err(|_| Errno::CONNREFUSED)?.family;
+        let mailbox = self.mailbox(target)?;
+        mailbox.used += bytes.len() + OVERHEAD;
+        mailbox.queue.push_back((from.seen_by(family), bytes));
+        self.notify(target, ready::IN);
+        Ok(())
+    }
+
+    pub(super) fn report_unreachable(&mut self, file: FileId) {
+        if let Ok(mailbox) = self.mailbox(file) {
+            mailbox.error = Some(Errno::CONNREFUSED);
+            self.notify(file, ready::ANY);
+        }
+    }
+}

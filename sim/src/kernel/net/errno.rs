@@ -1,0 +1,34 @@
+//! Linux's error numbers. The model keeps its own, so that it builds on any target.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Errno(pub i32);
+
+pub(crate) type Result<T> = std::result::Result<T, Errno>;
+
+impl Errno {
+    pub const NOENT: Errno = Errno(2);
+    pub const BADF: Errno = Errno(9);
+    pub const AGAIN: Errno = Errno(11);
+    pub const FAULT: Errno = Errno(14);
+    pub const EXIST: Errno = Errno(17);
+    pub const INVAL: Errno = Errno(22);
+    pub const PIPE: Errno = Errno(32);
+    pub const NOSYS: Errno = Errno(38);
+    pub const LOOP: Errno = Errno(40);
+    pub const NOTSOCK: Errno = Errno(88);
+    pub const DESTADDRREQ: Errno = Errno(89);
+    pub const MSGSIZE: Errno = Errno(90);
+    pub const PROTOTYPE: Errno = Errno(91);
+    pub const OPNOTSUPP: Errno = Errno(95);
+    pub const AFNOSUPPORT: Errno = Errno(97);
+    pub const ADDRINUSE: Errno = Errno(98);
+    pub const ADDRNOTAVAIL: Errno = Errno(99);
+    pub const NETUNREACH: Errno = Errno(101);
+    pub const CONNRESET: Errno = Errno(104);
+    pub const ISCONN: Errno = Errno(106);
+    pub const NOTCONN: Errno = Errno(107);
+    pub const TIMEDOUT: Errno = Errno(110);
+    pub const CONNREFUSED: Errno = Errno(111);
+    pub const ALREADY: Errno = Errno(114);
+    pub const INPROGRESS: Errno = Errno(115);
+}

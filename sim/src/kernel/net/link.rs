@@ -1,0 +1,99 @@
+//! The path from one node to another: its latency, and the faults on it.
+
+use std::time::Duration;
+
+use super::Due;
+use super::stream::EndId;
+use crate::choice::Ask;
+use crate::kernel::choices::StreamId;
+use crate::kernel::clock::Alarm;
+use crate::kernel::{Kernel, NodeId};
+
+/// In nanoseconds.
+const USUAL_LATENCY: (u64, u64) = (1_000_000, 10_000_000);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Impairment {
+    Cut,
+    /// The least and the most, in nanoseconds.
+    Latency(u64, u64),
+    /// The probability that a datagram is lost, and also that it is repeated.
+    Loss(f64),
+}
+
+#[derive(Default)]
+pub(super) struct Link {
+    /// Each with the step of its fault. Of two of a kind, the later applies.
+    impairments: Vec<(u64, Impairment)>,
+    /// Ends whose next segment is waiting for a cut to heal.
+    pub stalled: Vec<EndId>,
+    /// The streams of choices for latency and for splitting segments.
+    streams: Option<[StreamId; 2]>,
+}
+
+impl Link {
+    pub fn is_cut(&self) -> bool {
+        self.impairments.iter().any(|(_, impairment)| *impairment == Impairment::Cut)
+    }
+
+    pub fn loss(&self) -> f64 {
+        let loss = |&(_, impairment): &(u64, Impairment)| match impairment {
+            Impairment::Loss(probability) => Some(probability),
+            _ => None,
+        };
+        self.impairments.iter().rev().find_map(loss).unwrap_or(0.0)
+    }
+
+    fn latency(&self) -> (u64, u64) {
+        let latency = |&(_, impairment): &(u64, Impairment)| match impairment {
+            Impairment::Latency(least, most) => Some((least, most)),
+            _ => None,
+        };
+        self.impairments.iter().rev().find_map(latency).unwrap_or(USUAL_LATENCY)
+    }
+}
+
+impl Kernel {
+    #[inline]
+    pub(super) fn link(&mut self, from: NodeId, to: NodeId) -> &mut Link {
+        self.net.links.entry((from, to)).or_default()
+    }
+
+    pub fn impair(&mut self, from: NodeId, to: NodeId, fault: u64, impairment: Impairment) {
+        self.link(from, to).impairments.push((fault, impairment));
+    }
+
+    pub fn repair(&mut self, from: NodeId, to: NodeId, fault: u64) {
+        let now = self.now;
+        let link = self.link(from, to);
+        link.impairments.retain(|&(other, _)| other != fault);
+        if link.is_cut() {
+            return;
+        }
+        let at = now + Duration::from_nanos(link.latency().0);
+        for end in std::mem::take(&mut link.stalled) {
+            self.set_alarm(at, Alarm::Net(Due::Segment(end)));
+        }
+    }
+
+    #[inline]
+    fn link_streams(&mut self, from: NodeId, to: NodeId) -> [StreamId; 2] {
+        if let Some(streams) = self.link(from, to).streams {
+            return streams;
+        }
+        let streams = ["latency", "split"].map(|what| self.stream(from, &format!("net {what} to {}", self.node_name(to))));
+        *self.link(from, to).streams.insert(streams)
+    }
+
+    pub(super) fn draw_latency(&mut self, from: NodeId, to: NodeId) -> Duration {
+        let (first, last) = self.link(from, to).latency();
+        let [stream, _] = self.link_streams(from, to);
+        Duration::from_nanos(first + self.choose_in(stream, &Ask::Duration { first, last, aim: None }))
+    }
+
+    /// How many bytes of a write travel ahead of the rest, which gives the reader a short read. Usually none.
+    pub(super) fn draw_split(&mut self, from: NodeId, to: NodeId, length: usize) -> usize {
+        let [_, stream] = self.link_streams(from, to);
+        self.choose_in(stream, &Ask::Noise { last: length as u64 - 1 }) as usize
+    }
+}

@@ -1,0 +1,210 @@
+//! Carrying a stream's segments between nodes: in order, after a latency, and not at all while the link is cut.
+
+use std::time::Duration;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::stream::{EndId, Medium, Phase};
+use super::{Due, Errno, ready};
+use crate::kernel::clock::Alarm;
+use crate::kernel::trace::mix;
+use crate::kernel::{Kernel, NodeId, Time};
+use crate::run::EventKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Content {
+    Connect,
+    Accept,
+    Bytes(usize),
+    Finish,
+    Reset,
+}
+
+impl Content {
+    fn digest(self) -> u64 {
+        match self {
+            Content::Connect => 0,
+            Content::Accept => 1,
+            Content::Finish => 2,
+            Content::Reset => 3,
+            Content::Bytes(count) => 4 + count as u64,
+        }
+    }
+
+    fn describe(self) -> String {
+        match self {
+            Content::Connect => "connect".to_owned(),
+            Content::Accept => "accept".to_owned(),
+            Content::Finish => "end of stream".to_owned(),
+            Content::Reset => "reset".to_owned(),
+            Content::Bytes(1) => "1 byte".to_owned(),
+            Content::Bytes(count) => format!("{count} bytes"),
+        }
+    }
+}
+
+pub(super) struct Segment {
+    content: Content,
+    at: Time,
+    /// The step of its send.
+    sent: u64,
+}
+
+impl Kernel {
+    /// Records a message leaving, with the start of its first line.
+    pub(super) fn record_send(&mut self, from: NodeId, to: NodeId, content: Content, bytes: &[u8]) -> u64 {
+        let digest = mix(mix(self.node(to).hash, content.digest()), xxh3_64(bytes));
+        self.record(from, EventKind::Send, None, digest, |kernel| {
+            let text = format!("{} to {}", content.describe(), kernel.node_name(to));
+            let line = bytes.iter().take(80).take_while(|byte| !matches!(byte, b'\r' | b'\n'));
+            let printable = |&byte: &u8| if byte.is_ascii_graphic() || byte == b' ' { char::from(byte) } else { '.' };
+            let preview: String = line.map(printable).collect();
+            if preview.is_empty() { text } else { format!("{text}: {preview}") }
+        })
+    }
+
+    pub(super) fn record_receive(&mut self, from: NodeId, to: NodeId, content: Content, sent: u64) {
+        self.record(to, EventKind::Receive, Some(sent), content.digest(), |kernel| {
+            format!("{} from {}", content.describe(), kernel.node_name(from))
+        });
+    }
+
+    /// The sender's node, then the receiver's.
+    #[inline]
+    fn path(&self, from: EndId) -> (NodeId, NodeId) {
+        let ends = &self.net.connections[from.connection].ends;
+        (ends[from.side].node, ends[1 - from.side].node)
+    }
+
+    pub(super) fn transmit_bytes(&mut self, from: EndId, bytes: &[u8]) {
+        let (sender, receiver) = self.path(from);
+        let connection = &mut self.net.connections[from.connection];
+        connection.ends[1 - from.side].buffer.extend(bytes);
+        let crosses = connection.medium == Medium::Tcp && sender != receiver;
+        let ahead = if crosses { self.draw_split(sender, receiver, bytes.len()) } else { 0 };
+        let (first, rest) = bytes.split_at(ahead);
+        if !first.is_empty() {
+            self.send_segment(from, Content::Bytes(first.len()), first, Duration::ZERO);
+        }
+        self.send_segment(from, Content::Bytes(rest.len()), rest, Duration::from_micros(u64::from(ahead > 0)));
+    }
+
+    pub(super) fn transmit(&mut self, from: EndId, content: Content) {
+        self.send_segment(from, content, &[], Duration::ZERO);
+    }
+
+    /// `gap` is the least time between the previous segment's arrival and this one's.
+    fn send_segment(&mut self, from: EndId, content: Content, bytes: &[u8], gap: Duration) {
+        let (sender, receiver) = self.path(from);
+        if self.net.connections[from.connection].medium != Medium::Tcp {
+            return self.accept_segment(from.peer(), content);
+        }
+        let sent = self.record_send(sender, receiver, content, bytes);
+        if sender == receiver {
+            self.record_receive(sender, receiver, content, sent);
+            return self.accept_segment(from.peer(), content);
+        }
+        let at = self.now + self.draw_latency(sender, receiver);
+        let end = self.end_mut(from.peer());
+        let at = end.flight.back().map_or(at, |previous| at.max(previous.at + gap));
+        end.flight.push_back(Segment { content, at, sent });
+        if !std::mem::replace(&mut end.expecting, true) {
+            self.set_alarm(at, Alarm::Net(Due::Segment(from.peer())));
+        }
+    }
+
+    pub(super) fn deliver_segments(&mut self, to: EndId) {
+        if self.net.connections.get(to.connection).is_none() {
+            return;
+        }
+        let (sender, receiver) = self.path(to.peer());
+        let link = self.link(sender, receiver);
+        if link.is_cut() {
+            return link.stalled.push(to);
+        }
+        loop {
+            let now = self.now;
+            let end = self.end_mut(to);
+            let next = end.flight.front().map(|segment| segment.at);
+            let Some(segment) = next.filter(|&at| at <= now).and_then(|_| end.flight.pop_front()) else {
+                end.expecting = next.is_some();
+                if let Some(at) = next {
+                    self.set_alarm(at, Alarm::Net(Due::Segment(to)));
+                }
+                return self.release_if_done(to.connection);
+            };
+            self.record_receive(sender, receiver, segment.content, segment.sent);
+            self.accept_segment(to, segment.content);
+        }
+    }
+
+    fn accept_segment(&mut self, id: EndId, content: Content) {
+        let end = self.end_mut(id);
+        match content {
+            Content::Bytes(count) if end.closed || end.phase == Phase::Broken => {
+                end.buffer.drain(end.arrived..end.arrived + count);
+                if end.phase != Phase::Broken {
+                    self.abort_end(id, Errno::CONNRESET);
+                }
+            }
+            Content::Bytes(count) => {
+                end.arrived += count;
+                self.notify_end(id, ready::IN);
+            }
+            _ if end.phase == Phase::Broken => {}
+            Content::Connect => self.answer_connect(id),
+            Content::Accept => {
+                end.phase = Phase::Open;
+                let timeout = end.connect_timeout.take();
+                self.cancel_alarm(timeout);
+                self.notify_end(id, ready::OUT);
+            }
+            Content::Finish => {
+                end.finished = true;
+                self.notify_end(id, ready::ANY);
+            }
+            Content::Reset if end.phase == Phase::Connecting => self.break_end(id, Errno::CONNREFUSED),
+            Content::Reset if end.finished => self.break_end(id, Errno::PIPE),
+            Content::Reset => self.break_end(id, Errno::CONNRESET),
+        }
+    }
+
+    /// Fails this end. What has arrived stays readable, and what is on its way is lost.
+    pub(super) fn break_end(&mut self, id: EndId, error: Errno) {
+        let end = self.end_mut(id);
+        // An end that its listener never heard of has no owner to close it.
+        end.closed |= end.phase == Phase::Connecting && id.side == 1;
+        (end.phase, end.error, end.read_shut, end.write_shut) = (Phase::Broken, Some(error), true, true);
+        end.buffer.truncate(end.arrived);
+        end.flight.clear();
+        let timeout = end.connect_timeout.take();
+        self.cancel_alarm(timeout);
+        self.notify_end(id, ready::ANY);
+    }
+
+    /// Fails this end and tells the other.
+    pub(super) fn abort_end(&mut self, id: EndId, error: Errno) {
+        self.break_end(id, error);
+        if id.side == 0 && self.end(id.peer()).phase == Phase::Connecting {
+            self.break_end(id.peer(), error);
+        } else {
+            self.transmit(id, Content::Reset);
+        }
+    }
+
+    /// Resets, at both ends at once, every TCP connection between two nodes.
+    pub fn reset_connections(&mut self, a: NodeId, b: NodeId) {
+        let between = self.net.connections.select(|connection| {
+            let nodes = (connection.ends[0].node, connection.ends[1].node);
+            connection.medium == Medium::Tcp && (nodes == (a, b) || nodes == (b, a))
+        });
+        for connection in between {
+            for end in [0, 1].map(|side| EndId { connection, side }) {
+                if self.end(end).phase != Phase::Broken {
+                    self.break_end(end, Errno::CONNRESET);
+                }
+            }
+            self.release_if_done(connection);
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Sockets: opening, naming and closing them, and their options.
+
+use std::collections::VecDeque;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use super::datagram::Mailbox;
+use super::file::Kind;
+use super::stream::{EndId, Medium, Phase};
+use super::{Address, Errno, Family, Fd, FileId, Result, ready};
+use crate::kernel::{Kernel, NodeId};
+
+const EPHEMERAL_PORTS: std::ops::RangeInclusive<u16> = 32_768..=60_999;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Transport {
+    Stream,
+    Datagram,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Direction {
+    Receive,
+    Send,
+}
+
+pub(super) struct Socket {
+    pub family: Family,
+    pub transport: Transport,
+    pub options: Options,
+    /// What `bind` gave it, or what stood in for that.
+    pub bound: Option<Address>,
+    /// Made by `socketpair`, to be used within a process.
+    pub paired: bool,
+    pub state: State,
+}
+
+pub(super) enum State {
+    Idle,
+    Listening(VecDeque<EndId>),
+    Stream(EndId),
+    Datagram(Mailbox),
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    /// By [`Direction`].
+    pub timeouts: [Option<Duration>; 2],
+    pub resets_on_close: bool,
+    pub v6_only: bool,
+    pub shares_port: bool,
+    /// Each option as it was last set, by level and name, to be read back.
+    pub stored: Vec<((i32, i32), Vec<u8>)>,
+}
+
+impl Socket {
+    pub fn new(family: Family, transport: Transport) -> Socket {
+        let state = if transport == Transport::Stream { State::Idle } else { State::Datagram(Mailbox::default()) };
+        Socket { family, transport, options: Options::default(), bound: None, paired: false, state }
+    }
+
+    /// Whether packets to this address are for the socket, ports aside.
+    fn hears(&self, ip: IpAddr) -> bool {
+        match &self.bound {
+            Some(Address::Ip(own)) if own.ip() == Ipv6Addr::UNSPECIFIED => ip.is_ipv6() || !self.options.v6_only,
+            Some(Address::Ip(own)) if own.ip() == Ipv4Addr::UNSPECIFIED => ip.is_ipv4(),
+            Some(Address::Ip(own)) => own.ip() == ip,
+            _ => false,
+        }
+    }
+
+    /// Checks an address from the program against the socket's family, and unmaps it.
+    pub fn accept_address(&self, address: Address) -> Result<Address> {
+        match (self.family, address) {
+            (Family::V4, Address::Ip(ip @ SocketAddr::V4(_))) | (Family::V6, Address::Ip(ip @ SocketAddr::V6(_))) => {
+                Ok(Address::Ip((ip.ip().to_canonical(), ip.port()).into()))
+            }
+            (Family::Unix, name @ Address::Unix(_)) => Ok(name),
+            (Family::V4, _) => Err(Errno::AFNOSUPPORT),
+            _ => Err(Errno::INVAL),
+        }
+    }
+}
+
+impl Kernel {
+    pub fn open_socket(&mut self, family: Family, transport: Transport, nonblocking: bool) -> Fd {
+        self.open(Kind::Socket(Socket::new(family, transport)), nonblocking).0
+    }
+
+    pub fn open_socket_pair(&mut self, transport: Transport, nonblocking: bool) -> [Fd; 2] {
+        let here = (self.current_node(), Address::UNNAMED);
+        let ends = (transport == Transport::Stream).then(|| self.join_ends(Medium::Unix, here.clone(), here));
+        let socket = || Socket { paired: true, ..Socket::new(Family::Unix, transport) };
+        let pair = [socket(), socket()].map(|socket| self.open(Kind::Socket(socket), nonblocking));
+        for side in 0..2 {
+            let state = match ends {
+                Some(ends) => {
+                    self.end_mut(ends[side]).file = Some(pair[side].1);
+                    State::Stream(ends[side])
+                }
+                None => State::Datagram(Mailbox::paired_with(pair[1 - side].1)),
+            };
+            self.socket_mut(pair[side].1).expect("it was just opened").state = state;
+        }
+        pair.map(|(fd, _)| fd)
+    }
+
+    #[inline]
+    pub(super) fn socket(&self, file: FileId) -> Result<&Socket> {
+        match self.net.files.get(file).map(|file| &file.kind) {
+            Some(Kind::Socket(socket)) => Ok(socket),
+            _ => Err(Errno::NOTSOCK),
+        }
+    }
+
+    #[inline]
+    pub(super) fn socket_mut(&mut self, file: FileId) -> Result<&mut Socket> {
+        match self.net.files.get_mut(file).map(|file| &mut file.kind) {
+            Some(Kind::Socket(socket)) => Ok(socket),
+            _ => Err(Errno::NOTSOCK),
+        }
+    }
+
+    pub fn options(&mut self, file: FileId) -> Result<&mut Options> {
+        Ok(&mut self.socket_mut(file)?.options)
+    }
+
+    pub fn timeout(&self, file: FileId, direction: Direction) -> Option<Duration> {
+        self.socket(file).ok()?.options.timeouts[direction as usize]
+    }
+
+    /// The socket's family and transport, and whether it is listening.
+    pub fn socket_kind(&self, file: FileId) -> Result<(Family, Transport, bool)> {
+        self.socket(file).map(|socket| (socket.family, socket.transport, matches!(socket.state, State::Listening(_))))
+    }
+
+    pub fn take_error(&mut self, file: FileId) -> Result<Option<Errno>> {
+        Ok(match &mut self.socket_mut(file)?.state {
+            &mut State::Stream(end) => self.end_mut(end).error.take(),
+            State::Datagram(mailbox) => mailbox.error.take(),
+            _ => None,
+        })
+    }
+
+    pub fn bind(&mut self, file: FileId, address: Address) -> Result<()> {
+        let socket = self.socket(file)?;
+        let (node, transport) = (self.net.files[file].node, socket.transport);
+        if socket.bound.is_some() || matches!(socket.state, State::Stream(_)) {
+            return Err(Errno::INVAL);
+        }
+        let mut address = socket.accept_address(address)?;
+        match &mut address {
+            Address::Unix(name) if name.is_empty() => return Ok(()),
+            Address::Unix(name) if self.net.names.contains_key(name) => return Err(Errno::ADDRINUSE),
+            Address::Unix(name) => drop(self.net.names.insert(name.clone(), file)),
+            Address::Ip(ip) => {
+                if !ip.ip().is_unspecified() && self.route(node, ip.ip()) != Some(node) {
+                    return Err(Errno::ADDRNOTAVAIL);
+                } else if ip.port() == 0 {
+                    ip.set_port(self.free_port(node, transport)?);
+                } else if self.is_taken(socket, node, *ip) {
+                    return Err(Errno::ADDRINUSE);
+                }
+                self.net.ports.entry((node, transport, ip.port())).or_default().push(file);
+            }
+        }
+        self.socket_mut(file)?.bound = Some(address);
+        Ok(())
+    }
+
+    fn is_taken(&self, socket: &Socket, node: NodeId, address: SocketAddr) -> bool {
+        let wanted = Socket { bound: Some(Address::Ip(address)), options: socket.options.clone(), ..Socket::new(socket.family, socket.transport) };
+        let others = self.net.ports.get(&(node, socket.transport, address.port())).into_iter().flatten();
+        others.filter_map(|&other| self.socket(other).ok()).any(|other| {
+            let overlaps = other.hears(address.ip()) || matches!(&other.bound, Some(Address::Ip(its)) if wanted.hears(its.ip()));
+            overlaps && !(other.options.shares_port && socket.options.shares_port)
+        })
+    }
+
+    pub(super) fn free_port(&mut self, node: NodeId, transport: Transport) -> Result<u16> {
+        let last = self.node(node).last_port;
+        let later = EPHEMERAL_PORTS.start().to_owned().max(last + 1)..=*EPHEMERAL_PORTS.end();
+        let port = later.chain(EPHEMERAL_PORTS).find(|&port| !self.net.ports.contains_key(&(node, transport, port)));
+        self.node_mut(node).last_port = port.ok_or(Errno::ADDRINUSE)?;
+        Ok(self.node(node).last_port)
+    }
+
+    /// Frees a unix socket's name, as removing its file does.
+    pub fn unlink_name(&mut self, name: &[u8]) -> bool {
+        self.net.names.remove(name).is_some()
+    }
+
+    /// The listener, or the datagram socket, that a packet to this address reaches.
+    pub(super) fn find_socket(&self, node: NodeId, transport: Transport, address: SocketAddr) -> Option<FileId> {
+        self.net.ports.get(&(node, transport, address.port()))?.iter().copied().find(|&file| {
+            let listens = |socket: &Socket| matches!(socket.state, State::Listening(_) | State::Datagram(_));
+            self.socket(file).is_ok_and(|socket| listens(socket) && socket.hears(address.ip()))
+        })
+    }
+
+    pub fn local_address(&self, file: FileId) -> Result<Address> {
+        let socket = self.socket(file)?;
+        let address = match (&socket.state, &socket.bound) {
+            (&State::Stream(end), _) => &self.end(end).address,
+            (_, Some(address)) => address,
+            (_, None) => &Address::unspecified(socket.family),
+        };
+        Ok(address.seen_by(socket.family))
+    }
+
+    pub fn peer_address(&self, file: FileId) -> Result<Address> {
+        let socket = self.socket(file)?;
+        let address = match &socket.state {
+            &State::Stream(end) if self.end(end).phase == Phase::Open => Some(&self.end(end.peer()).address),
+            State::Datagram(mailbox) => mailbox.peer.as_ref(),
+            _ => None,
+        };
+        Ok(address.ok_or(Errno::NOTCONN)?.seen_by(socket.family))
+    }
+
+    pub fn shutdown(&mut self, file: FileId, read: bool, write: bool) -> Result<()> {
+        match &mut self.socket_mut(file)?.state {
+            &mut State::Stream(end) => return self.shut_end(end, read, write),
+            State::Datagram(mailbox) => mailbox.shut(read, write)?,
+            State::Listening(_) if read => self.close_socket(file, true),
+            State::Listening(_) => {}
+            State::Idle => return Err(Errno::NOTCONN),
+        }
+        self.notify(file, ready::ANY);
+        Ok(())
+    }
+
+    /// Gives up the socket's name and connections, and leaves it idle.
+    pub(super) fn close_socket(&mut self, file: FileId, abort: bool) {
+        let node = self.net.files[file].node;
+        let Ok(socket) = self.socket_mut(file) else { return };
+        let (transport, state) = (socket.transport, std::mem::replace(&mut socket.state, State::Idle));
+        match socket.bound.take() {
+            Some(Address::Ip(address)) => {
+                let key = (node, transport, address.port());
+                let sharers = self.net.ports.entry(key).or_default();
+                sharers.retain(|&other| other != file);
+                if sharers.is_empty() {
+                    self.net.ports.remove(&key);
+                }
+            }
+            Some(Address::Unix(name)) if self.net.names.get(&name) == Some(&file) => drop(self.net.names.remove(&name)),
+            _ => {}
+        }
+        match state {
+            State::Listening(backlog) => backlog.into_iter().for_each(|end| self.close_end(end, true)),
+            State::Stream(end) => self.close_end(end, abort),
+            State::Idle | State::Datagram(_) => {}
+        }
+    }
+
+    /// Resets a crashed node's sockets. Their descriptors stay taken, since an object that nodes share may still close
+    /// them. Socket pairs are spared: libraries keep process-wide ones, as tokio does for signals.
+    pub(in crate::kernel) fn abort_sockets_of(&mut self, node: NodeId) {
+        let owned = |file: &super::file::File| file.node == node && matches!(&file.kind, Kind::Socket(s) if !s.paired);
+        for file in self.net.files.select(owned) {
+            self.close_socket(file, true);
+            self.notify(file, ready::ANY);
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Stands in for the platform layer on other targets. No simulation starts there, so no `Sim` exists to reach these.
+
+use std::path::Path;
+
+use crate::kernel::{Kernel, NodeId};
+use crate::run::Failure;
+
+fn absent() -> ! {
+    panic!("{}", crate::process::Error::UnsupportedTarget)
+}
+
+pub(crate) fn kernel<R>(_: impl FnOnce(&mut Kernel) -> R) -> R {
+    absent()
+}
+
+pub(crate) fn suspend() {
+    absent()
+}
+
+pub(crate) fn finish(_: Option<Failure>) -> ! {
+    absent()
+}
+
+pub(crate) fn scratch() -> &'static Path {
+    absent()
+}
+
+pub(crate) fn release_files_of(_: NodeId) {
+    absent()
+}
+
+pub(crate) fn global_subscriber() -> tracing::Dispatch {
+    absent()
+}
+
+pub(crate) fn hide_scratch(text: String) -> String {
+    text
+}
+
+pub(crate) fn real_io<T>(_: &str, io: impl FnOnce() -> T) -> T {
+    io()
+}

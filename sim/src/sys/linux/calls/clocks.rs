@@ -1,0 +1,90 @@
+//! Reading clocks, and sleeping.
+
+use std::time::Duration;
+
+use libc::clockid_t;
+
+use super::memory;
+use crate::kernel::net::{Errno, Result};
+use crate::kernel::{Kernel, Time};
+use crate::sys::{kernel, spin, wait_until, yield_now};
+
+#[inline]
+fn read(kernel: &Kernel, clock: clockid_t) -> Duration {
+    match clock {
+        libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_REALTIME_ALARM | libc::CLOCK_TAI => {
+            kernel.wall_clock(kernel.current_node())
+        }
+        libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => kernel.now.since_start(),
+        _ => kernel.monotonic_clock(),
+    }
+}
+
+/// The instant at which this clock will show this reading.
+pub(super) fn instant_of(clock: clockid_t, reading: Duration) -> Time {
+    kernel(|kernel| kernel.now + reading.saturating_sub(read(kernel, clock)))
+}
+
+pub(super) fn after(duration: Duration) -> Time {
+    kernel(|kernel| kernel.now + duration)
+}
+
+#[inline]
+fn now(clock: clockid_t) -> Duration {
+    spin();
+    kernel(|kernel| read(kernel, clock))
+}
+
+pub(super) unsafe fn get_time(clock: clockid_t, out: usize) -> Result<usize> {
+    let now = now(clock);
+    // SAFETY: `out` is the call's `timespec`.
+    unsafe { memory::write(out, [now.as_secs(), now.subsec_nanos().into()]) }
+}
+
+pub(super) unsafe fn time_of_day(out: usize) -> Result<usize> {
+    let now = now(libc::CLOCK_REALTIME);
+    // SAFETY: `out` is the call's `timeval`, or null.
+    unsafe { memory::write(out, [now.as_secs(), now.subsec_micros().into()]) }.or(Ok(0))
+}
+
+pub(super) unsafe fn seconds(out: usize) -> Result<usize> {
+    let seconds = now(libc::CLOCK_REALTIME).as_secs();
+    // SAFETY: `out` is the call's `time_t`, or null.
+    let _ = unsafe { memory::write(out, seconds) };
+    Ok(seconds as usize)
+}
+
+pub(super) fn sleep_until(until: Time) {
+    if kernel(|kernel| kernel.now >= until) {
+        return yield_now();
+    }
+    wait_until(|kernel| {
+        let over = kernel.now >= until;
+        if !over {
+            kernel.block("sleep", Some(until));
+        }
+        over.then_some(())
+    });
+}
+
+pub(super) unsafe fn sleep_on(clock: clockid_t, flags: i32, time: usize) -> Result<usize> {
+    // SAFETY: `time` is the call's `timespec`.
+    let time = unsafe { memory::timeout(time) }?.ok_or(Errno::FAULT)?;
+    sleep_until(if flags & libc::TIMER_ABSTIME == 0 { after(time) } else { instant_of(clock, time) });
+    Ok(0)
+}
+
+pub(in crate::sys) unsafe extern "C" fn clock_nanosleep(clock: clockid_t, flags: i32, time: usize) -> i32 {
+    // SAFETY: `time` is the call's `timespec`.
+    unsafe { sleep_on(clock, flags, time) }.err().map_or(0, |Errno(errno)| errno)
+}
+
+pub(in crate::sys) extern "C" fn usleep(micros: u32) -> i32 {
+    sleep_until(after(Duration::from_micros(micros.into())));
+    0
+}
+
+pub(in crate::sys) extern "C" fn sleep(seconds: u32) -> u32 {
+    sleep_until(after(Duration::from_secs(seconds.into())));
+    0
+}

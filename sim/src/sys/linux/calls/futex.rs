@@ -1,0 +1,47 @@
+//! Futexes, on which Rust's locks, channels and parking are built.
+
+use super::{clocks, memory, offer_preemption, refuse};
+use crate::kernel::net::{Errno, Result};
+use crate::kernel::{Object, Time};
+use crate::sys::{kernel, wait_until, yield_now};
+
+pub(super) unsafe fn futex(address: usize, operation: i32, value: u32, timeout: usize, bits: u32) -> Result<usize> {
+    let clock = if operation & libc::FUTEX_CLOCK_REALTIME == 0 { libc::CLOCK_MONOTONIC } else { libc::CLOCK_REALTIME };
+    match operation & libc::FUTEX_CMD_MASK {
+        command @ (libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) => {
+            // SAFETY: these are the call's word and `timespec`.
+            let (word, timeout) = unsafe { (memory::read::<u32>(address)?, memory::timeout(timeout)?) };
+            if word != value {
+                return Err(Errno::AGAIN);
+            }
+            let instant = |time| if command == libc::FUTEX_WAIT { clocks::after(time) } else { clocks::instant_of(clock, time) };
+            wait(address, "futex wait", timeout.map(instant)).map(|()| 0)
+        }
+        // Waiters' bits are not kept. Waking them all is allowed, since any futex wait may end early.
+        libc::FUTEX_WAKE_BITSET if bits != u32::MAX => Ok(wake(address, usize::MAX)),
+        libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => Ok(wake(address, value.max(1) as usize)),
+        command => refuse(&format!("futex operation {command}")),
+    }
+}
+
+/// Waits once for a wake at this address.
+pub(super) fn wait(address: usize, call: &'static str, until: Option<Time>) -> Result<()> {
+    if until.is_some_and(|until| kernel(|kernel| kernel.now >= until)) {
+        yield_now();
+        return Err(Errno::TIMEDOUT);
+    }
+    let mut has_waited = false;
+    wait_until(|kernel| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Some(if kernel.timed_out() { Err(Errno::TIMEDOUT) } else { Ok(()) });
+        }
+        kernel.wait(Object::Address(address), call, until);
+        None
+    })
+}
+
+pub(super) fn wake(address: usize, limit: usize) -> usize {
+    let woken = kernel(|kernel| kernel.wake(Object::Address(address), limit));
+    offer_preemption();
+    woken
+}

@@ -1,0 +1,91 @@
+//! What a program asks about its machine: entropy, names and processors.
+
+use super::{as_libc, memory, pass, refuse};
+use crate::kernel::net::{Errno, Result};
+use crate::sys::kernel;
+use crate::sys::linux::mode::privately;
+
+const PROCESSORS: u8 = 4;
+
+pub(in crate::sys) unsafe extern "C" fn getrandom(buffer: usize, length: usize) -> usize {
+    // SAFETY: this is the call's buffer.
+    let buffer = unsafe { memory::slice_mut(buffer, length) };
+    kernel(|kernel| kernel.fill_random(buffer));
+    buffer.len()
+}
+
+pub(in crate::sys) unsafe extern "C" fn getentropy(buffer: usize, length: usize) -> i32 {
+    // SAFETY: this is the call's buffer.
+    unsafe { getrandom(buffer, length) };
+    0
+}
+
+pub(in crate::sys) extern "C" fn arc4random() -> u32 {
+    let mut bytes = [0; 4];
+    kernel(|kernel| kernel.fill_random(&mut bytes));
+    u32::from_ne_bytes(bytes)
+}
+
+/// Copies the current node's name and a zero byte, if they fit.
+fn copy_name(into: &mut [u8]) -> bool {
+    kernel(|kernel| {
+        let name = [kernel.node_name(kernel.current_node()).as_bytes(), &[0]].concat();
+        into.get_mut(..name.len()).map(|into| into.copy_from_slice(&name)).is_some()
+    })
+}
+
+pub(in crate::sys) unsafe extern "C" fn gethostname(buffer: usize, length: usize) -> isize {
+    // SAFETY: this is the call's buffer.
+    let fits = copy_name(unsafe { memory::slice_mut(buffer, length) });
+    as_libc(if fits { 0 } else { -(libc::ENAMETOOLONG as isize) })
+}
+
+pub(super) unsafe fn uname(out: usize) -> Result<usize> {
+    const FIELD: usize = 65;
+    // SAFETY: `out` is the call's `utsname`, whose second field is the host's name.
+    unsafe {
+        pass(libc::SYS_uname, [out, 0, 0, 0, 0, 0])?;
+        let field = memory::slice_mut(out + FIELD, FIELD);
+        field.fill(0);
+        copy_name(field);
+    }
+    Ok(0)
+}
+
+pub(in crate::sys) extern "C" fn sysconf(name: i32) -> i64 {
+    match name {
+        libc::_SC_NPROCESSORS_ONLN | libc::_SC_NPROCESSORS_CONF => PROCESSORS.into(),
+        // SAFETY: `sysconf` takes any name.
+        _ => privately(|| unsafe { libc::sysconf(name) }),
+    }
+}
+
+pub(in crate::sys) extern "C" fn get_nprocs() -> i32 {
+    PROCESSORS.into()
+}
+
+pub(in crate::sys) extern "C" fn sched_getcpu() -> i32 {
+    0
+}
+
+pub(super) unsafe fn affinity(length: usize, mask: usize) -> Result<usize> {
+    // SAFETY: this is the call's mask.
+    let mask = unsafe { memory::slice_mut::<u8>(mask, length) };
+    mask.fill(0);
+    *mask.first_mut().ok_or(Errno::INVAL)? = (1 << PROCESSORS) - 1;
+    Ok(length.min(8))
+}
+
+pub(in crate::sys) unsafe extern "C" fn sched_getaffinity(_: i32, length: usize, mask: usize) -> isize {
+    // SAFETY: this is the call's mask.
+    as_libc(unsafe { affinity(length, mask) }.map_or(-(libc::EINVAL as isize), |_| 0))
+}
+
+/// A program may signal itself. Its handler runs at once, on the calling thread.
+pub(super) fn kill(process: i32, signal: i32) -> Result<usize> {
+    if process != kernel(|kernel| kernel.process_id()) {
+        refuse("signalling another process");
+    }
+    // SAFETY: the signal goes to this process alone.
+    if unsafe { libc::raise(signal) } == 0 { Ok(0) } else { Err(Errno::INVAL) }
+}

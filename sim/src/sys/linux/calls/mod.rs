@@ -1,0 +1,188 @@
+//! The program's calls, decoded from their C arguments and put to the kernel.
+//!
+//! Whether a call comes through a libc function, through `syscall` or as a bare instruction, it ends up in [`dispatch`].
+
+pub(super) mod clocks;
+mod files;
+mod futex;
+pub(super) mod identity;
+pub(super) mod locks;
+mod memory;
+mod options;
+mod polling;
+pub(super) mod resolver;
+mod sockets;
+mod transfer;
+
+use libc::*;
+
+pub(super) use files::release_locks;
+
+use super::mode::{self, Mode, kernel};
+use super::{arch, ending, real, threads};
+use crate::kernel::net::{Errno, FIRST_FD, Result};
+use crate::run::FailureKind;
+use crate::sys::{local, yield_now};
+
+/// Ends the run, because this would escape the simulation or block its one OS thread.
+pub(super) fn refuse(what: &str) -> ! {
+    ending::fail(FailureKind::Unsupported, |thread| format!("{what} is not simulated (called by {thread})"))
+}
+
+/// The current thread has just made another ready, and may have to give way to it.
+#[inline]
+pub(super) fn offer_preemption() {
+    if local::with(|local| local.unpreempted.get() == 0) && kernel(|kernel| kernel.preempt_at_wake()) {
+        threads::suspend();
+    }
+}
+
+/// Gives a system call's result as libc does: -1, with the error in `errno`.
+#[inline(always)]
+fn as_libc(result: isize) -> isize {
+    if (-4095..0).contains(&result) {
+        real::set_errno(-result as i32);
+        return -1;
+    }
+    result
+}
+
+/// # Safety
+/// As for [`dispatch`]. Arguments that are left out are zero.
+#[inline(always)]
+pub(super) unsafe fn from_libc<const N: usize>(number: c_long, given: [usize; N]) -> isize {
+    let arguments = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+    // SAFETY: the caller vouches for the arguments.
+    as_libc(unsafe { dispatch(number, arguments) })
+}
+
+pub(super) unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+    // SAFETY: the program vouches for the arguments of its own call.
+    as_libc(unsafe {
+        if mode::get() == Mode::Real && number != SYS_getrandom {
+            arch::system_call(number, [a, b, c, d, e, f])
+        } else {
+            dispatch(number, [a, b, c, d, e, f])
+        }
+    })
+}
+
+/// Makes the real call.
+///
+/// # Safety
+/// The arguments must suit the call.
+unsafe fn pass(number: c_long, arguments: [usize; 6]) -> Result<usize> {
+    // SAFETY: the caller vouches for the arguments.
+    match mode::privately(|| unsafe { arch::system_call(number, arguments) }) {
+        error @ -4095..0 => Err(Errno(-error as i32)),
+        value => Ok(value as usize),
+    }
+}
+
+#[inline(always)]
+fn is_simulated(descriptor: usize) -> bool {
+    descriptor as i32 >= FIRST_FD
+}
+
+/// Simulates, passes on or refuses a system call. An error comes back as a negative number.
+///
+/// # Safety
+/// The arguments must suit the call.
+#[expect(non_upper_case_globals)]
+pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
+    let [a, b, c, d, e, f] = arguments;
+    let fd = a as i32;
+    // SAFETY: each handler asks of its arguments only what the system call does.
+    let result = unsafe {
+        match number {
+            SYS_futex => futex::futex(a, b as i32, c as u32, d, f as u32),
+            SYS_sched_yield => {
+                yield_now();
+                Ok(0)
+            }
+            SYS_clock_gettime => clocks::get_time(fd, b),
+            SYS_gettimeofday => clocks::time_of_day(a),
+            SYS_time => clocks::seconds(a),
+            SYS_nanosleep => clocks::sleep_on(CLOCK_MONOTONIC, 0, a),
+            SYS_clock_nanosleep => clocks::sleep_on(fd, b as i32, c),
+
+            SYS_getrandom => Ok(identity::getrandom(a, b)),
+            SYS_getpid => Ok(kernel(|kernel| kernel.process_id()) as usize),
+            SYS_getppid => Ok(1),
+            SYS_gettid => Ok(threads::fake_id(kernel(|kernel| kernel.current_thread())) as usize),
+            SYS_uname => identity::uname(a),
+            SYS_sched_getaffinity => identity::affinity(b, c),
+            SYS_kill => identity::kill(fd, b as i32),
+            SYS_exit_group => ending::fail(FailureKind::Crash, |thread| format!("{thread} called exit({fd})")),
+
+            SYS_open => files::open([AT_FDCWD as usize, a, b, c, 0, 0]),
+            SYS_openat => files::open(arguments),
+            SYS_unlinkat => files::unlink(arguments),
+            SYS_flock => files::lock(fd, b as i32),
+            SYS_pipe => files::pipe(a, 0),
+            SYS_pipe2 => files::pipe(a, b as i32),
+            SYS_eventfd => Ok(files::eventfd(a as u32, 0)),
+            SYS_eventfd2 => Ok(files::eventfd(a as u32, b as i32)),
+            SYS_close if is_simulated(a) => kernel(|kernel| kernel.close(fd)).map(|()| 0),
+            SYS_dup if is_simulated(a) => files::control(fd, F_DUPFD, 0),
+            SYS_dup2 | SYS_dup3 if is_simulated(a) || is_simulated(b) => refuse("dup2 of a socket or a pipe"),
+            SYS_fcntl if is_simulated(a) => files::control(fd, b as i32, c as i32),
+            SYS_fcntl if b as i32 == F_OFD_SETLKW => refuse("waiting for an open file description lock"),
+            SYS_ioctl if is_simulated(a) => files::ioctl(fd, b as u32, c),
+
+            SYS_read if is_simulated(a) => transfer::receive_from(fd, b, c, None, 0, 0),
+            SYS_readv if is_simulated(a) => transfer::read_vector(fd, b, c as i32),
+            SYS_write if is_simulated(a) || fd == 1 || fd == 2 => transfer::send_to(fd, b, c, None, 0, 0),
+            SYS_writev if is_simulated(a) || fd == 1 || fd == 2 => transfer::write_vector(fd, b, c as i32),
+            // Callers fall back to plain reads and writes on this error.
+            SYS_sendfile | SYS_splice if is_simulated(a) || is_simulated(b) || is_simulated(c) => Err(Errno::INVAL),
+
+            SYS_epoll_create | SYS_epoll_create1 => Ok(kernel(|kernel| kernel.open_epoll()) as usize),
+            SYS_epoll_ctl => polling::control(fd, b as i32, c as i32, d),
+            SYS_epoll_wait | SYS_epoll_pwait => polling::epoll_wait(fd, b, c as i32, polling::millis(d as i32)),
+            SYS_epoll_pwait2 => memory::timeout(d).and_then(|timeout| polling::epoll_wait(fd, b, c as i32, timeout)),
+            SYS_poll => polling::poll(a, b, polling::millis(c as i32)),
+            SYS_ppoll => memory::timeout(c).and_then(|timeout| polling::poll(a, b, timeout)),
+            SYS_select if fd == 0 && e != 0 => polling::poll(0, 0, Some(memory::interval(e))),
+
+            SYS_socket => Ok(sockets::socket(fd, b as i32, c as i32)),
+            SYS_socketpair => sockets::pair(fd, b as i32, d),
+            SYS_bind | SYS_connect | SYS_listen | SYS_accept | SYS_accept4 | SYS_sendto | SYS_sendmsg | SYS_recvfrom
+            | SYS_recvmsg
+                if !is_simulated(a) =>
+            {
+                sockets::on_real_descriptor(fd)
+            }
+            SYS_bind => sockets::bind(fd, b, c as u32),
+            SYS_connect => sockets::connect(fd, b, c as u32),
+            SYS_listen => kernel(|kernel| kernel.listen(kernel.file_of(fd)?)).map(|()| 0),
+            SYS_accept => sockets::accept(fd, b, c, 0),
+            SYS_accept4 => sockets::accept(fd, b, c, d as i32),
+            SYS_sendto => transfer::send_to(fd, b, c, Some(d as i32), e, f as u32),
+            SYS_sendmsg => transfer::send_message(fd, b, c as i32),
+            SYS_recvfrom => transfer::receive_from(fd, b, c, Some(d as i32), e, f),
+            SYS_recvmsg => transfer::receive_message(fd, b, c as i32),
+            SYS_shutdown if is_simulated(a) => sockets::shutdown(fd, b as i32),
+            SYS_getsockname | SYS_getpeername if is_simulated(a) => sockets::name(fd, number == SYS_getpeername, b, c),
+            SYS_getsockopt if is_simulated(a) => options::get(fd, (b as i32, c as i32), d, e),
+            SYS_setsockopt if is_simulated(a) => options::set(fd, (b as i32, c as i32), d, e as u32),
+
+            // Callers fall back to calls that are simulated.
+            SYS_pidfd_open | SYS_membarrier => Err(Errno::NOSYS),
+            SYS_io_uring_setup | SYS_io_uring_enter | SYS_io_uring_register => refuse("io_uring"),
+            SYS_io_setup => refuse("io_setup"),
+            SYS_fork | SYS_vfork | SYS_clone | SYS_clone3 | SYS_execve | SYS_execveat => refuse("starting a process"),
+            SYS_wait4 | SYS_waitid => refuse("waiting for a process"),
+            SYS_select | SYS_pselect6 => refuse("select"),
+            SYS_futex_waitv => refuse("futex_waitv"),
+            SYS_timerfd_create | SYS_timer_create | SYS_alarm | SYS_setitimer => refuse("a timer of the kernel's"),
+            SYS_signalfd | SYS_signalfd4 | SYS_pause | SYS_rt_sigsuspend | SYS_rt_sigtimedwait => refuse("waiting for a signal"),
+            SYS_tkill | SYS_tgkill => refuse("signalling a thread"),
+            SYS_inotify_init | SYS_inotify_init1 => refuse("inotify"),
+            SYS_sendmmsg | SYS_recvmmsg => refuse("sendmmsg or recvmmsg"),
+            SYS_exit | SYS_rt_sigreturn => refuse("leaving a thread or a signal handler without libc"),
+            _ => pass(number, arguments),
+        }
+    };
+    result.map_or_else(|Errno(errno)| -(errno as isize), |value| value as isize)
+}

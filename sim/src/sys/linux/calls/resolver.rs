@@ -1,0 +1,72 @@
+//! `getaddrinfo`, answered from the names of the nodes.
+
+use std::ffi::{CStr, c_char};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::ptr;
+
+use libc::addrinfo;
+
+use super::memory;
+use crate::kernel::Kernel;
+use crate::kernel::net::Address;
+use crate::sys::{Unpreempted, kernel};
+
+/// The `sockaddr` of each answer, or an `EAI_` code.
+fn look_up(kernel: &Kernel, host: Option<&str>, service: Option<&str>, hints: &addrinfo) -> Result<Vec<Vec<u8>>, i32> {
+    let port: u16 = match service {
+        None if host.is_none() => return Err(libc::EAI_NONAME),
+        None => 0,
+        Some("http") => 80,
+        Some("https") => 443,
+        Some(number) => number.parse().map_err(|_| libc::EAI_SERVICE)?,
+    };
+    let ips: Vec<IpAddr> = match (host, host.and_then(|host| host.parse().ok())) {
+        (_, Some(ip)) => vec![ip],
+        (None, _) if hints.ai_flags & libc::AI_PASSIVE != 0 => vec![Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()],
+        (Some(_), _) if hints.ai_flags & libc::AI_NUMERICHOST != 0 => vec![],
+        (host, _) => match kernel.resolve(host.unwrap_or("localhost")) {
+            // A node gives its IPv6 address only when asked for it, so that a client tries a dead node once.
+            Some((v4, v6)) if v6.is_loopback() || hints.ai_family == libc::AF_INET6 => vec![v4.into(), v6.into()],
+            Some((v4, _)) => vec![v4.into()],
+            None => vec![],
+        },
+    };
+    let wanted = |ip: &IpAddr| hints.ai_family != if ip.is_ipv4() { libc::AF_INET6 } else { libc::AF_INET };
+    let found: Vec<_> = ips.into_iter().filter(wanted).map(|ip| memory::encode_address(&Address::Ip((ip, port).into()))).collect();
+    if found.is_empty() { Err(libc::EAI_NONAME) } else { Ok(found) }
+}
+
+pub(in crate::sys) unsafe extern "C" fn getaddrinfo(
+    host: *const c_char,
+    service: *const c_char,
+    hints: Option<&addrinfo>,
+    list: &mut *mut addrinfo,
+) -> i32 {
+    let _whole = Unpreempted::begin();
+    // SAFETY: the strings are null or terminated, and all zeroes is a valid `addrinfo`. Each answer is one block from
+    // `malloc` with the address after the header, which is what glibc's `freeaddrinfo` expects.
+    unsafe {
+        let text = |text: *const c_char| (!text.is_null()).then(|| CStr::from_ptr(text).to_str().unwrap_or_default());
+        let hints = hints.copied().unwrap_or(std::mem::zeroed());
+        let addresses = match kernel(|kernel| look_up(kernel, text(host), text(service), &hints)) {
+            Ok(addresses) => addresses,
+            Err(code) => return code,
+        };
+        *list = ptr::null_mut();
+        for address in addresses.iter().rev() {
+            let entry = libc::malloc(size_of::<addrinfo>() + address.len()).cast::<addrinfo>();
+            entry.add(1).cast::<u8>().copy_from_nonoverlapping(address.as_ptr(), address.len());
+            entry.write(addrinfo {
+                ai_family: address[0].into(),
+                ai_socktype: if hints.ai_socktype == 0 { libc::SOCK_STREAM } else { hints.ai_socktype },
+                ai_addrlen: address.len() as u32,
+                ai_addr: entry.add(1).cast(),
+                ai_canonname: ptr::null_mut(),
+                ai_next: *list,
+                ..hints
+            });
+            *list = entry;
+        }
+    }
+    0
+}

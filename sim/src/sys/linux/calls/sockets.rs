@@ -1,0 +1,121 @@
+//! Opening, naming and connecting sockets.
+
+use std::ffi::CString;
+
+use super::transfer::blocking;
+use super::{memory, pass, refuse};
+use crate::choice::Favour;
+use crate::kernel::net::{Address, Direction, Errno, Family, Fd, Result, Transport};
+use crate::sys::linux::scratch;
+use crate::sys::{checkpoint, kernel};
+
+fn kind(family: i32, flags: i32, protocol: i32) -> (Family, Transport, bool) {
+    let transport = match (flags & 0xf, protocol) {
+        (libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => Some(Transport::Stream),
+        (libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => Some(Transport::Datagram),
+        _ => None,
+    };
+    let known = [(libc::AF_INET, Family::V4), (libc::AF_INET6, Family::V6), (libc::AF_UNIX, Family::Unix)];
+    match (known.iter().find(|(number, _)| *number == family), transport) {
+        (Some(&(_, family)), Some(transport)) => (family, transport, flags & libc::SOCK_NONBLOCK != 0),
+        _ => refuse(&format!("a socket of family {family}, type {} and protocol {protocol}", flags & 0xf)),
+    }
+}
+
+pub(super) fn socket(family: i32, flags: i32, protocol: i32) -> usize {
+    let (family, transport, nonblocking) = kind(family, flags, protocol);
+    kernel(|kernel| kernel.open_socket(family, transport, nonblocking)) as usize
+}
+
+pub(super) unsafe fn pair(family: i32, flags: i32, out: usize) -> Result<usize> {
+    let (Family::Unix, transport, nonblocking) = kind(family, flags, 0) else { return Err(Errno::OPNOTSUPP) };
+    // SAFETY: `out` is the call's pair of descriptors.
+    unsafe { memory::write(out, kernel(|kernel| kernel.open_socket_pair(transport, nonblocking))) }
+}
+
+/// A socket call on a descriptor that is not ours. It fails as it would for real, unless that is a real socket.
+pub(super) fn on_real_descriptor(fd: Fd) -> Result<usize> {
+    let (mut kind, mut length) = (0_i32, 4_u32);
+    let (level, name) = (libc::SOL_SOCKET as usize, libc::SO_TYPE as usize);
+    // SAFETY: the option is an int, and both pointers are to locals.
+    unsafe { pass(libc::SYS_getsockopt, [fd as usize, level, name, &raw mut kind as usize, &raw mut length as usize, 0]) }?;
+    refuse("using a real socket outside real_io")
+}
+
+/// The file that stands for a unix socket. Only names in the scratch folder have one: parallel seeds would collide on
+/// any other.
+fn file_for(address: &Address) -> Option<CString> {
+    match address {
+        Address::Unix(name) if scratch::contains(name) => CString::new(name.clone()).ok(),
+        _ => None,
+    }
+}
+
+pub(super) unsafe fn bind(fd: Fd, address: usize, length: u32) -> Result<usize> {
+    // SAFETY: this is the call's address.
+    let bytes = unsafe { memory::slice(address, length as usize) };
+    kernel(|kernel| {
+        let (file, address) = (kernel.file_of(fd)?, memory::decode_address(bytes)?);
+        if let Some(path) = file_for(&address) {
+            let arguments = [path.as_ptr() as usize, libc::S_IFSOCK as usize | 0o755, 0, 0, 0, 0];
+            // SAFETY: the path is terminated.
+            let made = unsafe { pass(libc::SYS_mknod, arguments) };
+            made.map_err(|error| if error == Errno::EXIST { Errno::ADDRINUSE } else { error })?;
+            kernel.unlink_name(path.as_bytes());
+        }
+        kernel.bind(file, address).map(|()| 0)
+    })
+}
+
+pub(super) unsafe fn connect(fd: Fd, address: usize, length: u32) -> Result<usize> {
+    // SAFETY: this is the call's address.
+    let bytes = unsafe { memory::slice(address, length as usize) };
+    checkpoint("connect", Favour::Call);
+    let (started, nonblocking) = kernel(|kernel| {
+        let (file, address) = (kernel.file_of(fd)?, memory::decode_address(bytes)?);
+        let path = file_for(&address);
+        let started = match kernel.connect(file, address) {
+            // SAFETY: the path is terminated.
+            Err(Errno::NOENT) if path.is_some_and(|path| unsafe { libc::access(path.as_ptr(), libc::F_OK) } == 0) => {
+                Err(Errno::CONNREFUSED)
+            }
+            started => started,
+        };
+        Ok((started, kernel.is_nonblocking(file)))
+    })?;
+    match started {
+        Err(Errno::INPROGRESS) if !nonblocking => {
+            let ended = blocking(fd, "connect", Direction::Send, false, |kernel, file| kernel.connected(file));
+            ended.map_err(|error| if error == Errno::AGAIN { Errno::INPROGRESS } else { error })
+        }
+        started => started,
+    }
+    .map(|()| 0)
+}
+
+pub(super) unsafe fn accept(fd: Fd, address: usize, length: usize, flags: i32) -> Result<usize> {
+    blocking(fd, "accept", Direction::Receive, false, |kernel, file| {
+        let (accepted, peer) = kernel.accept(file, flags & libc::SOCK_NONBLOCK != 0)?;
+        if address != 0 {
+            // SAFETY: these are the call's address and its length.
+            unsafe { memory::write_sized(address, length, &memory::encode_address(&peer)) }?;
+        }
+        Ok(accepted as usize)
+    })
+}
+
+pub(super) fn shutdown(fd: Fd, how: i32) -> Result<usize> {
+    if !(libc::SHUT_RD..=libc::SHUT_RDWR).contains(&how) {
+        return Err(Errno::INVAL);
+    }
+    kernel(|kernel| kernel.shutdown(kernel.file_of(fd)?, how != libc::SHUT_WR, how != libc::SHUT_RD)).map(|()| 0)
+}
+
+pub(super) unsafe fn name(fd: Fd, of_peer: bool, out: usize, length: usize) -> Result<usize> {
+    kernel(|kernel| {
+        let file = kernel.file_of(fd)?;
+        let address = if of_peer { kernel.peer_address(file) } else { kernel.local_address(file) }?;
+        // SAFETY: these are the call's address and its length.
+        unsafe { memory::write_sized(out, length, &memory::encode_address(&address)) }
+    })
+}

@@ -1,0 +1,134 @@
+//! The ways in which a run ends.
+
+use std::ffi::c_void;
+use std::fmt::Write;
+use std::panic::PanicHookInfo;
+use std::time::Duration;
+
+use super::mode::{self, KERNEL, Mode, PARENT, Solo, kernel, kernel_unchecked};
+use super::{backtrace, entries, output, threads};
+use crate::kernel::{Halt, ThreadId};
+use crate::run::{Failure, FailureKind};
+use crate::sys::render;
+
+/// Delivers the outcome and ends the process. No destructor runs, and no other thread runs again.
+pub(crate) fn finish(mut failure: Option<Failure>) -> ! {
+    mode::set(Mode::Kernel);
+    // SAFETY: this function never returns to whatever it interrupted.
+    if let (Some(kernel), Some(parent)) = (unsafe { KERNEL.seize() }, PARENT.get()) {
+        output::flush_all(kernel);
+        if let Some(failure) = &mut failure {
+            let wanted = match failure.kind {
+                FailureKind::Unsupported | FailureKind::Timeout => true,
+                FailureKind::Panic | FailureKind::Crash | FailureKind::Livelock => kernel.is_traced(),
+                _ => false,
+            };
+            if wanted {
+                failure.detail = backtrace::capture(failure.kind == FailureKind::Unsupported, 16);
+            }
+        }
+        parent.deliver(&kernel.conclude(failure));
+    }
+    // SAFETY: ending the process is always sound.
+    unsafe { libc::_exit(0) }
+}
+
+/// Acts on the kernel's halt.
+#[cold]
+pub(super) fn halt() {
+    match kernel_unchecked(|kernel| kernel.halt.take()) {
+        Some(Halt::Fail(failure)) => finish(Some(*failure)),
+        Some(Halt::Break) => mode::privately(wait_for_debugger),
+        None => {}
+    }
+}
+
+/// A debugger that attaches finds the process here, on the stack of the thread that took the step.
+#[inline(never)]
+fn wait_for_debugger() {
+    // SAFETY: this only lets the user's debugger, which is not our parent, attach under Yama.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY) };
+    PARENT.get().inspect(|parent| parent.awaits_debugger());
+    while std::fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("TracerPid:\t0\n")) {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// A deadlock in a traced run visits each stuck thread in turn, to take its backtrace.
+struct Tour {
+    failure: Failure,
+    visiting: ThreadId,
+    left: Vec<ThreadId>,
+}
+
+static TOUR: Solo<Option<Tour>> = Solo::new(None);
+
+pub(super) fn deadlock() -> ! {
+    const MOST_THREADS: usize = 32;
+    let (failure, stuck, current, traced) =
+        kernel(|kernel| (kernel.deadlock(), kernel.stuck_threads(), kernel.current_thread(), kernel.is_traced()));
+    if !traced {
+        finish(Some(failure));
+    }
+    // The current thread's stack has not been saved, so it is visited now or not at all.
+    let left = stuck.iter().copied().filter(|&thread| thread != current).take(MOST_THREADS).collect();
+    visit(Tour { failure, visiting: current, left }, stuck.contains(&current))
+}
+
+#[inline(always)]
+pub(super) fn continue_deadlock_tour() {
+    if let Some(tour) = TOUR.with(Option::take) {
+        visit(tour, true);
+    }
+}
+
+#[cold]
+fn visit(mut tour: Tour, is_stuck: bool) -> ! {
+    let frames = if is_stuck { backtrace::capture(false, 3) } else { String::new() };
+    if !frames.is_empty() {
+        let thread = kernel(|kernel| kernel.describe_thread(tour.visiting));
+        let _ = write!(tour.failure.detail, "{thread} waits in\n{frames}");
+    }
+    if tour.left.is_empty() {
+        finish(Some(tour.failure));
+    }
+    let next = tour.left.remove(0);
+    TOUR.with(|slot| *slot = Some(Tour { visiting: next, ..tour }));
+    threads::abandon_for(next)
+}
+
+/// Fails the run, in the name of the current thread, from any state.
+pub(super) fn fail(kind: FailureKind, message: impl FnOnce(&str) -> String) -> ! {
+    mode::set(Mode::Kernel);
+    // SAFETY: this function never returns to whatever it interrupted.
+    let kernel = unsafe { KERNEL.seize() }.as_ref();
+    let thread = kernel.map(|kernel| kernel.describe_thread(kernel.current_thread())).unwrap_or_default();
+    finish(Some(Failure::new(kind, message(&thread))))
+}
+
+pub(super) fn catch_panics() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |info| if mode::get() == Mode::Outside { usual(info) } else { panicked(info) }));
+}
+
+fn panicked(info: &PanicHookInfo<'_>) -> ! {
+    let payload = info.payload();
+    let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
+    let text = text.unwrap_or("(not a string)");
+    let text = if mode::get() == Mode::Kernel { text.to_owned() } else { render(format_args!("{text}")) };
+    fail(FailureKind::Panic, |thread| {
+        let place = info.location().map(|at| format!(" at {}:{}", backtrace::short_path(at.file()), at.line()));
+        format!("{thread} panicked{}: {text}", place.unwrap_or_default())
+    })
+}
+
+/// Catches the panics that our hook does not see because the program has replaced it.
+pub(super) unsafe extern "C-unwind" fn raise_exception(exception: *mut c_void) -> i32 {
+    // SAFETY: an exception begins with 8 bytes that name its language.
+    if matches!(&unsafe { *exception.cast::<[u8; 8]>() }, b"MOZ\0RUST" | b"TSUR\0ZOM") {
+        fail(FailureKind::Panic, |thread| format!("{thread} panicked{}", output::last_error_line()));
+    }
+    // A C++ exception goes on its way. It lands in the program's code, so the mode must stay as it is.
+    // SAFETY: this is the real function of the same name, and it has the same signature.
+    unsafe { entries::real::_Unwind_RaiseException.get::<unsafe extern "C-unwind" fn(*mut c_void) -> i32>()(exception) }
+}

@@ -1,0 +1,186 @@
+//! The libc symbols that this crate defines. Outside a simulation each one jumps straight to libc's.
+//!
+//! They are in one module so that they land in one object file, which the constructor at the end pulls into the link.
+
+use libc::*;
+
+use super::arch::{allocator_entry_point, entry_point};
+use super::calls::{self, clocks, identity, locks, resolver};
+use super::mode::Mode;
+use super::real::{Real, look_up};
+use super::{ending, heap, threads};
+
+macro_rules! entries {
+    (
+        |$a:ident, $b:ident, $c:ident, $d:ident, $e:ident, $f:ident|
+        system_calls { $($($call:ident)|+ => $number:ident($($argument:expr),*),)* }
+        refused { $($refused:ident)* }
+        simulated { $($($simulated:ident)|+ => $handler:path,)* }
+        even_in_real_io { $($guarded:ident => $guard:path,)* }
+        heap { $($($allocator:ident)|+ => $allocate:path,)* }
+    ) => {
+        entries!(@real $($($call)+)* $($refused)* $($($simulated)+)* $($guarded)* $($($allocator)+)*);
+        $(entries!(@system_call [$($call)+] |$a, $b, $c, $d, $e, $f| calls::from_libc($number, [$($argument),*]));)*
+        $(entries!(@system_call [$refused] |$a, $b, $c, $d, $e, $f| calls::refuse(stringify!($refused)));)*
+        $($(entry_point!(".globl" $simulated, Mode::Simulated, real::$simulated, $handler, "");)+)*
+        $(entry_point!(".globl" $guarded, Mode::Real, real::$guarded, $guard, "");)*
+        $($(allocator_entry_point!($allocator, Mode::Kernel, real::$allocator, $allocate);)+)*
+    };
+    (@real $($name:ident)*) => {
+        #[expect(non_upper_case_globals)]
+        pub(super) mod real {
+            $(pub(in crate::sys) static $name: super::Real = super::Real::new(concat!(stringify!($name), "\0"));)*
+            pub(super) static ALL: &[&super::Real] = &[$(&$name),*];
+        }
+    };
+    (@system_call [$first:ident $($alias:ident)*] |$($parameter:ident),*| $body:expr) => {
+        mod $first {
+            use super::*;
+
+            #[allow(unused_variables, unused_unsafe)]
+            pub unsafe extern "C" fn handler($($parameter: usize),*) -> isize {
+                // SAFETY: the program vouches for the arguments of its call to libc.
+                unsafe { $body }
+            }
+        }
+        entry_point!(".globl" $first, Mode::Simulated, real::$first, self::$first::handler, "");
+        $(entry_point!(".globl" $alias, Mode::Simulated, real::$alias, self::$first::handler, "");)*
+    };
+}
+
+const HERE: usize = AT_FDCWD as usize;
+
+entries! {
+    |a, b, c, d, e, f|
+    system_calls {
+        clock_gettime => SYS_clock_gettime(a, b),
+        gettimeofday => SYS_gettimeofday(a, b),
+        time => SYS_time(a),
+        nanosleep => SYS_nanosleep(a, b),
+        sched_yield => SYS_sched_yield(),
+        getpid => SYS_getpid(),
+        getppid => SYS_getppid(),
+        gettid => SYS_gettid(),
+        uname => SYS_uname(a),
+        kill => SYS_kill(a, b),
+        exit | _exit | _Exit => SYS_exit_group(a),
+        open | open64 | __open_2 | __open64_2 => SYS_openat(HERE, a, b, c),
+        openat | openat64 => SYS_openat(a, b, c, d),
+        unlink => SYS_unlinkat(HERE, a),
+        flock => SYS_flock(a, b),
+        close => SYS_close(a),
+        dup => SYS_dup(a),
+        dup2 => SYS_dup2(a, b),
+        dup3 => SYS_dup3(a, b, c),
+        fcntl | fcntl64 => SYS_fcntl(a, b, c),
+        ioctl => SYS_ioctl(a, b, c),
+        read | __read_chk => SYS_read(a, b, c),
+        write => SYS_write(a, b, c),
+        readv => SYS_readv(a, b, c),
+        writev => SYS_writev(a, b, c),
+        sendfile | sendfile64 => SYS_sendfile(a, b, c, d),
+        splice => SYS_splice(a, b, c, d, e, f),
+        pipe => SYS_pipe2(a),
+        pipe2 => SYS_pipe2(a, b),
+        eventfd => SYS_eventfd2(a, b),
+        epoll_create => SYS_epoll_create1(),
+        epoll_create1 => SYS_epoll_create1(a),
+        epoll_ctl => SYS_epoll_ctl(a, b, c, d),
+        epoll_wait | epoll_pwait => SYS_epoll_wait(a, b, c, d),
+        epoll_pwait2 => SYS_epoll_pwait2(a, b, c, d),
+        poll | __poll_chk => SYS_poll(a, b, c),
+        ppoll => SYS_ppoll(a, b, c),
+        select => SYS_select(a, b, c, d, e),
+        socket => SYS_socket(a, b, c),
+        socketpair => SYS_socketpair(a, b, c, d),
+        bind => SYS_bind(a, b, c),
+        listen => SYS_listen(a, b),
+        accept => SYS_accept4(a, b, c),
+        accept4 => SYS_accept4(a, b, c, d),
+        connect => SYS_connect(a, b, c),
+        shutdown => SYS_shutdown(a, b),
+        getsockname => SYS_getsockname(a, b, c),
+        getpeername => SYS_getpeername(a, b, c),
+        getsockopt => SYS_getsockopt(a, b, c, d, e),
+        setsockopt => SYS_setsockopt(a, b, c, d, e),
+        send => SYS_sendto(a, b, c, d),
+        sendto => SYS_sendto(a, b, c, d, e, f),
+        sendmsg => SYS_sendmsg(a, b, c),
+        recv => SYS_recvfrom(a, b, c, d),
+        __recv_chk => SYS_recvfrom(a, b, c, e),
+        recvfrom => SYS_recvfrom(a, b, c, d, e, f),
+        recvmsg => SYS_recvmsg(a, b, c),
+    }
+    refused {
+        fork vfork posix_spawn posix_spawnp pidfd_spawn pidfd_spawnp system popen execv execve execvp
+        wait waitpid waitid pause sigsuspend sigwait sigwaitinfo sigtimedwait signalfd killpg
+        alarm setitimer timer_create timerfd_create inotify_init inotify_init1 pselect sendmmsg recvmmsg
+        gethostbyname gethostbyname2 gethostbyname_r gethostbyaddr getnameinfo getifaddrs
+        pthread_kill pthread_cancel pthread_barrier_wait pthread_timedjoin_np pthread_tryjoin_np
+        pthread_rwlock_timedrdlock pthread_rwlock_timedwrlock
+    }
+    simulated {
+        clock_nanosleep => clocks::clock_nanosleep,
+        usleep => clocks::usleep,
+        sleep => clocks::sleep,
+        gethostname => identity::gethostname,
+        sysconf => identity::sysconf,
+        get_nprocs => identity::get_nprocs,
+        sched_getaffinity => identity::sched_getaffinity,
+        sched_getcpu => identity::sched_getcpu,
+        getaddrinfo => resolver::getaddrinfo,
+        pthread_join => threads::pthread_join,
+        pthread_detach => threads::pthread_detach,
+        pthread_setname_np => threads::pthread_setname_np,
+        pthread_getattr_np => threads::pthread_getattr_np,
+        pthread_once => locks::once,
+        pthread_mutex_lock => locks::mutex_lock,
+        pthread_mutex_trylock => locks::mutex_trylock,
+        pthread_mutex_timedlock => locks::mutex_timedlock,
+        pthread_mutex_clocklock => locks::mutex_clocklock,
+        pthread_mutex_unlock => locks::mutex_unlock,
+        pthread_rwlock_rdlock => locks::read_lock,
+        pthread_rwlock_wrlock => locks::write_lock,
+        pthread_rwlock_tryrdlock => locks::try_read_lock,
+        pthread_rwlock_trywrlock => locks::try_write_lock,
+        pthread_rwlock_unlock => locks::rwlock_unlock,
+        pthread_cond_wait => locks::cond_wait,
+        pthread_cond_timedwait => locks::cond_timedwait,
+        pthread_cond_clockwait => locks::cond_clockwait,
+        pthread_cond_signal => locks::cond_signal,
+        pthread_cond_broadcast => locks::cond_broadcast,
+        sem_wait => locks::sem_wait,
+        sem_timedwait => locks::sem_timedwait,
+        sem_post => locks::sem_post,
+        _Unwind_RaiseException => ending::raise_exception,
+    }
+    even_in_real_io {
+        syscall => calls::syscall,
+        getrandom => identity::getrandom,
+        getentropy => identity::getentropy,
+        arc4random => identity::arc4random,
+        arc4random_buf => identity::getrandom,
+        pthread_create => threads::pthread_create,
+    }
+    heap {
+        malloc => heap::malloc,
+        calloc => heap::calloc,
+        realloc => heap::realloc,
+        free => heap::free,
+        memalign | aligned_alloc => heap::memalign,
+        posix_memalign => heap::posix_memalign,
+        malloc_usable_size => heap::malloc_usable_size,
+    }
+}
+
+/// Looks up every real function before `main`, since `dlsym` may not be called from a signal handler.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn look_up_all() {
+        for function in real::ALL {
+            look_up(function);
+        }
+    }
+    look_up_all
+};

@@ -1,0 +1,260 @@
+//! `malloc` for a seed's process.
+//!
+//! The program has a heap to itself, at a fixed address, so the addresses that it sees depend on the seed and on
+//! nothing else. The simulator and `real_io` use a second one, so keeping a trace moves nothing. Memory from before the
+//! fork is never freed.
+
+use std::cell::UnsafeCell;
+use std::ffi::c_void;
+use std::{io, ptr};
+
+use rand_chacha::rand_core::RngCore;
+
+use super::mode::{self, Mode};
+use super::{arch, ending, real, threads};
+use crate::choice::generator;
+use crate::run::{Failure, FailureKind};
+use crate::sys::local;
+
+const BASES: [usize; 2] = [0x1000_0000_0000, 0x1100_0000_0000];
+const PROGRAM: usize = 0;
+const SIMULATOR: usize = 1;
+const SPAN: usize = 64 << 30;
+
+/// Two words before each allocation: the start of its block, and the block's class.
+const HEADER: usize = 16;
+const CLASSES: usize = 160;
+/// Blocks of this size and above go back to the system when freed.
+const LARGE: usize = 4 << 20;
+
+struct Heap {
+    next: usize,
+    limit: usize,
+    /// For each class, the first free block. Its first word leads to the next.
+    free: [usize; CLASSES],
+}
+
+struct Heaps(UnsafeCell<[Heap; 2]>);
+
+// SAFETY: the heaps are used only in a seed's process, which runs on one OS thread.
+unsafe impl Sync for Heaps {}
+
+static HEAPS: Heaps = Heaps(UnsafeCell::new([const { Heap { next: 0, limit: 0, free: [0; CLASSES] } }; 2]));
+
+/// # Safety
+/// The reference must be dropped before anything else allocates.
+#[inline(always)]
+unsafe fn heap(which: usize) -> &'static mut Heap {
+    // SAFETY: there is one OS thread, and by the caller's promise no other reference.
+    unsafe { &mut (*HEAPS.0.get())[which] }
+}
+
+/// Classes are multiples of 16 up to 512 bytes, and then four to each doubling.
+#[inline(always)]
+fn class_of(size: usize) -> usize {
+    if size <= 512 {
+        return size.div_ceil(16);
+    }
+    let power = (size - 1).ilog2() as usize;
+    29 + 4 * (power - 9) + ((size - 1) >> (power - 2))
+}
+
+#[inline(always)]
+fn size_of_class(class: usize) -> usize {
+    if class <= 32 { class * 16 } else { (5 + (class - 33) % 4) << (7 + (class - 33) / 4) }
+}
+
+#[inline(always)]
+fn owner(pointer: *mut c_void) -> Option<usize> {
+    BASES.iter().position(|&base| (pointer as usize).wrapping_sub(base) < SPAN)
+}
+
+pub(super) fn reserve() -> io::Result<()> {
+    for (which, base) in BASES.into_iter().enumerate() {
+        // Strict overcommit or a limit on address space may refuse the whole span.
+        let mut sizes = (0..10).map(|halvings| SPAN >> halvings);
+        let size = sizes.find(|&size| map_at(base, size)).ok_or_else(io::Error::last_os_error)?;
+        // SAFETY: nothing allocates from these heaps yet.
+        let heap = unsafe { heap(which) };
+        (heap.next, heap.limit) = (base, base + size);
+    }
+    Ok(())
+}
+
+/// Maps fresh memory at an address where there is none.
+pub(super) fn map_at(address: usize, size: usize) -> bool {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
+    // SAFETY: with these flags no existing mapping is touched.
+    unsafe { libc::mmap(address as _, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) as usize == address }
+}
+
+/// Sets the program's cap, and lets the seed pick where its heap starts, since hashers take seeds from addresses.
+pub(super) fn open(seed: u64, cap: u64) {
+    let offset = 16 * (generator(seed, 0, "heap", 0).next_u32() as usize % 65_536);
+    // SAFETY: the reference ends with this function, which allocates nothing more.
+    let heap = unsafe { heap(PROGRAM) };
+    heap.next += offset;
+    heap.limit = heap.limit.min(heap.next.saturating_add(cap as usize));
+}
+
+/// Whether Rust's global allocator comes here.
+pub(super) fn serves_rust() -> bool {
+    let mut probe = std::hint::black_box(Box::new(0_u8));
+    owner(ptr::from_mut(&mut *probe).cast()).is_some()
+}
+
+/// Returns the allocation, and whether its memory has never been used and so is zero.
+#[inline(always)]
+fn allocate(size: usize, align: usize, caller: usize) -> (*mut c_void, bool) {
+    let simulated = mode::get() == Mode::Simulated;
+    if simulated {
+        offer_preemption(caller);
+    }
+    if size > SPAN || align > SPAN {
+        real::set_errno(libc::ENOMEM);
+        return (ptr::null_mut(), false);
+    }
+    let class = class_of(size.max(1) + align.max(HEADER));
+    // SAFETY: nothing allocates while the reference is in use. A block is the heap's own, and is `align` or `HEADER`
+    // bytes longer than asked, which leaves room for the header and for rounding up.
+    unsafe {
+        let heap = heap(if simulated { PROGRAM } else { SIMULATOR });
+        let mut block = heap.free[class];
+        let fresh = block == 0;
+        if fresh {
+            block = heap.next;
+            if size_of_class(class) > heap.limit - block {
+                return (exhausted(size), false);
+            }
+            heap.next += size_of_class(class);
+        } else {
+            heap.free[class] = *(block as *const usize);
+        }
+        let pointer = (block + HEADER + align - 1) & !(align - 1);
+        *((pointer - HEADER) as *mut [usize; 2]) = [block, class];
+        (pointer as *mut c_void, fresh)
+    }
+}
+
+#[cold]
+fn exhausted(size: usize) -> *mut c_void {
+    if mode::get() != Mode::Simulated {
+        return ptr::null_mut();
+    }
+    mode::set(Mode::Kernel);
+    let message = format!("out of memory while allocating {size} bytes. If the run needs this much, raise max_memory");
+    ending::finish(Some(Failure::new(FailureKind::Crash, message)))
+}
+
+#[inline(always)]
+fn offer_preemption(caller: usize) {
+    unsafe extern "C" {
+        static __executable_start: u8;
+        static _etext: u8;
+    }
+    // Shared libraries, glibc above all, allocate under locks that we cannot see.
+    if !(&raw const __executable_start as usize..&raw const _etext as usize).contains(&caller) {
+        return;
+    }
+    let preempted = local::with(|local| {
+        if local.unpreempted.get() > 0 {
+            return false;
+        }
+        let (count, mut quiet_until) = (local.allocations.get() + 1, local.quiet_until.get());
+        local.allocations.set(count);
+        let preempted = mode::kernel(|kernel| {
+            kernel.others_are_ready()
+                && (count >= quiet_until || kernel.lists_allocations())
+                && kernel.preempt_at_allocation(count, &mut quiet_until)
+        });
+        local.quiet_until.set(quiet_until);
+        preempted
+    });
+    if preempted {
+        threads::suspend();
+    }
+}
+
+pub(super) extern "C" fn malloc(size: usize, _: usize, _: usize, caller: usize) -> *mut c_void {
+    allocate(size, 16, caller).0
+}
+
+pub(super) extern "C" fn calloc(count: usize, size: usize, _: usize, caller: usize) -> *mut c_void {
+    let size = count.saturating_mul(size);
+    let (pointer, fresh) = allocate(size, 16, caller);
+    if !fresh && !pointer.is_null() {
+        // SAFETY: the allocation has this size.
+        unsafe { pointer.write_bytes(0, size) };
+    }
+    pointer
+}
+
+pub(super) extern "C" fn memalign(align: usize, size: usize, _: usize, caller: usize) -> *mut c_void {
+    allocate(size, align.checked_next_power_of_two().unwrap_or(usize::MAX).max(16), caller).0
+}
+
+pub(super) extern "C" fn posix_memalign(out: &mut *mut c_void, align: usize, size: usize, caller: usize) -> i32 {
+    if !align.is_power_of_two() || align < size_of::<usize>() {
+        return libc::EINVAL;
+    }
+    *out = memalign(align, size, 0, caller);
+    if out.is_null() { libc::ENOMEM } else { 0 }
+}
+
+pub(super) unsafe extern "C" fn free(pointer: *mut c_void) {
+    let Some(which) = owner(pointer) else { return };
+    // SAFETY: the pointer came from `allocate`, which wrote its header, and the block is no longer in use.
+    unsafe {
+        let [block, class] = *pointer.cast::<[usize; 2]>().sub(1);
+        if size_of_class(class) >= LARGE {
+            let pages = [block.next_multiple_of(4096), size_of_class(class) - 4096, libc::MADV_DONTNEED as usize, 0, 0, 0];
+            mode::privately(|| arch::system_call(libc::SYS_madvise, pages));
+        }
+        *(block as *mut usize) = std::mem::replace(&mut heap(which).free[class], block);
+    }
+}
+
+pub(super) unsafe extern "C" fn malloc_usable_size(pointer: *mut c_void) -> usize {
+    if owner(pointer).is_none() {
+        let before = mode::set(Mode::Outside);
+        // SAFETY: the pointer is null, or came from libc's allocator before the fork.
+        let size = unsafe { libc::malloc_usable_size(pointer) };
+        mode::set(before);
+        return size;
+    }
+    // SAFETY: the pointer came from `allocate`, which wrote its header.
+    let [block, class] = unsafe { *pointer.cast::<[usize; 2]>().sub(1) };
+    block + size_of_class(class) - pointer as usize
+}
+
+pub(super) unsafe extern "C" fn realloc(old: *mut c_void, size: usize, _: usize, caller: usize) -> *mut c_void {
+    // SAFETY: `old` is null or a live allocation, and the copy fits both it and the new one.
+    unsafe {
+        let capacity = malloc_usable_size(old);
+        let ours = if mode::get() == Mode::Simulated { PROGRAM } else { SIMULATOR };
+        if owner(old) == Some(ours) && (capacity / 4..=capacity).contains(&size) {
+            return old;
+        }
+        let new = malloc(size, 0, 0, caller);
+        if !new.is_null() && !old.is_null() {
+            new.copy_from_nonoverlapping(old, capacity.min(size));
+            free(old);
+        }
+        new
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_size_gets_the_smallest_class_that_holds_it() {
+        let around_powers = (10..=37).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
+        for size in (17..20_000).chain(around_powers) {
+            let class = class_of(size);
+            assert!(class < CLASSES && size_of_class(class).is_multiple_of(16));
+            assert!(size_of_class(class - 1) < size && size <= size_of_class(class), "{size}");
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The platform layer for x86-64 Linux with glibc.
+
+mod arch;
+mod backtrace;
+mod calls;
+mod ending;
+mod entries;
+mod heap;
+mod mode;
+mod output;
+mod real;
+mod scratch;
+mod signals;
+mod sqlite;
+mod threads;
+
+use std::io;
+use std::path::PathBuf;
+
+pub(crate) use ending::finish;
+pub(crate) use mode::{kernel, real_io};
+pub(crate) use scratch::{hide_scratch, scratch};
+pub(crate) use threads::{global_subscriber, suspend};
+
+use crate::kernel::{Kernel, NodeId};
+use crate::run::Outcome;
+
+/// What a seed's process tells the process that started it.
+pub(crate) trait Parent: Sync {
+    fn deliver(&self, outcome: &Outcome);
+    fn scratch_was_made(&self);
+    fn awaits_debugger(&self);
+}
+
+pub(crate) struct Launch {
+    pub kernel: Kernel,
+    pub parent: &'static dyn Parent,
+    pub max_memory: u64,
+    /// Where to make the scratch folder, if it is asked for.
+    pub scratch: PathBuf,
+    /// Runs on the first simulated thread, and ends the run with [`finish`].
+    pub main: Box<dyn FnOnce()>,
+}
+
+/// Does, once in a worker, all that its seeds can share.
+pub(crate) fn prepare() -> io::Result<()> {
+    heap::reserve()?;
+    threads::prepare()?;
+    signals::install()?;
+    sqlite::install();
+    ending::catch_panics();
+    Ok(())
+}
+
+/// The first thing that a seed's process does. From here on it allocates from heaps that start out the same each time.
+pub(crate) fn enter() {
+    mode::set(mode::Mode::Kernel);
+}
+
+pub(crate) fn run(launch: Launch) -> ! {
+    let Launch { mut kernel, parent, max_memory, scratch, main } = launch;
+    heap::open(kernel.seed, max_memory);
+    scratch::plan(scratch);
+    signals::trap_system_calls();
+    // SAFETY: this argument only reads the process's flags.
+    if unsafe { libc::personality(0xffff_ffff) }.max(0) & libc::ADDR_NO_RANDOMIZE == 0 {
+        kernel.outcome.notices.push(
+            "address randomisation could not be turned off (a container may refuse the personality call), so code that \
+             depends on addresses, as hashbrown's default hasher does, may run differently in each launch"
+                .to_owned(),
+        );
+    }
+    mode::install(kernel, parent);
+    threads::start_first(Box::new(|| {
+        if !heap::serves_rust() {
+            const NOTICE: &str = "this program has its own global allocator, so threads are not preempted at \
+                                  allocations, and heap addresses may differ between a traced and an untraced run";
+            mode::kernel(|kernel| kernel.outcome.notices.push(NOTICE.to_owned()));
+        }
+        main();
+    }))
+}
+
+/// Frees the file locks of a node that has crashed, as the end of a process would.
+pub(crate) fn release_files_of(node: NodeId) {
+    sqlite::release(node);
+    calls::release_locks(node);
+}

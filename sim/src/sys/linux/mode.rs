@@ -1,0 +1,131 @@
+//! Whose code is running, and the one way into the kernel.
+
+use std::cell::RefCell;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed, compiler_fence};
+
+use super::{Parent, ending};
+use crate::kernel::Kernel;
+
+/// Each entry point simulates its call from some mode upward, and is libc's below it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Mode {
+    /// Not a seed's process.
+    Outside,
+    /// The simulator's own code.
+    Kernel,
+    /// The program's code, inside [`real_io`].
+    Real,
+    /// The program's code.
+    Simulated,
+}
+
+pub(super) static MODE: AtomicU8 = AtomicU8::new(Mode::Outside as u8);
+
+/// While this is 1, Linux turns a system call made from outside libc into a signal.
+pub(super) static TRAPPING: AtomicU8 = AtomicU8::new(0);
+
+#[inline(always)]
+pub(super) fn get() -> Mode {
+    match MODE.load(Relaxed) {
+        0 => Mode::Outside,
+        1 => Mode::Kernel,
+        2 => Mode::Real,
+        _ => Mode::Simulated,
+    }
+}
+
+/// Returns the mode that was in force.
+#[inline(always)]
+pub(super) fn set(mode: Mode) -> Mode {
+    let before = get();
+    // The compiler assumes that `malloc` reads no memory of ours, so nothing else would order these stores with it.
+    // SAFETY: the assembly is empty.
+    let barrier = || unsafe { std::arch::asm!("", options(nostack, preserves_flags)) };
+    barrier();
+    MODE.store(mode as u8, Relaxed);
+    TRAPPING.store(u8::from(mode == Mode::Simulated), Relaxed);
+    compiler_fence(std::sync::atomic::Ordering::SeqCst);
+    barrier();
+    before
+}
+
+/// Runs the simulator's own code: its calls are real, and its allocations leave the program's heap alone.
+#[inline(always)]
+pub(super) fn privately<R>(f: impl FnOnce() -> R) -> R {
+    let before = set(Mode::Kernel);
+    let result = f();
+    set(before);
+    result
+}
+
+/// State of a seed's process, which has one OS thread.
+pub(super) struct Solo<T>(RefCell<T>);
+
+// SAFETY: a `Solo` is used only in a seed's process, or by the one thread of a worker that prepares for them. The
+// short-lived OS threads that build stacks there touch none.
+unsafe impl<T> Sync for Solo<T> {}
+
+impl<T> Solo<T> {
+    pub const fn new(value: T) -> Solo<T> {
+        Solo(RefCell::new(value))
+    }
+
+    /// `f` must not switch threads.
+    #[inline(always)]
+    pub fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
+        privately(|| f(&mut self.0.borrow_mut()))
+    }
+
+    /// Reaches the value even if it is borrowed.
+    ///
+    /// # Safety
+    /// Whoever has borrowed it must never run again.
+    #[expect(clippy::mut_from_ref)]
+    pub unsafe fn seize(&self) -> &mut T {
+        // SAFETY: by the caller's promise, no other reference is used from here on.
+        unsafe { &mut *self.0.as_ptr() }
+    }
+}
+
+pub(super) static KERNEL: Solo<Option<Kernel>> = Solo::new(None);
+pub(super) static PARENT: OnceLock<&'static dyn Parent> = OnceLock::new();
+
+/// What the current [`real_io`] is waiting for.
+pub(super) static REAL_IO: Solo<String> = Solo::new(String::new());
+
+pub(super) fn install(kernel: Kernel, parent: &'static dyn Parent) {
+    KERNEL.with(|slot| *slot = Some(kernel));
+    PARENT.get_or_init(|| parent);
+}
+
+/// Calls into the kernel, and leaves any halt for the caller to act on.
+#[inline(always)]
+pub(super) fn kernel_unchecked<R>(f: impl FnOnce(&mut Kernel) -> R) -> R {
+    KERNEL.with(|kernel| f(kernel.as_mut().expect("a simulation is running")))
+}
+
+/// Calls into the kernel. If that fails the run, this does not return.
+///
+/// What `f` allocates lies in the simulator's heap, whose addresses vary with what is traced. So the program is given
+/// copies.
+#[inline(always)]
+pub(crate) fn kernel<R>(f: impl FnOnce(&mut Kernel) -> R) -> R {
+    let (result, halted) = kernel_unchecked(|kernel| (f(kernel), kernel.halt.is_some()));
+    if halted {
+        ending::halt();
+    }
+    result
+}
+
+pub(crate) fn real_io<T>(what: &str, io: impl FnOnce() -> T) -> T {
+    if get() != Mode::Simulated {
+        return io();
+    }
+    REAL_IO.with(|text| what.clone_into(text));
+    set(Mode::Real);
+    let result = io();
+    set(Mode::Simulated);
+    result
+}

@@ -1,0 +1,72 @@
+//! Turning standard output and standard error into events, a line at a time.
+
+use std::collections::BTreeMap;
+
+use super::mode::{Solo, kernel};
+use super::scratch::hide_scratch;
+use crate::kernel::{Kernel, NodeId, ThreadId};
+use crate::run::EventKind;
+
+/// A longer line is cut into several events.
+const LINE_LIMIT: usize = 4000;
+
+struct Output {
+    /// Each thread's unfinished line.
+    partial: BTreeMap<ThreadId, (NodeId, Vec<u8>)>,
+    last_error: String,
+}
+
+static OUTPUT: Solo<Output> = Solo::new(Output { partial: BTreeMap::new(), last_error: String::new() });
+
+fn record(kernel: &mut Kernel, node: NodeId, line: &[u8]) -> String {
+    let text = hide_scratch(String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)).into_owned());
+    kernel.say(node, EventKind::Output, None, &text);
+    text
+}
+
+pub(super) fn write(is_error: bool, bytes: &[u8]) {
+    kernel(|kernel| {
+        OUTPUT.with(|output| {
+            let (thread, node) = (kernel.current_thread(), kernel.current_node());
+            let mut line = output.partial.remove(&thread).unwrap_or((node, Vec::new())).1;
+            for piece in bytes.split_inclusive(|&byte| byte == b'\n').flat_map(|line| line.chunks(LINE_LIMIT)) {
+                line.extend(piece);
+                if line.ends_with(b"\n") || line.len() >= LINE_LIMIT {
+                    let text = record(kernel, node, &std::mem::take(&mut line));
+                    if is_error && !text.is_empty() && !text.starts_with("note: ") {
+                        output.last_error = text;
+                    }
+                }
+            }
+            if !line.is_empty() {
+                output.partial.insert(thread, (node, line));
+            }
+        });
+    });
+}
+
+pub(super) fn flush_thread() {
+    kernel(|kernel| {
+        if let Some((node, line)) = OUTPUT.with(|output| output.partial.remove(&kernel.current_thread())) {
+            record(kernel, node, &line);
+        }
+    });
+}
+
+/// Only for the end of a run.
+pub(super) fn flush_all(kernel: &mut Kernel) {
+    // SAFETY: the run is ending, so whatever was interrupted never runs again.
+    for (node, line) in std::mem::take(&mut unsafe { OUTPUT.seize() }.partial).into_values() {
+        record(kernel, node, &line);
+    }
+}
+
+/// The last line on standard error, as the end of a sentence. It often says why a program aborted. Only for the end
+/// of a run.
+pub(super) fn last_error_line() -> String {
+    // SAFETY: the run is ending, so whatever was interrupted never runs again.
+    match &unsafe { OUTPUT.seize() }.last_error {
+        line if line.is_empty() => String::new(),
+        line => format!(" after printing: {line}"),
+    }
+}

@@ -1,0 +1,139 @@
+//! Hooks into whatever SQLite the program links: each statement is a point and an event, and a crash frees its locks.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ptr;
+
+use super::arch::weak;
+use super::mode::{self, Mode, Solo, kernel, privately};
+use super::scratch::hide_scratch;
+use crate::choice::Favour;
+use crate::kernel::NodeId;
+use crate::run::EventKind;
+use crate::sys::{checkpoint, statement};
+
+type Handle = *mut c_void;
+type Destructor = unsafe extern "C" fn(Handle);
+type Function = extern "C" fn(Handle, c_int, Handle);
+type Tracer = unsafe extern "C" fn(c_uint, Handle, Handle, *const c_char) -> c_int;
+type Extension = unsafe extern "C" fn(Handle, Handle, Handle) -> c_int;
+
+/// `sqlite3_io_methods`, as far as version 2.
+#[repr(C)]
+struct Methods {
+    version: c_int,
+    _close_to_lock: [usize; 7],
+    unlock: Option<unsafe extern "C" fn(*mut File, c_int) -> c_int>,
+    _check_to_map: [usize; 5],
+    shm_lock: Option<unsafe extern "C" fn(*mut File, c_int, c_int, c_int) -> c_int>,
+    _shm_barrier: usize,
+    shm_unmap: Option<unsafe extern "C" fn(*mut File, c_int) -> c_int>,
+}
+
+/// `sqlite3_file`.
+#[repr(C)]
+struct File {
+    methods: *const Methods,
+}
+
+/// The node that opened each connection, and the connection's main file.
+static CONNECTIONS: Solo<BTreeMap<Handle, (NodeId, *mut File)>> = Solo::new(BTreeMap::new());
+
+pub(super) fn install() {
+    if let Some(register) = weak!(sqlite3_auto_extension: unsafe extern "C" fn(Extension) -> c_int) {
+        // SAFETY: `opened` has the signature of an extension's entry point.
+        unsafe { register(opened) };
+    }
+}
+
+unsafe extern "C" fn opened(connection: Handle, _: Handle, _: Handle) -> c_int {
+    const TRACE_STMT: c_uint = 1;
+    const FILE_POINTER: c_int = 7;
+    const UTF8: c_int = 1;
+    extern "C" fn nothing(_: Handle, _: c_int, _: Handle) {}
+    type Create = unsafe extern "C" fn(Handle, *const c_char, c_int, c_int, Handle, Function, usize, usize, Destructor) -> c_int;
+
+    if mode::get() == Mode::Simulated
+        && let Some(trace) = weak!(sqlite3_trace_v2: unsafe extern "C" fn(Handle, c_uint, Tracer, Handle) -> c_int)
+        && let Some(control) = weak!(sqlite3_file_control: unsafe extern "C" fn(Handle, *const c_char, c_int, Handle) -> c_int)
+        && let Some(create_function) = weak!(sqlite3_create_function_v2: Create)
+    {
+        let mut file: *mut File = ptr::null_mut();
+        // SAFETY: the connection is open, and each call is given what SQLite's documentation asks for.
+        unsafe {
+            trace(connection, TRACE_STMT, statement_begins, connection);
+            control(connection, c"main".as_ptr(), FILE_POINTER, ptr::from_mut(&mut file).cast());
+            // A function's destructor tells us of the close, even if the program replaces our trace callback.
+            create_function(connection, c"rerace_watch".as_ptr(), 0, UTF8, connection, nothing, 0, 0, closed);
+        }
+        let node = kernel(|kernel| kernel.current_node());
+        CONNECTIONS.with(|connections| connections.insert(connection, (node, file)));
+    }
+    0
+}
+
+unsafe extern "C" fn closed(connection: Handle) {
+    CONNECTIONS.with(|connections| connections.remove(&connection));
+}
+
+unsafe extern "C" fn statement_begins(_: c_uint, connection: Handle, statement: Handle, sql: *const c_char) -> c_int {
+    if mode::get() == Mode::Simulated
+        && let Some(source) = weak!(sqlite3_sql: unsafe extern "C" fn(Handle) -> *const c_char)
+        && let Some(expand) = weak!(sqlite3_expanded_sql: unsafe extern "C" fn(Handle) -> *mut c_char)
+        && let Some(autocommit) = weak!(sqlite3_get_autocommit: unsafe extern "C" fn(Handle) -> c_int)
+        && let Some(free) = weak!(sqlite3_free: unsafe extern "C" fn(*mut c_char))
+    {
+        // SAFETY: SQLite passes a live statement of this connection, and terminated strings.
+        unsafe {
+            // Any other text is a comment that marks a trigger or a nested statement.
+            if source(statement) != sql {
+                return 0;
+            }
+            if kernel(|kernel| kernel.heeds_points()) {
+                let name = privately(|| statement::point_name(&CStr::from_ptr(sql).to_string_lossy()));
+                let favour = match name.split(' ').next() {
+                    Some("PRAGMA" | "CREATE") => Favour::Call,
+                    _ if autocommit(connection) != 0 => Favour::Boundary,
+                    _ => Favour::Inside,
+                };
+                checkpoint(&name, favour);
+            }
+            kernel(|kernel| {
+                let expanded = expand(statement);
+                let text = CStr::from_ptr(if expanded.is_null() { sql } else { expanded }).to_string_lossy();
+                let line = statement::one_line(&hide_scratch(text.into_owned()));
+                free(expanded);
+                kernel.say(kernel.current_node(), EventKind::Sql, None, &line);
+            });
+        }
+    }
+    0
+}
+
+/// Drops the file locks of a crashed node's connections, and does nothing else. Other connections then recover as
+/// they would after a real crash: they ignore its uncommitted log frames, or roll back its journal.
+pub(super) fn release(node: NodeId) {
+    const SHM_SLOTS: c_int = 8;
+    /// `SQLITE_SHM_UNLOCK | SQLITE_SHM_SHARED`, which also frees a slot that is held exclusively.
+    const SHM_UNLOCK: c_int = 1 | 4;
+    CONNECTIONS.with(|connections| {
+        connections.retain(|_, &mut (owner, file)| {
+            // SAFETY: the connection is still open, so its file is alive, and its threads will never run again.
+            unsafe {
+                let Some(methods) = file.as_ref().filter(|_| owner == node).and_then(|file| file.methods.as_ref()) else {
+                    return owner != node;
+                };
+                if methods.version >= 2
+                    && let (Some(lock), Some(unmap)) = (methods.shm_lock, methods.shm_unmap)
+                {
+                    for slot in 0..SHM_SLOTS {
+                        lock(file, slot, 1, SHM_UNLOCK);
+                    }
+                    unmap(file, 0);
+                }
+                methods.unlock.map(|unlock| unlock(file, 0));
+            }
+            false
+        });
+    });
+}

@@ -1,0 +1,359 @@
+//! Running every simulated thread on one OS thread.
+//!
+//! The real `pthread_create` builds a thread's stack and thread-local block. The new OS thread then saves its
+//! registers and exits, and from there on the process's one remaining OS thread runs it by switching stacks.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char, c_void};
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::{io, ptr};
+
+use libc::{pthread_attr_t, pthread_t};
+use rand_chacha::rand_core::RngCore;
+
+use super::mode::{self, Mode, Solo, kernel, privately};
+use super::{arch, calls, ending, heap};
+use crate::choice::generator;
+use crate::kernel::{NodeId, Object, ThreadId};
+use crate::sys::{local, wait_until};
+
+type Start = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
+
+const STACKS: usize = 0x2000_0000_0000;
+const DEFAULT_STACK: usize = 8 << 20;
+/// Added to every stack for the simulator's own frames, which include those that make backtraces.
+const HEADROOM: usize = 512 << 10;
+/// Left unmapped below each stack.
+const GUARD: usize = 64 << 10;
+
+struct Native {
+    /// Its stack pointer while it is not running.
+    saved: usize,
+    handle: pthread_t,
+    /// The base and size of its stack.
+    stack: (usize, usize),
+    detached: bool,
+    /// The word that Linux would clear at its exit, which is how glibc's join knows.
+    exit_word: *mut i32,
+    start: Start,
+    argument: *mut c_void,
+}
+
+struct Threads {
+    /// By [`ThreadId`]. Each is leaked, so that its address is fixed.
+    all: Vec<*mut Native>,
+    by_handle: BTreeMap<pthread_t, ThreadId>,
+    /// Detached threads that have exited, whose stacks can be used again.
+    finished: Vec<ThreadId>,
+    spare_stacks: Vec<(usize, usize)>,
+    next_stack: usize,
+    /// How far below the top of its mapping each stack starts. The seed picks it, as hashers use stack addresses.
+    stack_offset: usize,
+    /// The thread that forked this process. It runs nothing once the first simulated thread has started.
+    host: pthread_t,
+    exit_key: libc::pthread_key_t,
+    /// Where glibc keeps a thread's id in its control block, in 4-byte words.
+    id_index: usize,
+}
+
+static THREADS: Solo<Threads> = Solo::new(Threads {
+    all: Vec::new(),
+    by_handle: BTreeMap::new(),
+    finished: Vec::new(),
+    spare_stacks: Vec::new(),
+    next_stack: STACKS,
+    stack_offset: 0,
+    host: 0,
+    exit_key: 0,
+    id_index: 0,
+});
+
+/// Linux clears this when the OS thread that is building a stack has gone.
+static BUILDING: AtomicU32 = AtomicU32::new(0);
+
+/// The id that a simulated thread has in place of a real one. No real one is this high.
+pub(super) fn fake_id(thread: ThreadId) -> i32 {
+    1_000_000_000 + thread as i32
+}
+
+pub(super) fn prepare() -> io::Result<()> {
+    arch::detect();
+    // SAFETY: no seed has started, so nothing else uses `THREADS`. A thread's control block is over 2 KiB long.
+    unsafe {
+        let threads = THREADS.seize();
+        threads.host = libc::pthread_self();
+        let (words, id) = (threads.host as *const i32, libc::gettid());
+        // The block begins with 704 bytes whose layout the ABI fixes, and the id is not among them.
+        threads.id_index = (176..512)
+            .find(|&index| words.add(index).read() == id)
+            .ok_or_else(|| io::Error::other("this glibc's thread block has an unknown layout"))?;
+        match libc::pthread_key_create(&mut threads.exit_key, Some(leave)) {
+            0 => Ok(()),
+            error => Err(io::Error::from_raw_os_error(error)),
+        }
+    }
+}
+
+fn native(thread: ThreadId) -> *mut Native {
+    THREADS.with(|threads| threads.all[thread as usize])
+}
+
+fn find(handle: pthread_t) -> Option<ThreadId> {
+    THREADS.with(|threads| threads.by_handle.get(&handle).copied())
+}
+
+/// Whether a fault at this address ran off the end of a thread's stack. Only for a signal that ends the run.
+pub(super) fn is_below_a_stack(address: usize) -> bool {
+    // SAFETY: the interrupted code never runs again, and each `Native` is leaked.
+    unsafe { THREADS.seize().all.iter().any(|&native| (*native).stack.0.wrapping_sub(address) <= GUARD) }
+}
+
+pub(super) fn start_first(main: Box<dyn FnOnce()>) -> ! {
+    unsafe extern "C-unwind" fn first(main: *mut c_void) -> *mut c_void {
+        // SAFETY: this is the box that was leaked below.
+        let main = unsafe { Box::from_raw(main.cast::<Box<dyn FnOnce()>>()) };
+        main();
+        ptr::null_mut()
+    }
+    let offset = 64 * (generator(kernel(|kernel| kernel.seed), 0, "stacks", 0).next_u32() as usize % 2048);
+    THREADS.with(|threads| threads.stack_offset = offset);
+    create(NodeId::MAIN, DEFAULT_STACK, false, first, Box::into_raw(Box::new(main)).cast());
+    let next = mode::kernel_unchecked(|kernel| kernel.next_thread());
+    abandon_for(next.expect("the first thread is ready"))
+}
+
+fn create(node: NodeId, size: usize, detached: bool, start: Start, argument: *mut c_void) -> pthread_t {
+    let size = size.next_multiple_of(4096) + HEADROOM;
+    let built = THREADS.with(|threads| {
+        for thread in std::mem::take(&mut threads.finished) {
+            threads.reclaim(thread);
+        }
+        let stack = threads.take_stack(size)?;
+        let native = Native { saved: 0, handle: 0, stack, detached, exit_word: ptr::null_mut(), start, argument };
+        threads.build(Box::into_raw(Box::new(native)))
+    });
+    match built {
+        Ok(handle) => {
+            kernel(|kernel| kernel.add_thread(node));
+            handle
+        }
+        Err(error) => calls::refuse(&privately(|| format!("a thread that the system cannot create ({error})"))),
+    }
+}
+
+impl Threads {
+    fn take_stack(&mut self, size: usize) -> io::Result<(usize, usize)> {
+        if let Some(index) = self.spare_stacks.iter().rposition(|stack| stack.1 == size) {
+            return Ok(self.spare_stacks.remove(index));
+        }
+        let base = self.next_stack + GUARD;
+        self.next_stack = base + size;
+        heap::map_at(base, size).then_some((base, size)).ok_or_else(io::Error::last_os_error)
+    }
+
+    fn build(&mut self, native: *mut Native) -> io::Result<pthread_t> {
+        let id = self.all.len() as ThreadId;
+        let (mut attributes, mut handle) = (MaybeUninit::uninit(), 0);
+        // SAFETY: the stack is mapped and unused. The new OS thread alone touches `native` until `BUILDING` is clear.
+        // Its control block is then ours to write, and `id_index` lies within it.
+        unsafe {
+            let (base, size) = (*native).stack;
+            libc::pthread_attr_init(attributes.as_mut_ptr());
+            libc::pthread_attr_setstack(attributes.as_mut_ptr(), base as _, size - self.stack_offset);
+            let routine = std::mem::transmute::<Start, extern "C" fn(*mut c_void) -> *mut c_void>(begin);
+            BUILDING.store(1, SeqCst);
+            match libc::pthread_create(&mut handle, attributes.as_ptr(), routine, native.cast()) {
+                0 => {}
+                error => return Err(io::Error::from_raw_os_error(error)),
+            }
+            while BUILDING.load(SeqCst) != 0 {
+                arch::system_call(libc::SYS_futex, [BUILDING.as_ptr() as usize, libc::FUTEX_WAIT as usize, 1, 0, 0, 0]);
+            }
+            (*native).handle = handle;
+            // Recursive locks know their owner by this id, and Linux would hand the real one out again.
+            (handle as *mut i32).add(self.id_index).write(fake_id(id));
+        }
+        self.all.push(native);
+        self.by_handle.insert(handle, id);
+        Ok(handle)
+    }
+
+    /// Frees what glibc holds for a thread that has exited, and returns its result.
+    fn reclaim(&mut self, thread: ThreadId) -> *mut c_void {
+        let mut result = ptr::null_mut();
+        // SAFETY: the thread will never run again, so we do what Linux does at a thread's exit, and then join it.
+        unsafe {
+            let native = &*self.all[thread as usize];
+            (native.handle as *mut i32).add(self.id_index).write(0);
+            if !native.exit_word.is_null() {
+                native.exit_word.write(0);
+            }
+            libc::pthread_join(native.handle, &mut result);
+            self.by_handle.remove(&native.handle);
+            self.spare_stacks.push(native.stack);
+        }
+        result
+    }
+}
+
+/// The start of every thread. Its first half runs on a real OS thread, and the rest in the simulation.
+unsafe extern "C-unwind" fn begin(native: *mut c_void) -> *mut c_void {
+    let native = native.cast::<Native>();
+    // SAFETY: `native` is leaked, and its creator leaves it alone until Linux clears `BUILDING` at this thread's exit.
+    // `start` and `argument` are what the program gave to `pthread_create`.
+    unsafe {
+        let exit_word = &raw mut (*native).exit_word as usize;
+        arch::system_call(libc::SYS_prctl, [libc::PR_GET_TID_ADDRESS as usize, exit_word, 0, 0, 0, 0]);
+        arch::system_call(libc::SYS_set_tid_address, [BUILDING.as_ptr() as usize, 0, 0, 0, 0, 0]);
+        arch::leave_os_thread(&raw mut (*native).saved);
+
+        arrive(Mode::Simulated);
+        libc::pthread_setspecific(THREADS.with(|threads| threads.exit_key), ptr::without_provenance(1));
+        crate::logging::attach_thread();
+        ((*native).start)((*native).argument)
+    }
+}
+
+/// A key destructor. It puts itself off until glibc's last round, so that all other destructors run in the schedule.
+unsafe extern "C" fn leave(round: *mut c_void) {
+    const LAST_ROUND: usize = 4;
+    if round.addr() < LAST_ROUND {
+        // SAFETY: the key exists, and its value is only a number.
+        unsafe { libc::pthread_setspecific(THREADS.with(|threads| threads.exit_key), round.wrapping_byte_add(1)) };
+        return;
+    }
+    super::output::flush_thread();
+    let thread = kernel(|kernel| {
+        kernel.exit_thread();
+        kernel.current_thread()
+    });
+    // SAFETY: each `Native` is leaked.
+    if unsafe { (*native(thread)).detached } {
+        THREADS.with(|threads| threads.finished.push(thread));
+    }
+    suspend();
+}
+
+/// Runs other threads until the current one, which the kernel has blocked, parked or queued, is picked again.
+pub(crate) fn suspend() {
+    let mode = mode::set(Mode::Kernel);
+    let (from, to) = mode::kernel_unchecked(|kernel| (kernel.current_thread(), kernel.next_thread()));
+    let Some(to) = to else { ending::deadlock() };
+    if to != from {
+        let (from, to) = THREADS.with(|threads| (threads.all[from as usize], threads.all[to as usize]));
+        // SAFETY: `to` is not running, so its stack was saved, and the kernel picks it once for each time it was.
+        unsafe { arch::switch(&raw mut (*from).saved, (*to).saved, (*to).handle as usize) };
+    }
+    arrive(mode);
+}
+
+/// Switches to a suspended thread, never to come back.
+pub(super) fn abandon_for(thread: ThreadId) -> ! {
+    let (to, mut unused) = (native(thread), 0);
+    // SAFETY: the thread is not running, so its stack was saved.
+    unsafe { arch::switch(&mut unused, (*to).saved, (*to).handle as usize) };
+    unreachable!("an abandoned stack was resumed")
+}
+
+/// The first thing that a thread does after a switch. Acting on a halt here puts it on the right stack.
+#[inline(always)]
+fn arrive(mode: Mode) {
+    ending::continue_deadlock_tour();
+    kernel(|_| ());
+    mode::set(mode);
+}
+
+/// The subscriber that the program has set for the whole process. Simulated threads have ours in front of it, so this
+/// looks through the thread-local storage of the one thread that does not.
+pub(crate) fn global_subscriber() -> tracing::Dispatch {
+    #[inline(never)]
+    fn default() -> tracing::Dispatch {
+        tracing::dispatcher::get_default(tracing::Dispatch::clone)
+    }
+    let host = THREADS.with(|threads| threads.host);
+    // SAFETY: the host's block is alive and idle, and only `default`, which is not inlined, uses thread-locals between
+    // the two writes.
+    privately(|| unsafe {
+        let own = libc::pthread_self();
+        arch::set_thread_pointer(host as usize);
+        let subscriber = default();
+        arch::set_thread_pointer(own as usize);
+        subscriber
+    })
+}
+
+pub(super) unsafe extern "C" fn pthread_create(
+    handle: &mut pthread_t,
+    attributes: *const pthread_attr_t,
+    start: Start,
+    argument: *mut c_void,
+) -> i32 {
+    unsafe extern "C" {
+        fn pthread_attr_getdetachstate(attributes: *const pthread_attr_t, state: *mut i32) -> i32;
+    }
+    if mode::get() == Mode::Real {
+        calls::refuse("starting a thread inside real_io");
+    }
+    let (mut size, mut state) = (DEFAULT_STACK, libc::PTHREAD_CREATE_JOINABLE);
+    if !attributes.is_null() {
+        // SAFETY: the program passes initialised attributes.
+        unsafe {
+            libc::pthread_attr_getstacksize(attributes, &mut size);
+            pthread_attr_getdetachstate(attributes, &mut state);
+        }
+    }
+    let node = local::with(|local| local.spawns_on.get()).unwrap_or_else(|| kernel(|kernel| kernel.current_node()));
+    *handle = create(node, size, state == libc::PTHREAD_CREATE_DETACHED, start, argument);
+    calls::offer_preemption();
+    0
+}
+
+pub(super) extern "C" fn pthread_join(handle: pthread_t, result: Option<&mut *mut c_void>) -> i32 {
+    let Some(thread) = find(handle) else { return libc::ESRCH };
+    if thread == kernel(|kernel| kernel.current_thread()) {
+        return libc::EDEADLK;
+    }
+    wait_until(|kernel| {
+        let exited = kernel.has_exited(thread);
+        if !exited {
+            kernel.wait(Object::Thread(thread), "join", None);
+        }
+        exited.then_some(())
+    });
+    let value = THREADS.with(|threads| threads.reclaim(thread));
+    if let Some(result) = result {
+        *result = value;
+    }
+    0
+}
+
+pub(super) extern "C" fn pthread_detach(handle: pthread_t) -> i32 {
+    let Some(thread) = find(handle) else { return libc::ESRCH };
+    // SAFETY: each `Native` is leaked, and no reference to one is held across a switch.
+    unsafe { (*native(thread)).detached = true };
+    if kernel(|kernel| kernel.has_exited(thread)) {
+        THREADS.with(|threads| threads.finished.push(thread));
+    }
+    0
+}
+
+pub(super) unsafe extern "C" fn pthread_setname_np(handle: pthread_t, name: *const c_char) -> i32 {
+    let Some(thread) = find(handle) else { return libc::ESRCH };
+    // SAFETY: the program passes a terminated string.
+    let name = unsafe { CStr::from_ptr(name) };
+    kernel(|kernel| kernel.rename_thread(thread, name.to_string_lossy().into_owned()));
+    0
+}
+
+/// glibc would report no guard for a stack that it did not map, and Rust's runtime insists on one.
+pub(super) unsafe extern "C" fn pthread_getattr_np(handle: pthread_t, attributes: *mut pthread_attr_t) -> i32 {
+    let Some(thread) = find(handle) else { return libc::ESRCH };
+    // SAFETY: each `Native` is leaked, and the program passes room for attributes.
+    unsafe {
+        let (base, size) = (*native(thread)).stack;
+        libc::pthread_attr_init(attributes);
+        libc::pthread_attr_setguardsize(attributes, 4096);
+        libc::pthread_attr_setstack(attributes, base as _, size)
+    }
+}

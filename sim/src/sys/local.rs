@@ -1,0 +1,58 @@
+//! What the simulator keeps for each simulated thread, in the thread's own storage.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+
+use crate::kernel::NodeId;
+
+pub(super) struct Local {
+    pub allocations: Cell<u64>,
+    /// No allocation before this one is preempted.
+    pub quiet_until: Cell<u64>,
+    /// The C locks that the thread holds, plus the [`Unpreempted`] sections that it is in.
+    pub unpreempted: Cell<u32>,
+    /// Clock reads and yields since it last blocked.
+    pub spins: Cell<u64>,
+    /// The node of the threads that it starts, if not its own.
+    pub spawns_on: Cell<Option<NodeId>>,
+}
+
+#[inline(always)]
+pub(super) fn with<R>(f: impl FnOnce(&Local) -> R) -> R {
+    thread_local! {
+        static LOCAL: Local = const {
+            Local {
+                allocations: Cell::new(0),
+                quiet_until: Cell::new(0),
+                unpreempted: Cell::new(0),
+                spins: Cell::new(0),
+                spawns_on: Cell::new(None),
+            }
+        };
+    }
+    LOCAL.with(f)
+}
+
+/// While this lives, the thread is not preempted. It can still block.
+pub(crate) struct Unpreempted(PhantomData<*const ()>);
+
+impl Unpreempted {
+    pub fn begin() -> Unpreempted {
+        with(|local| local.unpreempted.set(local.unpreempted.get() + 1));
+        Unpreempted(PhantomData)
+    }
+}
+
+impl Drop for Unpreempted {
+    fn drop(&mut self) {
+        with(|local| local.unpreempted.set(local.unpreempted.get().saturating_sub(1)));
+    }
+}
+
+/// Threads that `spawn` starts belong to this node.
+pub(crate) fn spawn_on<T>(node: NodeId, spawn: impl FnOnce() -> T) -> T {
+    let before = with(|local| local.spawns_on.replace(Some(node)));
+    let spawned = spawn();
+    with(|local| local.spawns_on.set(before));
+    spawned
+}

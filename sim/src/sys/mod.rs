@@ -1,0 +1,76 @@
+//! Joins a real program to the [kernel](crate::kernel): libc's entry points, the heap, and switching threads.
+
+#[cfg(not(native))]
+mod absent;
+#[cfg(native)]
+mod linux;
+mod local;
+mod statement;
+
+use std::fmt::Arguments;
+use std::time::Duration;
+
+#[cfg(not(native))]
+pub(crate) use absent::*;
+#[cfg(native)]
+pub(crate) use linux::*;
+pub(crate) use local::{Unpreempted, spawn_on};
+
+use crate::choice::Favour;
+use crate::kernel::{Kernel, NodeId};
+use crate::run::EventKind;
+
+/// Calls `attempt` until it gives a value. Whenever it gives none, it must have blocked the current thread.
+#[inline]
+pub(crate) fn wait_until<T>(mut attempt: impl FnMut(&mut Kernel) -> Option<T>) -> T {
+    loop {
+        if let Some(value) = kernel(&mut attempt) {
+            return value;
+        }
+        local::with(|local| local.spins.set(0));
+        suspend();
+    }
+}
+
+/// A point: the current node may be held here.
+#[inline]
+pub(crate) fn checkpoint(name: &str, favour: Favour) {
+    if kernel(|kernel| kernel.reach_point(name, favour)) {
+        suspend();
+    }
+}
+
+/// Lets the other ready threads run first.
+pub(crate) fn yield_now() {
+    if kernel(|kernel| kernel.others_are_ready().then(|| kernel.yield_thread()).is_some()) {
+        suspend();
+    }
+    spin();
+}
+
+/// Counts a call that a busy-wait would make. A thread that makes very many without blocking is charged simulated
+/// time, more and more, so that what it waits for can happen.
+#[inline]
+pub(crate) fn spin() {
+    const FREE: u64 = 20_000;
+    const PER_CHARGE: u64 = 50;
+    let spins = local::with(|local| local.spins.replace(local.spins.get() + 1));
+    if spins >= FREE && spins.is_multiple_of(PER_CHARGE) {
+        let doublings = ((spins - FREE) / (8 * PER_CHARGE)).min(13);
+        kernel(|kernel| kernel.block("busy-wait", Some(kernel.now + Duration::from_micros(1 << doublings))));
+        suspend();
+    }
+}
+
+/// Formats text from the program for the trace. This happens whether or not a trace is kept, since it runs the
+/// program's own code.
+pub(crate) fn render(text: Arguments<'_>) -> String {
+    let _whole = Unpreempted::begin();
+    hide_scratch(text.to_string())
+}
+
+/// Records an event of this node, or of the current one.
+pub(crate) fn say(node: Option<NodeId>, kind: EventKind, link: Option<u64>, text: Arguments<'_>) -> u64 {
+    let text = render(text);
+    kernel(|kernel| kernel.say(node.unwrap_or_else(|| kernel.current_node()), kind, link, &text))
+}
