@@ -50,13 +50,16 @@ macro_rules! sometimes {
         fn __rerace_site() -> &'static str {
             ::core::any::type_name_of_val(&__rerace_site)
         }
-        $crate::__private::inventory::submit! {
-            $crate::__private::Site {
-                label: $label,
-                module: ::core::module_path!(),
-                function: __rerace_site,
+        #[allow(unexpected_cfgs)]
+        const _: () = {
+            $crate::__private::inventory::submit! {
+                $crate::__private::Site {
+                    label: $label,
+                    module: ::core::module_path!(),
+                    function: __rerace_site,
+                }
             }
-        }
+        };
         if let ::core::option::Option::Some(backend) = $crate::__private::backend() {
             backend.sometimes($label, $condition);
         }

@@ -1,16 +1,75 @@
 //! What a scenario sees.
 
+mod backend;
+mod chaos;
+mod fault;
 mod fixture;
+mod hold;
+mod node;
+mod runtime;
 mod scenario;
+mod sim;
+mod task;
 
+use std::ops::{Bound, RangeBounds};
+use std::time::Duration;
+
+pub(crate) use backend::install_backend;
+pub use chaos::{Chaos, ChaosPlan, FaultKind};
+pub use fault::Fault;
 pub use fixture::Fixture;
+pub use hold::{Deadline, Gate, Hold};
+pub use node::Node;
 pub use scenario::{Scenario, Verdict};
+pub use sim::Sim;
+pub use task::{Crashed, Task};
 
-/// The running simulation.
-pub struct Sim;
+use crate::kernel::nanos;
+use crate::run::{Failure, FailureKind};
+use crate::sys;
 
-mod runtime {
-    pub fn block_on<F: Future>(_: Option<usize>, future: F) -> F::Output {
-        tokio::runtime::Builder::new_current_thread().build().expect("runtime").block_on(future)
-    }
+/// This many milliseconds.
+pub const fn ms(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds)
+}
+
+/// This many seconds.
+pub const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// Does real I/O from inside a simulation, usually with a [`Fixture`].
+///
+/// Inside the closure, sockets, clocks and processes are real. Simulated time stands still and no other thread runs,
+/// so it must not wait for one, or start one. If it overruns, the report says that the run was waiting for `what`.
+///
+/// The run stays deterministic only if the closure's result is. Its allocations come from a separate heap, but copy
+/// out any buffer whose capacity depends on real timing. Use and close real sockets only inside this function.
+///
+/// Outside a simulation this just calls the closure.
+pub fn real_io<T>(what: &str, io: impl FnOnce() -> T) -> T {
+    sys::real_io(what, io)
+}
+
+/// The first and last values of a range, in nanoseconds. `d..d` stands for exactly `d`.
+#[track_caller]
+fn span(range: impl RangeBounds<Duration>) -> (u64, u64) {
+    let first = match range.start_bound() {
+        Bound::Included(&first) => nanos(first),
+        Bound::Excluded(&first) => nanos(first).saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let last = match range.end_bound() {
+        Bound::Excluded(&end) if nanos(end) > first => nanos(end) - 1,
+        Bound::Included(&last) | Bound::Excluded(&last) => nanos(last),
+        Bound::Unbounded => panic!("a range of durations needs an end"),
+    };
+    assert!(first <= last, "this range of durations ends before it starts");
+    (first, last)
+}
+
+/// Ends the run because a scenario or a node's program returned an error.
+pub(crate) fn fail_with_error(who: &str, error: &str) -> ! {
+    let message = sys::render(format_args!("{who} returned an error: {error}"));
+    sys::finish(Some(Failure { check: "error".to_owned(), ..Failure::new(FailureKind::Check, message) }))
 }

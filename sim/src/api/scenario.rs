@@ -209,10 +209,10 @@ impl Scenario {
     }
 
     /// The fixtures that a run with these parameters needs, by name.
-    pub(crate) fn fixtures_for(
-        &self,
+    pub(crate) fn fixtures_for<'a>(
+        &'a self,
         params: &BTreeMap<String, String>,
-    ) -> impl Iterator<Item = (&str, &Mutex<Box<dyn Fixture>>)> {
+    ) -> impl Iterator<Item = (&'a str, &'a Mutex<Box<dyn Fixture>>)> {
         let needed = self.fixtures.iter().filter(|(condition, ..)| holds(condition, params));
         needed.map(|(_, name, fixture)| (name.as_str(), fixture))
     }

@@ -22,7 +22,10 @@ impl Kernel {
         if value.is_finite() {
             self.outcome.measures.entry(label.to_owned()).or_default().record(value);
         } else {
-            self.fail(Failure::new(FailureKind::Panic, format!("the measure {label:?} is {value}, not a finite number")));
+            self.fail(Failure::new(
+                FailureKind::Panic,
+                format!("the measure {label:?} is {value}, not a finite number"),
+            ));
         }
     }
 

@@ -57,7 +57,8 @@ impl Kernel {
             Trigger::Across { at, .. } => Some(at),
             Trigger::At(_) => None,
         };
-        let id = self.holds.insert(Hold { node, trigger, phase: Phase::Armed, offered: false, point: None, alarm: None });
+        let id =
+            self.holds.insert(Hold { node, trigger, phase: Phase::Armed, offered: false, point: None, alarm: None });
         // One nanosecond late, so that a point reached exactly at the deadline can still be held past it.
         self.holds[id].alarm = expiry.map(|at| self.set_alarm(at + Duration::from_nanos(1), Alarm::Release(id)));
         self.node_mut(node).armed.push(id);

@@ -132,9 +132,4 @@ impl Kernel {
         self.end_holds_of(id);
         self.abort_sockets_of(id);
     }
-
-    /// Whether the current thread has been killed, and must switch away for good.
-    pub fn is_dead(&self) -> bool {
-        self.thread(self.current).state == State::Dead
-    }
 }

@@ -1,10 +1,28 @@
 //! The processes that seeds run in.
 //!
 //! A job is a fresh launch of the same binary with address randomisation off. It forks one child for each seed, so
-//! statics and hash keys always start equal, and a crash costs one seed.
+//! statics and hash keys always start equal, and a crash costs one seed. Fixtures live in a second launch beside it.
+//! Both end, and clean up, when their socket to the first process closes, however that comes about.
 
-use crate::Scenario;
-use crate::run::{Outcome, Request};
+#[cfg(not(native))]
+mod absent;
+#[cfg(native)]
+mod fixtures;
+#[cfg(native)]
+mod launch;
+#[cfg(native)]
+mod mailbox;
+#[cfg(native)]
+mod seed;
+#[cfg(native)]
+mod serve;
+#[cfg(native)]
+mod worker;
+
+#[cfg(not(native))]
+pub(crate) use absent::{Worker, serve_if_launched};
+#[cfg(native)]
+pub(crate) use {serve::serve_if_launched, worker::Worker};
 
 /// How to launch this binary so that it reaches [`serve_if_launched`] with the same scenarios.
 #[derive(Clone, Debug)]
@@ -18,6 +36,7 @@ pub(crate) enum Entry {
 /// Why a run could not be made at all.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
+    #[cfg_attr(native, allow(dead_code))]
     #[error("simulations run only on x86-64 Linux with a dynamically linked glibc, and this is another target")]
     UnsupportedTarget,
     #[error("cannot {doing}: {source}")]
@@ -28,26 +47,8 @@ pub(crate) enum Error {
     Cancelled,
 }
 
-/// One job. Dropping it ends its processes and removes its folders.
-pub(crate) struct Worker;
-
-impl Worker {
-    pub fn launch(_entry: &Entry) -> Result<Worker, Error> {
-        Err(Error::UnsupportedTarget)
+impl Error {
+    fn io(doing: &'static str) -> impl FnOnce(std::io::Error) -> Error {
+        move |source| Error::Io { doing, source }
     }
-
-    /// Makes one run. `cancelled` is polled about ten times a second.
-    pub fn run(
-        &mut self,
-        _scenario: &Scenario,
-        _request: &Request,
-        _cancelled: &dyn Fn() -> bool,
-    ) -> Result<Outcome, Error> {
-        Err(Error::UnsupportedTarget)
-    }
-}
-
-/// If a [`Worker`] launched this process, serves it and exits. Otherwise gives the scenarios back.
-pub(crate) fn serve_if_launched(scenarios: Vec<Scenario>) -> Vec<Scenario> {
-    scenarios
 }

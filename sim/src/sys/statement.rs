@@ -14,7 +14,9 @@ pub(super) fn point_name(sql: &str) -> String {
     let object = match verb.as_str() {
         "INSERT" | "REPLACE" => after("INTO"),
         "SELECT" | "DELETE" | "WITH" => after("FROM"),
-        "UPDATE" => words.find(|word| !is(word, &["OR", "IGNORE", "REPLACE", "ABORT", "FAIL", "ROLLBACK"])).map(String::from),
+        "UPDATE" => {
+            words.find(|word| !is(word, &["OR", "IGNORE", "REPLACE", "ABORT", "FAIL", "ROLLBACK"])).map(String::from)
+        }
         _ => words.next().map(String::from),
     };
     object.map_or(verb.clone(), |object| format!("{verb} {object}"))

@@ -61,7 +61,8 @@ impl Kernel {
             Kind::Pipe(_) => return Err(Errno::BADF),
             Kind::Epoll(_) => return Err(Errno::INVAL),
             Kind::Event { count, .. } => {
-                let added = bytes.first_chunk().map(|&word| u64::from_ne_bytes(word)).filter(|&added| added != u64::MAX);
+                let added =
+                    bytes.first_chunk().map(|&word| u64::from_ne_bytes(word)).filter(|&added| added != u64::MAX);
                 let sum = count.checked_add(added.ok_or(Errno::INVAL)?).filter(|&sum| sum != u64::MAX);
                 *count = sum.ok_or(Errno::AGAIN)?;
                 self.notify(file, ready::IN);

@@ -81,7 +81,8 @@ impl Kernel {
         if let Some(streams) = self.link(from, to).streams {
             return streams;
         }
-        let streams = ["latency", "split"].map(|what| self.stream(from, &format!("net {what} to {}", self.node_name(to))));
+        let streams =
+            ["latency", "split"].map(|what| self.stream(from, &format!("net {what} to {}", self.node_name(to))));
         *self.link(from, to).streams.insert(streams)
     }
 

@@ -169,10 +169,15 @@ impl Kernel {
     }
 
     fn is_taken(&self, socket: &Socket, node: NodeId, address: SocketAddr) -> bool {
-        let wanted = Socket { bound: Some(Address::Ip(address)), options: socket.options.clone(), ..Socket::new(socket.family, socket.transport) };
+        let wanted = Socket {
+            bound: Some(Address::Ip(address)),
+            options: socket.options.clone(),
+            ..Socket::new(socket.family, socket.transport)
+        };
         let others = self.net.ports.get(&(node, socket.transport, address.port())).into_iter().flatten();
         others.filter_map(|&other| self.socket(other).ok()).any(|other| {
-            let overlaps = other.hears(address.ip()) || matches!(&other.bound, Some(Address::Ip(its)) if wanted.hears(its.ip()));
+            let overlaps =
+                other.hears(address.ip()) || matches!(&other.bound, Some(Address::Ip(its)) if wanted.hears(its.ip()));
             overlaps && !(other.options.shares_port && socket.options.shares_port)
         })
     }

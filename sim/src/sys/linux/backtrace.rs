@@ -4,7 +4,8 @@ use std::backtrace::Backtrace;
 use std::fmt::Write;
 
 const OURS: [&str; 3] = ["rerace::", "rerace_hooks::", "std::backtrace"];
-const LIBRARIES: [&str; 9] = ["std::", "core::", "alloc::", "tokio::", "mio::", "parking_lot", "lock_api::", "_", "unknown"];
+const LIBRARIES: [&str; 9] =
+    ["std::", "core::", "alloc::", "tokio::", "mio::", "parking_lot", "lock_api::", "_", "unknown"];
 
 /// Drops the part of a dependency's path that differs between machines.
 pub(super) fn short_path(path: &str) -> &str {
@@ -28,8 +29,11 @@ fn trim(backtrace: &str, with_libraries: bool, limit: usize) -> String {
     let is_shown = |&&(function, place): &&(&str, &str)| {
         let among = |prefixes: &[&str]| prefixes.iter().any(|p| function.trim_start_matches('<').starts_with(p));
         // With line tables alone, an inlined function has a place but no path in its name.
-        let is_library = among(&LIBRARIES) || place.starts_with("library/") || !function.contains("::") && !place.contains(".rs");
-        !among(&OURS) && !place.contains(concat!(env!("CARGO_MANIFEST_DIR"), "/src/")) && (with_libraries || !is_library)
+        let is_library =
+            among(&LIBRARIES) || place.starts_with("library/") || !function.contains("::") && !place.contains(".rs");
+        !among(&OURS)
+            && !place.contains(concat!(env!("CARGO_MANIFEST_DIR"), "/src/"))
+            && (with_libraries || !is_library)
     };
     let mut text = String::new();
     for (function, place) in frames.iter().filter(is_shown).take(limit) {

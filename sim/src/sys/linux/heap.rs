@@ -207,7 +207,8 @@ pub(super) unsafe extern "C" fn free(pointer: *mut c_void) {
     unsafe {
         let [block, class] = *pointer.cast::<[usize; 2]>().sub(1);
         if size_of_class(class) >= LARGE {
-            let pages = [block.next_multiple_of(4096), size_of_class(class) - 4096, libc::MADV_DONTNEED as usize, 0, 0, 0];
+            let pages =
+                [block.next_multiple_of(4096), size_of_class(class) - 4096, libc::MADV_DONTNEED as usize, 0, 0, 0];
             mode::privately(|| arch::system_call(libc::SYS_madvise, pages));
         }
         *(block as *mut usize) = std::mem::replace(&mut heap(which).free[class], block);

@@ -52,7 +52,9 @@ unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, _: *mut c_void) 
             // SAFETY: the run is ending, so whatever was interrupted never runs again.
             format!("{thread} ran out of real time while waiting for {}", unsafe { REAL_IO.seize() })
         }
-        OVERRUN => format!("{thread} ran out of real time without a step: it spins, or is blocked outside the simulation"),
+        OVERRUN => {
+            format!("{thread} ran out of real time without a step: it spins, or is blocked outside the simulation")
+        }
         libc::SIGABRT => format!("{thread} aborted{}", output::last_error_line()),
         // SAFETY: Linux passes a valid `info`, and it has an address for these signals.
         _ if threads::is_below_a_stack(unsafe { (*info).si_addr() } as usize) => format!("stack overflow in {thread}"),

@@ -51,11 +51,13 @@ unsafe extern "C" fn opened(connection: Handle, _: Handle, _: Handle) -> c_int {
     const FILE_POINTER: c_int = 7;
     const UTF8: c_int = 1;
     extern "C" fn nothing(_: Handle, _: c_int, _: Handle) {}
-    type Create = unsafe extern "C" fn(Handle, *const c_char, c_int, c_int, Handle, Function, usize, usize, Destructor) -> c_int;
+    type Create =
+        unsafe extern "C" fn(Handle, *const c_char, c_int, c_int, Handle, Function, usize, usize, Destructor) -> c_int;
 
     if mode::get() == Mode::Simulated
         && let Some(trace) = weak!(sqlite3_trace_v2: unsafe extern "C" fn(Handle, c_uint, Tracer, Handle) -> c_int)
-        && let Some(control) = weak!(sqlite3_file_control: unsafe extern "C" fn(Handle, *const c_char, c_int, Handle) -> c_int)
+        && let Some(control) =
+            weak!(sqlite3_file_control: unsafe extern "C" fn(Handle, *const c_char, c_int, Handle) -> c_int)
         && let Some(create_function) = weak!(sqlite3_create_function_v2: Create)
     {
         let mut file: *mut File = ptr::null_mut();
@@ -120,7 +122,8 @@ pub(super) fn release(node: NodeId) {
         connections.retain(|_, &mut (owner, file)| {
             // SAFETY: the connection is still open, so its file is alive, and its threads will never run again.
             unsafe {
-                let Some(methods) = file.as_ref().filter(|_| owner == node).and_then(|file| file.methods.as_ref()) else {
+                let Some(methods) = file.as_ref().filter(|_| owner == node).and_then(|file| file.methods.as_ref())
+                else {
                     return owner != node;
                 };
                 if methods.version >= 2

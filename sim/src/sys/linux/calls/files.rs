@@ -43,7 +43,9 @@ pub(super) fn lock(fd: Fd, operation: i32) -> Result<usize> {
     loop {
         // SAFETY: the call takes no pointer.
         match unsafe { pass(libc::SYS_flock, [fd as usize, (operation | libc::LOCK_NB) as usize, 0, 0, 0, 0]) } {
-            Err(Errno::AGAIN) if operation & libc::LOCK_NB == 0 => clocks::sleep_until(clocks::after(Duration::from_millis(1))),
+            Err(Errno::AGAIN) if operation & libc::LOCK_NB == 0 => {
+                clocks::sleep_until(clocks::after(Duration::from_millis(1)))
+            }
             result => {
                 let node = kernel(|kernel| kernel.current_node());
                 return result.inspect(|_| {
@@ -82,7 +84,9 @@ pub(super) fn control(fd: Fd, command: i32, argument: i32) -> Result<usize> {
         libc::F_GETFD => libc::FD_CLOEXEC,
         libc::F_SETFD => 0,
         libc::F_GETFL => kernel(|kernel| {
-            let access = kernel.pipe_writes(file).map_or(libc::O_RDWR, |writes| if writes { libc::O_WRONLY } else { libc::O_RDONLY });
+            let access = kernel
+                .pipe_writes(file)
+                .map_or(libc::O_RDWR, |writes| if writes { libc::O_WRONLY } else { libc::O_RDONLY });
             access | if kernel.is_nonblocking(file) { libc::O_NONBLOCK } else { 0 }
         }),
         libc::F_SETFL => {

@@ -14,7 +14,8 @@ pub(super) unsafe fn futex(address: usize, operation: i32, value: u32, timeout: 
             if word != value {
                 return Err(Errno::AGAIN);
             }
-            let instant = |time| if command == libc::FUTEX_WAIT { clocks::after(time) } else { clocks::instant_of(clock, time) };
+            let instant =
+                |time| if command == libc::FUTEX_WAIT { clocks::after(time) } else { clocks::instant_of(clock, time) };
             wait(address, "futex wait", timeout.map(instant)).map(|()| 0)
         }
         // Waiters' bits are not kept. Waking them all is allowed, since any futex wait may end early.

@@ -153,6 +153,10 @@ unsafe fn clock_of(condition: usize) -> clockid_t {
         libc::pthread_cond_init(&mut monotonic, &attributes);
         let bytes = |address| memory::slice::<u8>(address, size_of::<pthread_cond_t>());
         let mut pairs = bytes(&raw const monotonic as usize).iter().zip(bytes(condition));
-        if pairs.all(|(wanted, found)| wanted & found == *wanted) { libc::CLOCK_MONOTONIC } else { libc::CLOCK_REALTIME }
+        if pairs.all(|(wanted, found)| wanted & found == *wanted) {
+            libc::CLOCK_MONOTONIC
+        } else {
+            libc::CLOCK_REALTIME
+        }
     }
 }

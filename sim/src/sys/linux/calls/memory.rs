@@ -24,7 +24,11 @@ pub(super) unsafe fn slice<'a, T>(address: usize, length: usize) -> &'a [T] {
 
 pub(super) unsafe fn slice_mut<'a, T>(address: usize, length: usize) -> &'a mut [T] {
     // SAFETY: see the module's note.
-    if address == 0 || length == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(address as *mut T, length) } }
+    if address == 0 || length == 0 {
+        &mut []
+    } else {
+        unsafe { std::slice::from_raw_parts_mut(address as *mut T, length) }
+    }
 }
 
 /// A `timespec`. Null means no limit.

@@ -56,7 +56,15 @@ pub(super) unsafe fn from_libc<const N: usize>(number: c_long, given: [usize; N]
     as_libc(unsafe { dispatch(number, arguments) })
 }
 
-pub(super) unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+pub(super) unsafe extern "C" fn syscall(
+    number: c_long,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> isize {
     // SAFETY: the program vouches for the arguments of its own call.
     as_libc(unsafe {
         if mode::get() == Mode::Real && number != SYS_getrandom {
@@ -147,8 +155,8 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
 
             SYS_socket => Ok(sockets::socket(fd, b as i32, c as i32)),
             SYS_socketpair => sockets::pair(fd, b as i32, d),
-            SYS_bind | SYS_connect | SYS_listen | SYS_accept | SYS_accept4 | SYS_sendto | SYS_sendmsg | SYS_recvfrom
-            | SYS_recvmsg
+            SYS_bind | SYS_connect | SYS_listen | SYS_accept | SYS_accept4 | SYS_sendto | SYS_sendmsg
+            | SYS_recvfrom | SYS_recvmsg
                 if !is_simulated(a) =>
             {
                 sockets::on_real_descriptor(fd)
@@ -176,7 +184,9 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             SYS_select | SYS_pselect6 => refuse("select"),
             SYS_futex_waitv => refuse("futex_waitv"),
             SYS_timerfd_create | SYS_timer_create | SYS_alarm | SYS_setitimer => refuse("a timer of the kernel's"),
-            SYS_signalfd | SYS_signalfd4 | SYS_pause | SYS_rt_sigsuspend | SYS_rt_sigtimedwait => refuse("waiting for a signal"),
+            SYS_signalfd | SYS_signalfd4 | SYS_pause | SYS_rt_sigsuspend | SYS_rt_sigtimedwait => {
+                refuse("waiting for a signal")
+            }
             SYS_tkill | SYS_tgkill => refuse("signalling a thread"),
             SYS_inotify_init | SYS_inotify_init1 => refuse("inotify"),
             SYS_sendmmsg | SYS_recvmmsg => refuse("sendmmsg or recvmmsg"),

@@ -12,7 +12,9 @@ pub(super) unsafe fn set(fd: Fd, option: (i32, i32), value: usize, length: u32) 
     }
     // SAFETY: this is the call's value.
     let bytes = unsafe { memory::slice::<u8>(value, length as usize) };
-    let int = |at: usize| bytes.get(at..).and_then(<[u8]>::first_chunk).map(|&int| i32::from_ne_bytes(int)).ok_or(Errno::INVAL);
+    let int = |at: usize| {
+        bytes.get(at..).and_then(<[u8]>::first_chunk).map(|&int| i32::from_ne_bytes(int)).ok_or(Errno::INVAL)
+    };
     kernel(|kernel| {
         let options = kernel.options(kernel.file_of(fd)?)?;
         match option {
@@ -20,7 +22,8 @@ pub(super) unsafe fn set(fd: Fd, option: (i32, i32), value: usize, length: u32) 
                 int(size_of::<timeval>() - 4)?;
                 let direction = if name == SO_RCVTIMEO { Direction::Receive } else { Direction::Send };
                 // SAFETY: the value has just been found long enough for a `timeval`.
-                options.timeouts[direction as usize] = Some(unsafe { memory::interval(value) }).filter(|time| !time.is_zero());
+                options.timeouts[direction as usize] =
+                    Some(unsafe { memory::interval(value) }).filter(|time| !time.is_zero());
             }
             (SOL_SOCKET, SO_LINGER) => options.resets_on_close = int(0)? != 0 && int(4)? == 0,
             (SOL_SOCKET, SO_REUSEPORT) => options.shares_port = int(0)? != 0,
@@ -39,7 +42,8 @@ pub(super) unsafe fn get(fd: Fd, option: (i32, i32), out: usize, length: usize) 
     kernel(|kernel| {
         let file = kernel.file_of(fd)?;
         let (family, transport, listening) = kernel.socket_kind(file)?;
-        let stored = kernel.options(file)?.stored.iter().find(|(other, _)| *other == option).map(|(_, bytes)| bytes.clone());
+        let stored =
+            kernel.options(file)?.stored.iter().find(|(other, _)| *other == option).map(|(_, bytes)| bytes.clone());
         let int = |value: i32| value.to_ne_bytes().to_vec();
         let bytes = match (option, stored) {
             ((SOL_SOCKET, SO_ERROR), _) => int(kernel.take_error(file)?.map_or(0, |Errno(errno)| errno)),

@@ -59,7 +59,8 @@ pub(super) unsafe fn epoll_wait(epoll: Fd, events: usize, limit: i32, timeout: O
     }
     wait_for_events("epoll_wait", timeout, |kernel, may_wait| {
         let file = kernel.file_of(epoll)?;
-        let count = kernel.collect_events(file, out.len(), |index, events, u64| out[index] = libc::epoll_event { events, u64 })?;
+        let count = kernel
+            .collect_events(file, out.len(), |index, events, u64| out[index] = libc::epoll_event { events, u64 })?;
         if count == 0 && may_wait {
             kernel.watch(file);
         }

@@ -22,7 +22,9 @@ fn look_up(kernel: &Kernel, host: Option<&str>, service: Option<&str>, hints: &a
     };
     let ips: Vec<IpAddr> = match (host, host.and_then(|host| host.parse().ok())) {
         (_, Some(ip)) => vec![ip],
-        (None, _) if hints.ai_flags & libc::AI_PASSIVE != 0 => vec![Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()],
+        (None, _) if hints.ai_flags & libc::AI_PASSIVE != 0 => {
+            vec![Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()]
+        }
         (Some(_), _) if hints.ai_flags & libc::AI_NUMERICHOST != 0 => vec![],
         (host, _) => match kernel.resolve(host.unwrap_or("localhost")) {
             // A node gives its IPv6 address only when asked for it, so that a client tries a dead node once.
@@ -32,7 +34,8 @@ fn look_up(kernel: &Kernel, host: Option<&str>, service: Option<&str>, hints: &a
         },
     };
     let wanted = |ip: &IpAddr| hints.ai_family != if ip.is_ipv4() { libc::AF_INET6 } else { libc::AF_INET };
-    let found: Vec<_> = ips.into_iter().filter(wanted).map(|ip| memory::encode_address(&Address::Ip((ip, port).into()))).collect();
+    let found: Vec<_> =
+        ips.into_iter().filter(wanted).map(|ip| memory::encode_address(&Address::Ip((ip, port).into()))).collect();
     if found.is_empty() { Err(libc::EAI_NONAME) } else { Ok(found) }
 }
 

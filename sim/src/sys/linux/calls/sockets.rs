@@ -38,7 +38,9 @@ pub(super) fn on_real_descriptor(fd: Fd) -> Result<usize> {
     let (mut kind, mut length) = (0_i32, 4_u32);
     let (level, name) = (libc::SOL_SOCKET as usize, libc::SO_TYPE as usize);
     // SAFETY: the option is an int, and both pointers are to locals.
-    unsafe { pass(libc::SYS_getsockopt, [fd as usize, level, name, &raw mut kind as usize, &raw mut length as usize, 0]) }?;
+    unsafe {
+        pass(libc::SYS_getsockopt, [fd as usize, level, name, &raw mut kind as usize, &raw mut length as usize, 0])
+    }?;
     refuse("using a real socket outside real_io")
 }
 

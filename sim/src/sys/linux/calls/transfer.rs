@@ -51,9 +51,15 @@ fn check_flags(fd: Fd, flags: Option<i32>) -> Result<i32> {
 
 fn receive(fd: Fd, into: &mut [u8], flags: i32) -> Result<Received> {
     let (peek, dont_wait) = (flags & libc::MSG_PEEK != 0, flags & libc::MSG_DONTWAIT != 0);
-    let once = |into: &mut [u8]| blocking(fd, "read", Direction::Receive, dont_wait, |kernel, file| kernel.receive(file, into, peek));
+    let once = |into: &mut [u8]| {
+        blocking(fd, "read", Direction::Receive, dont_wait, |kernel, file| kernel.receive(file, into, peek))
+    };
     let mut received = once(into)?;
-    while flags & libc::MSG_WAITALL != 0 && !peek && received.from.is_none() && (1..into.len()).contains(&received.count) {
+    while flags & libc::MSG_WAITALL != 0
+        && !peek
+        && received.from.is_none()
+        && (1..into.len()).contains(&received.count)
+    {
         match once(&mut into[received.count..]) {
             Ok(Received { count: count @ 1.., .. }) => received.count += count,
             _ => break,
@@ -74,7 +80,14 @@ unsafe fn report(received: &Received, flags: i32, address: usize, length: usize)
     Ok(if flags & libc::MSG_TRUNC != 0 { received.length.max(received.count) } else { received.count })
 }
 
-pub(super) unsafe fn receive_from(fd: Fd, buffer: usize, size: usize, flags: Option<i32>, address: usize, length: usize) -> Result<usize> {
+pub(super) unsafe fn receive_from(
+    fd: Fd,
+    buffer: usize,
+    size: usize,
+    flags: Option<i32>,
+    address: usize,
+    length: usize,
+) -> Result<usize> {
     let flags = check_flags(fd, flags)?;
     // SAFETY: these are the call's buffer, address and length.
     unsafe { report(&receive(fd, memory::slice_mut(buffer, size), flags)?, flags, address, length) }
@@ -137,7 +150,14 @@ fn send(fd: Fd, bytes: &[u8], flags: Option<i32>, address: &[u8]) -> Result<usiz
     if sent > 0 { Ok(sent) } else { result.map(|()| 0) }
 }
 
-pub(super) unsafe fn send_to(fd: Fd, buffer: usize, size: usize, flags: Option<i32>, address: usize, length: u32) -> Result<usize> {
+pub(super) unsafe fn send_to(
+    fd: Fd,
+    buffer: usize,
+    size: usize,
+    flags: Option<i32>,
+    address: usize,
+    length: u32,
+) -> Result<usize> {
     // SAFETY: these are the call's buffer and address.
     unsafe { send(fd, memory::slice(buffer, size), flags, memory::slice(address, length as usize)) }
 }

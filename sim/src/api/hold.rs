@@ -1,0 +1,139 @@
+//! Placing a race: deadlines, and holding a node at a point across one.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::node::start_thread;
+use super::{Node, Sim};
+use crate::choice::Favour;
+use crate::kernel::{HoldId, Kernel, NodeId, Object, Time, Trigger};
+use crate::run::EventKind;
+use crate::sys::{self, kernel};
+
+/// An instant that matters to the scenario, such as the end of a lease. Searches aim their faults at it.
+#[derive(Clone, Debug)]
+pub struct Deadline {
+    name: String,
+    at: Time,
+}
+
+impl Deadline {
+    /// The instant, as [`Sim::now`] will show it.
+    pub fn at(&self) -> Duration {
+        self.at.since_start()
+    }
+
+    /// The time left until it, or zero.
+    pub fn remaining(&self) -> Duration {
+        kernel(|kernel| self.at.since(kernel.now))
+    }
+}
+
+impl Sim {
+    /// Declares a deadline this long from now.
+    pub fn deadline(&self, name: &str, after: Duration) -> Deadline {
+        Deadline { name: name.to_owned(), at: kernel(|kernel| kernel.declare_deadline(name, after)) }
+    }
+}
+
+impl Node {
+    /// Lets the seed hold the node at a point until just before, exactly at, or just after the deadline.
+    ///
+    /// A point is a [named one](crate::point), an SQL statement, a [gate](Node::gate), or a call that sends or blocks.
+    /// The seed takes at most one, between now and the deadline, and may take none. The other nodes run meanwhile.
+    pub fn hold_across(&self, deadline: &Deadline) -> Hold {
+        self.arm(|| Trigger::Across { name: deadline.name.clone(), at: deadline.at })
+    }
+
+    /// Holds the node at the first point whose name contains this text, until the guard is dropped.
+    ///
+    /// A statement's point is named by its verb and table, as in `INSERT INTO orders`.
+    pub fn hold_at(&self, point: &str) -> Hold {
+        self.arm(|| Trigger::At(point.to_owned()))
+    }
+
+    pub(super) fn arm(&self, trigger: impl FnOnce() -> Trigger) -> Hold {
+        Hold(kernel(|kernel| kernel.arm_hold(self.id(), trigger())))
+    }
+
+    /// A point of this node that lies in another, as a step of its query lies in a database server.
+    ///
+    /// If one of this node's holds takes the point, only the task that awaits the gate waits.
+    pub fn gate(&self, name: &str) -> Gate {
+        Gate { node: self.id(), name: name.to_owned(), favour: Favour::Inside }
+    }
+}
+
+/// A hold that is waiting for its point, or has taken it. Dropping it releases the node.
+#[derive(Debug)]
+#[must_use = "a hold ends when it is dropped"]
+pub struct Hold(HoldId);
+
+impl Hold {
+    /// Waits until the node has been held, or until the deadline has passed without that.
+    pub async fn reached(&self) {
+        wait_while(self.0, Kernel::hold_is_armed).await;
+    }
+
+    /// The point at which the node was held, if it has been.
+    pub fn point(&self) -> Option<String> {
+        kernel(|kernel| kernel.hold_point(self.0).map(str::to_owned)).as_deref().map(str::to_owned)
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        kernel(|kernel| kernel.remove_hold(self.0));
+    }
+}
+
+/// A point to await. See [`Node::gate`].
+#[derive(Debug)]
+#[must_use = "a gate does nothing unless it is awaited"]
+pub struct Gate {
+    node: NodeId,
+    name: String,
+    favour: Favour,
+}
+
+impl Gate {
+    /// Marks a point at which no locks are held, or whose next step commits. Searches favour these.
+    pub fn boundary(self) -> Gate {
+        Gate { favour: Favour::Boundary, ..self }
+    }
+}
+
+impl IntoFuture for Gate {
+    type Output = ();
+    type IntoFuture = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            if let Some(hold) = kernel(|kernel| kernel.offer_holds(self.node, &self.name, self.favour, false)) {
+                wait_while(hold, Kernel::hold_is_holding).await;
+            }
+            kernel(|kernel| kernel.say(self.node, EventKind::Point, None, &self.name));
+        })
+    }
+}
+
+/// The kernel wakes threads and not tasks, so a thread waits on the task's behalf.
+async fn wait_while(hold: HoldId, waiting: fn(&Kernel, HoldId) -> bool) {
+    if !kernel(|kernel| waiting(kernel, hold)) {
+        return;
+    }
+    let (wake, woken) = oneshot::channel::<()>();
+    start_thread(kernel(|kernel| kernel.current_node()), "hold", move || {
+        sys::wait_until(|kernel| {
+            let waits = waiting(kernel, hold);
+            if waits {
+                kernel.wait(Object::Hold(hold), "hold", None);
+            }
+            (!waits).then_some(())
+        });
+        drop(wake);
+    });
+    let _ = woken.await;
+}

@@ -1,0 +1,234 @@
+//! Nodes, and running code on them.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::scenario::sealed::Verdict as _;
+use super::{Task, Verdict, fail_with_error, runtime};
+use crate::kernel::{NodeId, net};
+use crate::run::EventKind;
+use crate::sys::{self, Unpreempted, kernel};
+
+/// Something for a node's runtime to do.
+type Job = Box<dyn FnOnce() + Send>;
+
+/// A simulated machine: a group of threads with a host name, a wall clock and entropy of its own.
+///
+/// A thread belongs to the node of the thread that started it. Nodes share the process's memory and its files.
+#[derive(Clone)]
+pub struct Node(Arc<Shared>);
+
+struct Shared {
+    id: NodeId,
+    name: String,
+    process: Mutex<Process>,
+}
+
+#[derive(Default)]
+pub(super) struct Process {
+    workers: Option<usize>,
+    /// The way to its runtime, which is started on first use.
+    jobs: Option<mpsc::UnboundedSender<Job>>,
+    /// What it runs again after each crash.
+    programs: Vec<Arc<dyn Fn() + Send + Sync>>,
+    /// The sender of each unfinished task's result. A crash drops them, which is how the tasks' owners learn of it.
+    results: BTreeMap<u64, Box<dyn Any + Send>>,
+    tasks_started: u64,
+    /// The crashes that have not been healed.
+    crashes: u32,
+}
+
+/// Starts a thread on a node, with the stack that a program's main thread has.
+pub(super) fn start_thread(node: NodeId, name: &str, body: impl FnOnce() + Send + 'static) {
+    let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(8 << 20);
+    sys::spawn_on(node, || builder.spawn(body)).expect("a simulated thread always starts");
+}
+
+impl Node {
+    pub(super) fn new(id: NodeId) -> Node {
+        let name = kernel(|kernel| kernel.node_name(id).to_owned()).as_str().to_owned();
+        Node(Arc::new(Shared { id, name, process: Mutex::default() }))
+    }
+
+    pub(super) fn id(&self) -> NodeId {
+        self.0.id
+    }
+
+    fn process<R>(&self, f: impl FnOnce(&mut Process) -> R) -> R {
+        let _whole = Unpreempted::begin();
+        f(&mut self.0.process.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The node's name, which is also its host name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The node's IPv4 address, in 127.77.0.0/16.
+    pub fn ip(&self) -> IpAddr {
+        net::ipv4_of(self.id()).into()
+    }
+
+    /// The node's IPv6 address, in 100::/64.
+    pub fn ipv6(&self) -> IpAddr {
+        net::ipv6_of(self.id()).into()
+    }
+
+    /// Gives the node a multi-threaded tokio runtime, in place of a single-threaded one.
+    ///
+    /// # Panics
+    /// If the node's runtime has already started.
+    #[track_caller]
+    pub fn multi_thread(&self, workers: usize) -> Node {
+        let started = self.process(|process| {
+            process.workers = Some(workers);
+            process.jobs.is_some()
+        });
+        assert!(!started, "call multi_thread before anything runs on {}", self.name());
+        self.clone()
+    }
+
+    /// Runs a program on the node's runtime, now and again after each crash. If it returns an error, the seed fails.
+    pub fn start<F>(&self, program: impl Fn() -> F + Send + Sync + 'static) -> Node
+    where
+        F: Future<Output: Verdict> + 'static,
+    {
+        let name = self.name().to_owned();
+        let program = Arc::new(move || {
+            let (name, future) = (name.clone(), program());
+            tokio::task::spawn_local(async move {
+                if let Some(error) = future.await.error() {
+                    fail_with_error(&format!("the program on {name}"), &error);
+                }
+            });
+        });
+        self.process(|process| {
+            process.programs.push(program.clone());
+            self.submit(process, Box::new(move || program()));
+        });
+        self.clone()
+    }
+
+    /// Runs a future on the node's runtime, once.
+    pub fn spawn<T: Send + 'static>(&self, future: impl Future<Output = T> + Send + 'static) -> Task<T> {
+        let (abort, aborted) = oneshot::channel();
+        self.process(|process| {
+            let (finish, result) = self.track(process);
+            let task = async move {
+                finish(tokio::select! {
+                    biased;
+                    Ok(()) = aborted => None,
+                    value = future => Some(value),
+                });
+            };
+            self.submit(process, Box::new(move || drop(tokio::spawn(task))));
+            Task::new(result, Some(abort))
+        })
+    }
+
+    /// Runs a future on the node's runtime, and waits for its result.
+    ///
+    /// # Panics
+    /// If the node crashes first.
+    pub async fn run<T: Send + 'static>(&self, future: impl Future<Output = T> + Send + 'static) -> T {
+        match self.spawn(future).await {
+            Ok(value) => value,
+            Err(_) => panic!("{} crashed during Node::run; use Node::spawn where that may happen", self.name()),
+        }
+    }
+
+    /// Runs a closure on a new thread of the node, once.
+    pub fn thread<T: Send + 'static>(&self, body: impl FnOnce() -> T + Send + 'static) -> Task<T> {
+        self.process(|process| {
+            let (finish, result) = self.track(process);
+            if process.crashes == 0 {
+                start_thread(self.id(), self.name(), move || finish(Some(body())));
+            }
+            Task::new(result, None)
+        })
+    }
+
+    /// Adds an event of this node to the trace.
+    pub fn event(&self, kind: EventKind, text: impl Display) {
+        sys::say(Some(self.id()), kind, None, format_args!("{text}"));
+    }
+
+    /// A way to hand over a task's result, and the way to receive it.
+    fn track<T: Send + 'static>(
+        &self,
+        process: &mut Process,
+    ) -> (impl FnOnce(Option<T>) + Send + use<T>, oneshot::Receiver<T>) {
+        let (sender, receiver) = oneshot::channel::<T>();
+        let (node, number) = (self.clone(), process.tasks_started);
+        process.tasks_started += 1;
+        if process.crashes == 0 {
+            process.results.insert(number, Box::new(sender));
+        }
+        let finish = move |value: Option<T>| {
+            let sender = node.process(|process| process.results.remove(&number));
+            if let Some((sender, value)) = sender.and_then(|any| any.downcast::<oneshot::Sender<T>>().ok()).zip(value) {
+                // The task's owner may have stopped listening.
+                let _ = sender.send(value);
+            }
+        };
+        (finish, receiver)
+    }
+
+    fn submit(&self, process: &mut Process, job: Job) {
+        if process.crashes > 0 {
+            // Like all else on a crashed node, it gets no destructor.
+            return std::mem::forget(job);
+        }
+        let workers = process.workers;
+        let jobs = process.jobs.get_or_insert_with(|| {
+            let (jobs, mut queue) = mpsc::unbounded_channel::<Job>();
+            start_thread(self.id(), self.name(), move || {
+                runtime::block_on(workers, async {
+                    while let Some(job) = queue.recv().await {
+                        job();
+                    }
+                });
+            });
+            jobs
+        });
+        assert!(jobs.send(job).is_ok(), "a node's runtime lives until its crash");
+    }
+
+    /// Forgets the runtime and the tasks of a node whose threads have just been killed.
+    pub(super) fn mark_crashed(&self) {
+        self.process(|process| {
+            process.crashes += 1;
+            std::mem::forget(process.jobs.take());
+            process.results.clear();
+        });
+    }
+
+    /// Heals one crash, and starts the node's programs again if it was the last.
+    pub(super) fn restart(&self) {
+        self.process(|process| {
+            process.crashes -= 1;
+            for program in process.programs.clone() {
+                self.submit(process, Box::new(move || program()));
+            }
+        });
+    }
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Node) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for Node {}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Node").field(&self.name()).finish()
+    }
+}
