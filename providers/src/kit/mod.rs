@@ -1,0 +1,65 @@
+//! The `lease/` scenarios. They drive a provider through dispatchers, and the history checker judges the calls.
+
+mod dispatcher;
+mod items;
+mod ledger;
+mod renewal_race;
+mod rig;
+pub(crate) mod scripted;
+mod storm;
+pub(crate) mod takeover_race;
+
+use rerace::Scenario;
+
+use crate::store::{self, Plan, Store};
+
+/// The contract's six tests, `lease/renewal-race` and `lease/storm`, on one store.
+pub fn lease_scenarios(store: impl Store) -> Vec<Scenario> {
+    store::scenarios(PLANS, store)
+}
+
+const PLANS: &[Plan] = &[
+    Plan {
+        name: "lease/ack-after-takeover",
+        about: "An acknowledge after a takeover is refused, and leaves no trace",
+        seeds: 20,
+        covers: None,
+        known_failure: None,
+        body: |_, factory| Box::pin(scripted::test_ack_after_takeover_commits_nothing(factory)),
+    },
+    Plan {
+        name: "lease/renewal-extends",
+        about: "A renewed lease outlasts its first end",
+        seeds: 20,
+        covers: None,
+        known_failure: None,
+        body: |_, factory| Box::pin(scripted::test_orchestration_lock_renewal_extends_lock(factory)),
+    },
+    Plan {
+        name: "lease/renewal-after-takeover",
+        about: "A displaced token cannot be renewed",
+        seeds: 20,
+        covers: None,
+        known_failure: None,
+        body: |_, factory| Box::pin(scripted::test_orchestration_renewal_after_takeover_fails(factory)),
+    },
+    Plan {
+        name: "lease/renewal-after-release",
+        about: "An acknowledged or abandoned token cannot be renewed",
+        seeds: 20,
+        covers: None,
+        known_failure: None,
+        body: |_, factory| Box::pin(scripted::test_orchestration_renewal_after_release_fails(factory)),
+    },
+    Plan {
+        name: "lease/renewal-never-shortens",
+        about: "A short renewal does not undo a long one",
+        seeds: 20,
+        covers: None,
+        known_failure: None,
+        body: |_, factory| Box::pin(scripted::test_orchestration_renewal_never_shortens(factory)),
+    },
+    takeover_race::PLAN,
+    renewal_race::PLAN,
+    storm::PLAN,
+];

@@ -1,0 +1,124 @@
+//! How a provider is plugged into the kit's scenarios.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use duroxide::provider_validations::ProviderFactory;
+use rerace::{Scenario, Sim};
+
+pub(crate) type Factory = Arc<dyn ProviderFactory>;
+
+/// A provider's storage, made afresh for each seed.
+pub trait Store: Send + Sync + 'static {
+    /// Adds parameters, fixtures or limits to the scenario called `name`, such as `lease/storm`.
+    fn configure(&self, name: &str, scenario: Scenario) -> Scenario {
+        let _ = name;
+        scenario
+    }
+
+    /// Makes an empty store. Runs on the node `main`, as each seed begins.
+    ///
+    /// Each node then calls the factory's `create_provider` for a connection of its own, and again after a crash.
+    fn open(&self, sim: &Sim) -> impl Future<Output = Arc<dyn ProviderFactory>>;
+}
+
+/// A scenario that has yet to be given a store.
+pub(crate) struct Plan {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub seeds: u64,
+    /// The module that holds its `sometimes!` labels, if it has any.
+    pub covers: Option<&'static str>,
+    pub known_failure: Option<&'static str>,
+    pub body: fn(Sim, Factory) -> Pin<Box<dyn Future<Output = ()>>>,
+}
+
+pub(crate) fn scenarios(plans: &'static [Plan], store: impl Store) -> Vec<Scenario> {
+    let store = Arc::new(store);
+    let build = |plan: &'static Plan| {
+        let opener = Arc::clone(&store);
+        let mut scenario = Scenario::new(plan.name, move |sim: Sim| {
+            let store = Arc::clone(&opener);
+            async move {
+                let factory = store.open(&sim).await;
+                (plan.body)(sim, factory).await;
+            }
+        });
+        if let Some(module) = plan.covers {
+            scenario = scenario.covers(module);
+        }
+        if let Some(check) = plan.known_failure {
+            scenario = scenario.known_failure(check);
+        }
+        store.configure(plan.name, scenario.about(plan.about).seeds(plan.seeds).log_filter("error"))
+    };
+    plans.iter().map(build).collect()
+}
+
+/// Sweeps the scenario called `name` as the current `#[test]`.
+pub fn run_as_test(name: &str, store: impl Store + Copy) {
+    let mut all = crate::lease_scenarios(store).into_iter().chain(crate::runtime_scenarios(store));
+    all.find(|scenario| scenario.name() == name).expect("the macro names only the kit's scenarios").test();
+}
+
+/// Checks a duroxide provider against the lease contract: one simulated `#[test]` for each `lease/` scenario, and
+/// one for `runtime/exactly-once`.
+///
+/// The argument makes a `ProviderFactory` whose providers share one empty store. It is evaluated inside each seed,
+/// and may `.await`. Put `|sim|` before it to reach the seed's scratch folder or a fixture. Any `key = value` after it
+/// calls that method of [`Scenario`](rerace::Scenario), as in `seeds = 1000` or `fixture = MyCluster::new()`.
+///
+/// ```
+/// # #[cfg(feature = "rusqlite")]
+/// use rerace_providers::sqlite::SqliteFactory;
+///
+/// # #[cfg(feature = "rusqlite")]
+/// rerace_providers::lease_contract!(|sim| SqliteFactory::new(sim.scratch().join("queue.db")), seeds = 500);
+/// # fn main() {}
+/// ```
+///
+/// To check two providers, put each call in a module of its own.
+#[macro_export]
+macro_rules! lease_contract {
+    (@tests $($test:ident = $name:literal,)*) => {$(
+        #[test]
+        fn $test() {
+            $crate::__private::run_as_test($name, LeaseContractStore);
+        }
+    )*};
+    (|$sim:pat_param| $factory:expr $(, $option:ident = $value:expr)* $(,)?) => {
+        #[derive(Clone, Copy)]
+        #[allow(dead_code)]
+        struct LeaseContractStore;
+
+        impl $crate::Store for LeaseContractStore {
+            fn configure(&self, _: &str, scenario: $crate::__private::Scenario) -> $crate::__private::Scenario {
+                scenario$(.$option($value))*
+            }
+
+            async fn open(
+                &self,
+                $sim: &$crate::__private::Sim,
+            ) -> ::std::sync::Arc<dyn $crate::__private::ProviderFactory> {
+                let factory = $factory;
+                ::std::sync::Arc::new(factory)
+            }
+        }
+
+        $crate::lease_contract! {
+            @tests
+            lease_ack_after_takeover = "lease/ack-after-takeover",
+            lease_renewal_extends = "lease/renewal-extends",
+            lease_renewal_after_takeover = "lease/renewal-after-takeover",
+            lease_renewal_after_release = "lease/renewal-after-release",
+            lease_renewal_never_shortens = "lease/renewal-never-shortens",
+            lease_takeover_race = "lease/takeover-race",
+            lease_renewal_race = "lease/renewal-race",
+            lease_storm = "lease/storm",
+            runtime_exactly_once = "runtime/exactly-once",
+        }
+    };
+    ($factory:expr $(, $option:ident = $value:expr)* $(,)?) => {
+        $crate::lease_contract!(|_| $factory $(, $option = $value)*);
+    };
+}

@@ -1,0 +1,15 @@
+//! Tests of the history checker, the SQLite provider and the kit.
+
+mod histories;
+mod model;
+#[cfg(feature = "rusqlite")]
+mod real_clock;
+#[cfg(feature = "rusqlite")]
+mod sqlite;
+
+#[cfg(feature = "rusqlite")]
+mod contract {
+    use rerace_providers::sqlite::SqliteFactory;
+
+    rerace_providers::lease_contract!(|sim| SqliteFactory::new(sim.scratch().join("queue.db")), seeds = 10);
+}
