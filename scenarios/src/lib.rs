@@ -1,1 +1,19 @@
-//! The rerace binary and its built-in scenarios.
+//! The built-in scenarios that run on duroxide: `lease/`, `runtime/` and `validation/`.
+
+mod in_memory;
+mod store;
+mod validation;
+
+use rerace::Scenario;
+
+pub use store::Backend;
+pub use validation::Case;
+
+/// The `lease/`, `runtime/` and `validation/` scenarios.
+pub fn scenarios() -> Vec<Scenario> {
+    let mut scenarios = rerace_providers::lease_scenarios(store::ScratchFile);
+    scenarios.extend(rerace_providers::runtime_scenarios(store::ScratchFile));
+    scenarios.push(in_memory::scenario());
+    scenarios.extend(validation::scenarios());
+    scenarios
+}

@@ -1,3 +1,9 @@
 //! The `rerace` binary.
 
-fn main() {}
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let mut scenarios = Vec::new();
+    scenarios.extend(rerace_scenarios::scenarios());
+    rerace::main(scenarios)
+}

@@ -1,0 +1,85 @@
+//! The two built-in providers, chosen with `--set provider=`, and the flaws chosen with `--set flaw=`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use duroxide::provider_validations::ProviderFactory;
+use duroxide::providers::Provider;
+use duroxide::providers::sqlite::SqliteProvider;
+use rerace::{Scenario, Sim};
+use rerace_providers::Store;
+use rerace_providers::sqlite::{Flaw, SqliteFactory};
+
+/// A value of the `provider` parameter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Backend {
+    /// The provider in `rerace-providers`.
+    Sqlite,
+    /// The provider that comes with duroxide.
+    DuroxideSqlite,
+}
+
+impl Backend {
+    /// Both, the default first.
+    pub const ALL: [Backend; 2] = [Self::Sqlite, Self::DuroxideSqlite];
+
+    /// Its name on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sqlite => "sqlite",
+            Self::DuroxideSqlite => "duroxide-sqlite",
+        }
+    }
+
+    pub(crate) fn chosen(sim: &Sim) -> Self {
+        let chosen = Self::ALL.into_iter().find(|backend| backend.name() == sim.param("provider"));
+        chosen.expect("only declared values reach a run")
+    }
+}
+
+/// Declares `provider` and `flaw`.
+pub(crate) fn with_params(scenario: Scenario) -> Scenario {
+    let flaws = Flaw::ALL.iter().map(|flaw| flaw.name());
+    scenario.param("provider", Backend::ALL.map(Backend::name)).param("flaw", ["none"].into_iter().chain(flaws))
+}
+
+/// Our provider on the file at `path`, with the run's flaw.
+pub(crate) fn ours(sim: &Sim, path: &Path) -> SqliteFactory {
+    let flaw = Flaw::ALL.iter().find(|flaw| flaw.name() == sim.param("flaw"));
+    flaw.copied().into_iter().fold(SqliteFactory::new(path), SqliteFactory::with_planted_flaw)
+}
+
+/// One database file in the seed's scratch folder.
+pub(crate) struct ScratchFile;
+
+impl Store for ScratchFile {
+    fn configure(&self, _: &str, scenario: Scenario) -> Scenario {
+        with_params(scenario)
+    }
+
+    async fn open(&self, sim: &Sim) -> Arc<dyn ProviderFactory> {
+        let path = sim.scratch().join("queue.db");
+        match Backend::chosen(sim) {
+            Backend::Sqlite => Arc::new(ours(sim, &path)),
+            Backend::DuroxideSqlite => Arc::new(DuroxideFile::new(&path)),
+        }
+    }
+}
+
+struct DuroxideFile {
+    url: String,
+}
+
+impl DuroxideFile {
+    fn new(path: &Path) -> Self {
+        let path = path.to_string_lossy().replace('%', "%25").replace('?', "%3F");
+        Self { url: format!("sqlite:{path}?mode=rwc") }
+    }
+}
+
+#[async_trait::async_trait]
+impl ProviderFactory for DuroxideFile {
+    async fn create_provider(&self) -> Arc<dyn Provider> {
+        Arc::new(SqliteProvider::new(&self.url, None).await.expect("duroxide's provider could not open its file"))
+    }
+}
