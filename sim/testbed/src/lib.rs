@@ -2,8 +2,10 @@
 
 pub mod driver;
 mod endings;
+mod lasting;
 mod races;
 mod stable;
+mod traced;
 
 use rerace::Scenario;
 
@@ -12,7 +14,9 @@ pub fn scenarios() -> Vec<Scenario> {
     let groups = [
         endings::scenarios(),
         races::scenarios(),
+        lasting::scenarios(),
         stable::scenarios(),
+        traced::scenarios(),
         // One group to a line.
     ];
     groups.into_iter().flatten().collect()

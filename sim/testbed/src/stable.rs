@@ -36,6 +36,10 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         awaited("spawn-blocking", blocking_order),
         awaited("multi-thread", task_order),
         awaited("everything", everything),
+        Scenario::new("stable-until-seed-17", |sim| async move {
+            note!("value {:?}", everything(sim.clone()).await);
+            rerace::always!("not-seventeen", sim.seed() != 17);
+        }),
         Scenario::blocking("leaky/time-stamp-counter", |_| {
             note!("before the leak");
             note!("the counter reads {}", time_stamp_counter());

@@ -1,0 +1,13 @@
+//! The simulator's core, tested from outside: determinism, clocks, threads, holds, hooks and endings.
+
+mod clocks;
+mod confined;
+mod determinism;
+mod endings;
+mod fixtures;
+mod holds;
+mod linking;
+mod logging;
+mod outside;
+mod races;
+mod threads;
