@@ -90,6 +90,8 @@ impl Drop for Launched {
 
 /// Turns off address randomisation, and leaves open only the standard descriptors and the mailbox.
 fn isolate(mailbox: RawFd) -> io::Result<()> {
+    // Before the exec, so that libtest's own thread has them blocked too. It would swallow a SIGCHLD otherwise.
+    super::serve::block_signals();
     // SAFETY: none of these calls takes a pointer. If either of the first two is refused, the worker goes on without.
     unsafe {
         libc::personality((libc::personality(0xffff_ffff).max(0) | libc::ADDR_NO_RANDOMIZE) as _);

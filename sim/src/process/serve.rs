@@ -163,7 +163,7 @@ fn set_limits() {
     }
 }
 
-struct Masks {
+pub(super) struct Masks {
     seed: libc::sigset_t,
     waiting: libc::sigset_t,
 }
@@ -178,7 +178,7 @@ pub(super) fn shrug_off(signals: &[i32]) {
 }
 
 /// A worker outlives a request to end, so that it can clean up once its socket closes.
-fn block_signals() -> Masks {
+pub(super) fn block_signals() -> Masks {
     shrug_off(&[libc::SIGCHLD]);
     // SAFETY: all zeroes is the empty set, and every pointer is to a local.
     unsafe {
