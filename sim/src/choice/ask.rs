@@ -12,7 +12,9 @@ pub(crate) enum Favour {
     Boundary,
     /// Inside a transaction, where the others can mostly only wait.
     Inside,
-    /// A call that sends or blocks.
+    /// A send on a socket. Code with no other points has only these.
+    Send,
+    /// A call that connects or blocks.
     Call,
 }
 

@@ -37,6 +37,8 @@ pub(super) struct Search {
     noise: f64,
     /// Decides which kinds of fault this seed leaves out, after Groce and others, "Swarm Testing" (ISSTA 2012).
     swarm: u64,
+    /// How a send ranks as a point beside a boundary. Most seeds pass sends by, to reach the points that lie behind them.
+    send_weight: f64,
 }
 
 impl Search {
@@ -66,6 +68,7 @@ impl Search {
             chaos: if varied { draw.one_of(&[0.2, 0.5, 0.9]) } else { 0.5 },
             noise: if varied { draw.one_of(&[0.0, 0.0, 0.02, 0.2]) } else { 0.02 },
             swarm: draw.next_u64(),
+            send_weight: draw.one_of(&[0.02, 0.02, 0.02, 0.6]),
         }
     }
 
@@ -106,6 +109,7 @@ impl Search {
             Favour::Boundary if first => 0.15,
             Favour::Boundary => 1.0,
             Favour::Inside => 0.12,
+            Favour::Send => self.send_weight,
             Favour::Call => 0.02,
         };
         if draw.chance(self.hold * weight) { draw.one_of(&[1, 2, 2, 3, 3, 3, 3, 3]) } else { 0 }

@@ -90,7 +90,7 @@ impl Kernel {
     fn offer_hold(&mut self, id: HoldId, point: &str, favour: Favour, stops_node: bool) -> bool {
         let hold = &mut self.holds[id];
         let (node, first) = (hold.node, !hold.offered);
-        hold.offered |= favour != Favour::Call;
+        hold.offered |= matches!(favour, Favour::Boundary | Favour::Inside);
         let (text, until) = match hold.trigger.clone() {
             Trigger::At(text) if point.contains(&text) => (format!("held before {point}"), None),
             Trigger::At(_) => return false,

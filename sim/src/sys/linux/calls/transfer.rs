@@ -132,7 +132,7 @@ fn send(fd: Fd, bytes: &[u8], flags: Option<i32>, address: &[u8]) -> Result<usiz
     let dont_wait = check_flags(fd, flags)? & libc::MSG_DONTWAIT != 0;
     let transport = kernel(|kernel| kernel.socket_kind(kernel.file_of(fd)?)).ok().map(|(_, transport, _)| transport);
     if transport.is_some() {
-        checkpoint("send", Favour::Call);
+        checkpoint("send", Favour::Send);
     }
     // A blocking write goes on until all is sent. One that must stop early reports what it did send.
     let mut sent = 0;
