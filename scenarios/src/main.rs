@@ -5,5 +5,6 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let mut scenarios = Vec::new();
     scenarios.extend(rerace_scenarios::scenarios());
+    scenarios.extend(rerace_mint::scenarios());
     rerace::main(scenarios)
 }

@@ -1,0 +1,5 @@
+//! The rerace command line with the `mint/` scenarios only, which is quicker to build than the full binary.
+
+fn main() -> std::process::ExitCode {
+    rerace::main(rerace_mint::scenarios())
+}

@@ -1,0 +1,50 @@
+//! The write path: lock, read, stamp, write and commit, in one transaction.
+
+use chrono::Utc;
+
+use super::{Clock, FlagStore, Flaw, LockId, Release, Save, SaveError, Settings, Via};
+
+/// Saves flags. Anything short of a confirmed commit is an error.
+pub async fn save(store: &dyn FlagStore, request: &Save, settings: &Settings) -> Result<(), SaveError> {
+    request.validate(settings)?;
+    match transact(store, request, settings).await {
+        Err(SaveError::Store(_)) if settings.flaw == Flaw::SilentFailure => Ok(()),
+        outcome => outcome,
+    }
+}
+
+async fn transact(store: &dyn FlagStore, request: &Save, settings: &Settings) -> Result<(), SaveError> {
+    let scope = request.scope();
+    let mut session = store.begin().await?;
+    for &id in locks(&request.via, settings) {
+        session.lock(id).await?;
+    }
+    let changes = if settings.release == Release::Previous && request.via != Via::Api {
+        // That release's page predates stamps.
+        request.upserts()
+    } else {
+        let stored = session.read().await?;
+        let now = match settings.flaw {
+            Flaw::WriterClock => Utc::now(),
+            Flaw::StampAtBegin => session.clock(Clock::TransactionStart).await?,
+            _ => session.clock(Clock::Current).await?,
+        };
+        request.plan(stored.of(&scope), now, settings)?
+    };
+    for (flag, value) in changes {
+        session.write(&scope, flag, value.as_deref()).await?;
+    }
+    Ok(session.commit().await?)
+}
+
+/// The locks to take, in order. The old one keeps out the previous release's API during a deploy.
+fn locks(via: &Via, settings: &Settings) -> &'static [LockId] {
+    match (settings.release, settings.flaw, via) {
+        (Release::Previous, _, Via::Api) => &[LockId::Old],
+        (Release::Previous, _, _) => &[],
+        (_, Flaw::BareUpsert, Via::Page { .. }) => &[],
+        (_, Flaw::NewLockOnly, _) => &[LockId::New],
+        (_, Flaw::UnorderedLocks, Via::Page { .. }) => &[LockId::New, LockId::Old],
+        _ => &[LockId::Old, LockId::New],
+    }
+}

@@ -1,0 +1,87 @@
+//! The simulated environment: a control plane, a fleet of pods, web servers for operators, and their faults.
+
+mod admin;
+mod fleet;
+mod judge;
+mod plane;
+mod wire;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rerace::{Scenario, Sim};
+
+pub use self::admin::{Admin, Edit, Server};
+pub use self::fleet::{Fleet, ORGANIZATIONS};
+use self::judge::Judge;
+use self::plane::ControlPlane;
+use crate::check::{Check, Keys, ORDINARY_STALENESS, Terms};
+use crate::store::sqlite::SqliteStore;
+use crate::system::{Flag, FlagStore, Flaw, Hosting, Release, Settings, ShardList};
+
+/// The shards that exist.
+pub const ROUTABLE: &str = "a,b,c,d,e,f";
+
+/// Declares the parameters that every scenario has. `guard` gives that parameter's values, the default first.
+pub fn with_parameters(scenario: Scenario, guard: [&str; 2]) -> Scenario {
+    scenario
+        .param("flaw", Flaw::NAMED.map(|(name, _)| name))
+        .param("store", ["sqlite"])
+        .param("guard", guard)
+        .param("faults", ["all", "none"])
+        .param("check", ["all"].into_iter().chain(Check::NAMED.map(|(name, _)| name)))
+        .param("score-bits", ["8", "16", "32"])
+}
+
+/// How a scenario begins.
+pub struct Start<'a> {
+    pub flags: &'a [(Flag, &'a str)],
+    pub release: Release,
+    /// Demands agreement after a late second flip even without the guard.
+    pub strict: bool,
+}
+
+impl<'a> Start<'a> {
+    pub fn with(flags: &'a [(Flag, &'a str)]) -> Self {
+        Start { flags, release: Release::Current, strict: false }
+    }
+
+    /// Brings up the database with these flags, then the web servers and the pods, and warms the pods' caches.
+    pub async fn up(self, sim: &Sim) -> Result<(Fleet, Admin)> {
+        let settings = settings(sim)?;
+        let terms = Terms {
+            grace: settings.grace,
+            routable: Keys::parse(ROUTABLE),
+            self_hosted: settings.hosting == Hosting::SelfHosted,
+            late_flips_excused: !self.strict && settings.guard.is_none(),
+        };
+        let store: Box<dyn FlagStore> = match sim.param("store") {
+            _ => Box::new(SqliteStore::start(sim).await?),
+        };
+        let judge = Judge::new(terms, named(&Check::NAMED, sim.param("check")));
+        let plane = Arc::new(ControlPlane::new(sim, store, judge));
+
+        let admin = Admin::new(&plane, settings.clone());
+        admin.install(self.flags).await?;
+        plane.allow_faults(sim.param("faults") == "all");
+        admin.skew_clocks();
+        let mut fleet = Fleet::deploy(&plane, Settings { release: self.release, ..settings });
+        fleet.warm_up().await;
+        Ok((fleet, admin))
+    }
+}
+
+fn settings(sim: &Sim) -> Result<Settings> {
+    let flaw = named(&Flaw::NAMED, sim.param("flaw")).expect("the parameter's values are the flaws' names");
+    Ok(Settings {
+        hosting: [Hosting::SelfHosted, Hosting::Managed][sim.pick("hosting", &["self-hosted", "managed"])],
+        routable: ShardList::parse(ROUTABLE, Flaw::None)?,
+        guard: (sim.param("guard") == "on").then_some(ORDINARY_STALENESS),
+        narrow_score_bits: sim.param("score-bits").parse()?,
+        ..Settings::new(flaw)
+    })
+}
+
+fn named<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
+    table.iter().find(|(candidate, _)| *candidate == name).map(|&(_, value)| value)
+}
