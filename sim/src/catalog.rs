@@ -32,6 +32,19 @@ impl<'a> Target<'a> {
         Ok(())
     }
 
+    /// Refuses values that are each allowed, but not together.
+    pub fn check_needs(&self) -> Result<(), String> {
+        let Scenario { name, params, needs, .. } = self.scenario;
+        for [key, other, needed] in needs {
+            if let Some(value) = self.params.get(key).filter(|&value| *value != params[key][0])
+                && self.params.get(other) != Some(needed)
+            {
+                return Err(format!("{key}={value} needs {other}={needed} in {name}"));
+            }
+        }
+        Ok(())
+    }
+
     /// The run that a sweep makes of this seed.
     pub fn request(&self, seed: u64, strategy: Strategy) -> Request {
         let (scenario, params) = (self.scenario.name.clone(), self.params.clone());
@@ -94,6 +107,7 @@ pub(crate) fn select<'a>(
             target.set(key, value)?;
         }
     }
+    targets.iter().try_for_each(Target::check_needs)?;
     let left_out = matched - targets.len();
     Ok((targets, left_out))
 }
@@ -151,6 +165,17 @@ mod tests {
         let scenarios = [named("a", &["x"]), named("b", &["x", "y"])];
         let (targets, left_out) = select(&scenarios, &[], &[("store".into(), "y".into())]).unwrap();
         assert_eq!((Vec::from_iter(targets.iter().map(|it| it.scenario.name())), left_out), (vec!["b"], 1));
+    }
+
+    #[test]
+    fn values_that_do_not_go_together_are_refused() {
+        let scenario = Scenario::blocking("a", |_| ()).param("store", ["x", "y"]).param("flaw", ["none", "z"]);
+        let scenarios = [scenario.param_needs("flaw", "store", "x")];
+        let refusal = |store: &str, flaw: &str| {
+            select(&scenarios, &[], &[("store".into(), store.into()), ("flaw".into(), flaw.into())]).err()
+        };
+        assert_eq!([refusal("x", "z"), refusal("y", "none")], [None, None]);
+        assert_eq!(refusal("y", "z").unwrap(), "flaw=z needs store=x in a");
     }
 
     #[test]

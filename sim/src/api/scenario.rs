@@ -58,6 +58,8 @@ pub struct Scenario {
     pub(crate) body: Box<dyn Fn(Sim) -> Option<String> + Send + Sync>,
     /// The allowed values of each parameter, the default first.
     pub(crate) params: BTreeMap<String, Vec<String>>,
+    /// A parameter, and the value that another must have before the first may leave its default.
+    pub(crate) needs: Vec<[String; 3]>,
     pub(crate) seeds: u64,
     /// Module paths whose `sometimes!` sites count as this scenario's.
     pub(crate) covers: Vec<String>,
@@ -85,6 +87,7 @@ impl Scenario {
             about: String::new(),
             body: Box::new(move |sim| body(sim).error()),
             params: BTreeMap::new(),
+            needs: Vec::new(),
             seeds: 100,
             covers: Vec::new(),
             max_steps: 2_000_000,
@@ -117,6 +120,14 @@ impl Scenario {
         let values: Vec<String> = values.into_iter().map(Into::into).collect();
         assert!(!values.is_empty(), "the parameter {key:?} of {} needs at least one value", self.name);
         self.params.insert(key.to_owned(), values);
+        self
+    }
+
+    /// Declares that `key` may leave its default only while the parameter `other` is `value`. Any other combination
+    /// is refused as bad usage.
+    #[must_use]
+    pub fn param_needs(mut self, key: &str, other: &str, value: &str) -> Scenario {
+        self.needs.push([key, other, value].map(str::to_owned));
         self
     }
 

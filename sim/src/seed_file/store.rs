@@ -39,6 +39,7 @@ impl Stored {
         for (key, value) in &self.file.params {
             target.set(key, value).map_err(at(self.lines.params[key]))?;
         }
+        target.check_needs().map_err(at(self.lines.scenario))?;
         let plan = self.file.choices.clone().map_or(Plan::Search, Plan::Script);
         Ok((scenario, Request { plan, ..target.request(self.file.seed, self.file.strategy) }))
     }
