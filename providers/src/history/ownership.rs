@@ -163,7 +163,7 @@ impl History {
         }
         let older = |lease: &&Lease| lease.key == first.key && lease.granted.before(first.asked);
         let stale = self.leases.iter().filter(older).flat_map(|lease| self.uses(lease));
-        match stale.filter(between).last() {
+        match stale.filter(between).max_by_key(|record| record.took_effect()) {
             Some(stale) => Rule::OneOwner.broken(format!("{overlap}. In between came {stale}, with a dead token")),
             None => Rule::OneOwner.broken(overlap),
         }
