@@ -33,32 +33,37 @@ pub(crate) struct Plan {
     pub body: fn(Sim, Factory) -> Pin<Box<dyn Future<Output = ()>>>,
 }
 
-pub(crate) fn scenarios(plans: &'static [Plan], store: impl Store) -> Vec<Scenario> {
-    let store = Arc::new(store);
-    let build = |plan: &'static Plan| {
-        let opener = Arc::clone(&store);
-        let mut scenario = Scenario::new(plan.name, move |sim: Sim| {
+impl Plan {
+    fn scenario(&'static self, name: &str, store: &Arc<impl Store>) -> Scenario {
+        let opener = Arc::clone(store);
+        let mut scenario = Scenario::new(name, move |sim: Sim| {
             let store = Arc::clone(&opener);
             async move {
                 let factory = store.open(&sim).await;
-                (plan.body)(sim, factory).await;
+                (self.body)(sim, factory).await;
             }
         });
-        if let Some(module) = plan.covers {
+        if let Some(module) = self.covers {
             scenario = scenario.covers(module);
         }
-        if let Some(check) = plan.known_failure {
+        if let Some(check) = self.known_failure {
             scenario = scenario.known_failure(check);
         }
-        store.configure(plan.name, scenario.about(plan.about).seeds(plan.seeds).log_filter("error"))
-    };
-    plans.iter().map(build).collect()
+        store.configure(self.name, scenario.about(self.about).seeds(self.seeds).log_filter("error"))
+    }
 }
 
-/// Sweeps the scenario called `name` as the current `#[test]`.
-pub fn run_as_test(name: &str, store: impl Store + Copy) {
-    let mut all = crate::lease_scenarios(store).into_iter().chain(crate::runtime_scenarios(store));
-    all.find(|scenario| scenario.name() == name).expect("the macro names only the kit's scenarios").test();
+pub(crate) fn scenarios(plans: &'static [Plan], store: impl Store) -> Vec<Scenario> {
+    let store = Arc::new(store);
+    plans.iter().map(|plan| plan.scenario(plan.name, &store)).collect()
+}
+
+/// Sweeps the scenario called `name` as the `#[test]` at the path `test`. It takes the test's name, so that two
+/// providers in one package keep their seed files apart.
+pub fn run_as_test(name: &str, test: &str, store: impl Store) {
+    let plan = crate::kit::PLANS.iter().chain(crate::runtime::PLANS).find(|plan| plan.name == name);
+    let plan = plan.expect("the macro names only the kit's scenarios");
+    plan.scenario(&test.replace("::", "/"), &Arc::new(store)).test();
 }
 
 /// Checks a duroxide provider against the lease contract: one simulated `#[test]` for each `lease/` scenario, and
@@ -83,11 +88,10 @@ macro_rules! lease_contract {
     (@tests $($test:ident = $name:literal,)*) => {$(
         #[test]
         fn $test() {
-            $crate::__private::run_as_test($name, LeaseContractStore);
+            $crate::__private::run_as_test($name, concat!(module_path!(), "::", stringify!($test)), LeaseContractStore);
         }
     )*};
     (|$sim:pat_param| $factory:expr $(, $option:ident = $value:expr)* $(,)?) => {
-        #[derive(Clone, Copy)]
         #[allow(dead_code)]
         struct LeaseContractStore;
 

@@ -18,7 +18,7 @@ pub fn lease_scenarios(store: impl Store) -> Vec<Scenario> {
     store::scenarios(PLANS, store)
 }
 
-const PLANS: &[Plan] = &[
+pub(crate) const PLANS: &[Plan] = &[
     Plan {
         name: "lease/ack-after-takeover",
         about: "An acknowledge after a takeover is refused, and leaves no trace",

@@ -7,11 +7,17 @@ mod tap;
 
 use rerace::Scenario;
 
-use crate::store::{self, Store};
+use crate::store::{self, Plan, Store};
 
 /// `runtime/exactly-once` on one store, and three scenarios that are declared to find known faults in the runtime
 /// of duroxide 0.1.32.
 pub fn runtime_scenarios(store: impl Store) -> Vec<Scenario> {
-    use known_faults::{ABANDON_NOT_AWAITED, BACK_OFF_OVERFLOW, TURN_AFTER_FAILED_RENEWAL};
-    store::scenarios(&[exactly_once::PLAN, ABANDON_NOT_AWAITED, TURN_AFTER_FAILED_RENEWAL, BACK_OFF_OVERFLOW], store)
+    store::scenarios(PLANS, store)
 }
+
+pub(crate) const PLANS: &[Plan] = &[
+    exactly_once::PLAN,
+    known_faults::ABANDON_NOT_AWAITED,
+    known_faults::TURN_AFTER_FAILED_RENEWAL,
+    known_faults::BACK_OFF_OVERFLOW,
+];
