@@ -17,7 +17,7 @@ pub(crate) fn scenario() -> Scenario {
         .about("An in-memory store lasts an hour. Known fault: duroxide-sqlite's goes when sqlx recycles connections")
         .known_failure_when("provider", Backend::DuroxideSqlite.name(), "store-survives")
         .log_filter("error")
-        .seeds(5)
+        .seeds(20)
 }
 
 async fn run(sim: Sim) {
@@ -27,7 +27,9 @@ async fn run(sim: Sim) {
     };
     let wait = |context: OrchestrationContext, _: String| async move { Ok(context.dequeue_event("never").await) };
     let orchestrations = OrchestrationRegistry::builder().register("wait", wait).build();
-    let options = RuntimeOptions { dispatcher_min_poll_interval: secs(60), ..RuntimeOptions::default() };
+    // The store goes if its last old connection closes before a new one opens, which depends on how polls fall.
+    let dispatcher_min_poll_interval = secs(sim.number("seconds between polls", 60..120));
+    let options = RuntimeOptions { dispatcher_min_poll_interval, ..RuntimeOptions::default() };
     let client = Client::new(Arc::clone(&provider));
     client.start_orchestration("sleeper", "wait", "").await.expect("the provider could not enqueue a start");
     let activities = ActivityRegistry::builder().build();

@@ -40,7 +40,10 @@ impl Backend {
 /// Declares `provider` and `flaw`.
 pub(crate) fn with_params(scenario: Scenario) -> Scenario {
     let flaws = Flaw::ALL.iter().map(|flaw| flaw.name());
-    scenario.param("provider", Backend::ALL.map(Backend::name)).param("flaw", ["none"].into_iter().chain(flaws))
+    scenario
+        .param("provider", Backend::ALL.map(Backend::name))
+        .param("flaw", ["none"].into_iter().chain(flaws))
+        .param_needs("flaw", "provider", Backend::Sqlite.name())
 }
 
 /// Our provider on the file at `path`, with the run's flaw.
