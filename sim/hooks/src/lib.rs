@@ -50,16 +50,10 @@ macro_rules! sometimes {
         fn __rerace_site() -> &'static str {
             ::core::any::type_name_of_val(&__rerace_site)
         }
-        #[allow(unexpected_cfgs)]
-        const _: () = {
-            $crate::__private::inventory::submit! {
-                $crate::__private::Site {
-                    label: $label,
-                    module: ::core::module_path!(),
-                    function: __rerace_site,
-                }
-            }
-        };
+        #[used]
+        #[cfg_attr(target_os = "linux", unsafe(link_section = "rerace_sites_1"))]
+        static __RERACE_SITE: $crate::__private::Site =
+            $crate::__private::Site { label: $label, module: ::core::module_path!(), function: __rerace_site };
         if let ::core::option::Option::Some(backend) = $crate::__private::backend() {
             backend.sometimes($label, $condition);
         }
@@ -145,8 +139,6 @@ pub mod __private {
     use std::fmt::Arguments;
     use std::sync::OnceLock;
 
-    pub use inventory;
-
     pub trait Backend: Sync {
         fn fail(&self, check: &str, message: Arguments<'_>);
         fn sometimes(&self, label: &'static str, reached: bool);
@@ -166,7 +158,29 @@ pub mod __private {
         pub function: fn() -> &'static str,
     }
 
-    inventory::collect!(Site);
+    /// Every site in the program. The linker gathers them, so a production binary runs no code for this at start-up.
+    /// The number in the section's name goes with the layout of `Site`.
+    #[cfg(target_os = "linux")]
+    pub fn sites() -> &'static [Site] {
+        // The section must exist for the linker to mark its bounds.
+        #[used]
+        #[unsafe(link_section = "rerace_sites_1")]
+        static NONE: [Site; 0] = [];
+        unsafe extern "Rust" {
+            static __start_rerace_sites_1: [Site; 0];
+            static __stop_rerace_sites_1: [Site; 0];
+        }
+        let (start, stop) = (&raw const __start_rerace_sites_1, &raw const __stop_rerace_sites_1);
+        let count = (stop.addr() - start.addr()) / size_of::<Site>();
+        // SAFETY: the section holds only immutable `Site` statics, with no gaps since a size is a multiple of its
+        // alignment.
+        unsafe { std::slice::from_raw_parts(std::hint::black_box(start.cast()), count) }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn sites() -> &'static [Site] {
+        &[]
+    }
 
     pub static BACKEND: OnceLock<&'static dyn Backend> = OnceLock::new();
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use rerace_hooks::__private::Site;
+use rerace_hooks::__private::{Site, sites};
 
 use crate::Scenario;
 
 fn labels(wanted: impl Fn(&Site) -> bool) -> BTreeSet<String> {
-    inventory::iter::<Site>().filter(|site| wanted(site)).map(|site| site.label.to_owned()).collect()
+    sites().iter().filter(|site| wanted(site)).map(|site| site.label.to_owned()).collect()
 }
 
 fn within(path: &str, outer: &str) -> bool {
