@@ -23,11 +23,20 @@ impl Probe<'_> {
         })
     }
 
-    /// The same failure with one choice that survives a rebuild in place of all its preemptions.
-    pub(super) fn without_preemptions(&mut self, found: &Found) -> Option<Found> {
-        let choices = found.outcome.choices.iter().cloned();
-        let (lost, kept): (Vec<_>, Vec<_>) = choices.partition(|choice| class(choice) == Class::Preemption);
-        if lost.is_empty() { None } else { self.substitute(found.seed, &kept, &lost, Class::Order) }
+    /// The same failure with one hold in place of its whole schedule, or failing that, with one choice that survives
+    /// a rebuild in place of its preemptions.
+    pub(super) fn plainer(&mut self, found: &Found) -> Option<Found> {
+        let choices = &found.outcome.choices;
+        let split =
+            |keep: fn(Class) -> bool| -> (Vec<_>, Vec<_>) { choices.iter().cloned().partition(|it| keep(class(it))) };
+        let (own, schedule) = split(|class| class == Class::Scenario);
+        let (lasting, preemptions) = split(|class| class != Class::Preemption);
+        let tangled = schedule.iter().any(|choice| class(choice) != Class::Hold);
+        let held = tangled.then(|| self.substitute(found.seed, &own, &schedule, Class::Hold)).flatten();
+        if held.is_some() || preemptions.is_empty() {
+            return held;
+        }
+        self.substitute(found.seed, &lasting, &preemptions, Class::Order)
     }
 
     /// Adds one choice of a class up to `worst` to the script, trying those most like the `models` first.

@@ -20,8 +20,8 @@ impl Probe<'_> {
     /// The simplest run that could be found to fail the same check.
     pub fn shrink(&mut self, found: Found) -> Found {
         let mut best = self.minimise(found);
-        if let Some(steadier) = self.without_preemptions(&best) {
-            best = self.minimise(steadier);
+        if let Some(plainer) = self.plainer(&best) {
+            best = self.minimise(plainer);
         }
         // Dropping a choice renumbers later ones, so a script can be stuck long where another failure would not be.
         let (seed, mut salt) = (best.seed, 0);

@@ -130,10 +130,20 @@ fn shrinking_keeps_the_same_check() {
 }
 
 #[test]
-fn a_hold_takes_the_place_of_a_preemption_that_does_the_same() {
-    let toy = Toy(|ask| (ask.below("preempt at wake", 2) + ask.below("hold before commit", 2) > 0).then_some("bug"));
+fn a_plainer_choice_takes_the_place_of_preemptions_that_do_the_same() {
+    let toy = Toy(|ask| (ask.below("preempt at wake", 2) + ask.below("order of threads", 2) > 0).then_some("bug"));
     let preempted = Plan::Script(script(&[("preempt at wake", 0, 1)]));
-    assert_eq!(toy.shrunk(preempted, Duration::MAX).0, ["hold before commit#0=1"]);
+    assert_eq!(toy.shrunk(preempted, Duration::MAX).0, ["order of threads#0=1"]);
+}
+
+#[test]
+fn one_hold_takes_the_place_of_a_schedule_that_does_the_same() {
+    let toy = Toy(|ask| {
+        let tangle = ask.below("hold before read", 2) + ask.below("order of threads", 2);
+        (ask.below("hold before commit", 2) == 1 || tangle == 2).then_some("bug")
+    });
+    let tangled = Plan::Script(script(&[("hold before read", 0, 1), ("order of threads", 0, 1)]));
+    assert_eq!(toy.shrunk(tangled, Duration::MAX).0, ["hold before commit#0=1"]);
 }
 
 #[test]
