@@ -36,7 +36,7 @@ pub(super) fn replay(session: &Session, scenarios: &[Scenario], args: Replay) ->
         subject.request.break_at = args.break_at;
         runs.push(session.replay(subject, &views, detail)?);
     }
-    if let Some((step, run)) = args.break_at.zip(runs.first()).filter(|(step, run)| *step > run.steps) {
+    if let Some((step, run)) = args.break_at.zip(runs.first()).filter(|(step, run)| *step >= run.steps) {
         return Err(
             format!("--break-at {step} was never reached: the run took {}", text::count(run.steps, "step")).into()
         );

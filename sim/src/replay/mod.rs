@@ -65,9 +65,12 @@ impl Session {
         Ok(run)
     }
 
+    /// The events that led to the failure and then its backtraces, set off by empty lines.
     pub fn say_story(&self, outcome: &Outcome) {
-        let story = story::tell(outcome);
-        self.console.say(if story.is_empty() { story } else { format!("\n{story}") });
+        let detail = outcome.failure.iter().flat_map(|failure| failure.detail.lines());
+        let detail = detail.map(|line| format!("  {}\n", text::line(line))).collect();
+        let parts = [story::tell(outcome), detail].into_iter().filter(|part| !part.is_empty());
+        self.console.say(parts.map(|part| format!("\n{part}")).collect::<String>());
     }
 
     /// What the result means, and what to do next.

@@ -27,6 +27,8 @@ pub(crate) struct Run {
     pub kind: Option<FailureKind>,
     pub check: Option<String>,
     pub message: Option<String>,
+    /// Backtraces, where there are any.
+    pub detail: Option<String>,
     pub fingerprint: String,
     pub steps: u64,
     /// The non-zero choices that the run made, and those of its file that it did not.
@@ -58,6 +60,7 @@ impl Run {
             outcome: ending,
             kind: failure.map(|failure| failure.kind),
             message: failure.map(|failure| failure.message.clone()),
+            detail: failure.map(|failure| failure.detail.clone()),
             fingerprint: format!("{:016x}", outcome.fingerprint),
             steps: outcome.steps,
             choices: outcome.nonzero,

@@ -97,9 +97,7 @@ impl Session {
             self.each_page(scenario, request, traced, filter.steps(), |page| {
                 self.console.pour(|out| story::trace(page, filter, out));
             })?;
-            let detail = traced.failure.iter().flat_map(|failure| failure.detail.lines());
-            let detail: String = detail.map(|line| format!("  {}\n", text::line(line))).collect();
-            self.console.pour(|out| writeln!(out, "{detail}"));
+            self.console.pour(|out| writeln!(out));
         } else if views.output {
             self.each_page(scenario, request, traced, 0..u64::MAX, |page| {
                 let mut printed = page.events.iter().filter(|event| event.kind == EventKind::Output);

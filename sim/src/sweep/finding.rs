@@ -37,6 +37,7 @@ impl Session {
         if failure.kind == FailureKind::Diverged {
             group = Group { count: group.count, replay: group.replay, ..Group::new(group.first_seed, failure) };
         }
+        group.detail.clone_from(&failure.detail);
         let told = !summary.declares(&group);
         if !told && options.save_dir.is_none() {
             return Ok(group);

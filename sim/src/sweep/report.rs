@@ -80,6 +80,8 @@ pub(crate) struct Group {
     pub check: String,
     /// Of the first seed, before it was shrunk.
     pub message: String,
+    /// Backtraces of the run that was saved, where there are any.
+    pub detail: String,
     pub count: u64,
     pub first_seed: u64,
     pub file: Option<String>,
@@ -227,8 +229,8 @@ impl Summary {
 }
 
 impl Group {
-    pub fn new(seed: u64, Failure { kind, check, message, .. }: &Failure) -> Group {
-        let (check, message) = (check.clone(), text::clip(message, MESSAGE_BYTES));
-        Group { kind: *kind, check, message, count: 1, first_seed: seed, file: None, replay: String::new() }
+    pub fn new(seed: u64, Failure { kind, check, message, detail }: &Failure) -> Group {
+        let (check, message, detail) = (check.clone(), text::clip(message, MESSAGE_BYTES), detail.clone());
+        Group { kind: *kind, check, message, detail, count: 1, first_seed: seed, file: None, replay: String::new() }
     }
 }

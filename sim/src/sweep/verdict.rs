@@ -43,13 +43,16 @@ impl Summary {
         let failures = self.failures.iter().filter(|group| !self.declares(group)).map(|group| Problem {
             status: Status::of(group.kind),
             title: group.check.clone(),
-            text: format!(
-                "{}\nseed {} {}\nreplay  {}",
-                group.message,
-                group.first_seed,
-                self.share(group),
-                group.replay
-            ),
+            text: [
+                group.message.trim_end(),
+                group.detail.trim_end(),
+                &format!("seed {} {}", group.first_seed, self.share(group)),
+                &format!("replay  {}", group.replay),
+            ]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n"),
             file: group.file.clone(),
         });
         files.chain(failures).chain(self.omissions()).collect()
