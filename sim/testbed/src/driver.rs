@@ -76,6 +76,13 @@ impl Ran {
         self
     }
 
+    /// Demands this text on standard output or standard error.
+    #[track_caller]
+    pub fn says(&self, text: &str) -> &Ran {
+        assert!(self.out.contains(text) || self.err.contains(text), "{text:?} is not in\n{}{}", self.out, self.err);
+        self
+    }
+
     /// Its standard output, which must be one JSON value.
     #[track_caller]
     pub fn json(&self) -> Value {

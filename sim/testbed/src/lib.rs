@@ -4,6 +4,7 @@ pub mod driver;
 mod endings;
 mod lasting;
 mod races;
+mod runner;
 mod stable;
 mod traced;
 
@@ -15,6 +16,7 @@ pub fn scenarios() -> Vec<Scenario> {
         endings::scenarios(),
         races::scenarios(),
         lasting::scenarios(),
+        runner::scenarios(),
         stable::scenarios(),
         traced::scenarios(),
         // One group to a line.
