@@ -89,7 +89,7 @@ function select(event) {
   if (event) {
     const [at, top] = [place(event), rank(event) * LINE];
     if (at < scene.from || at > scene.to) frame(scene.to - scene.from, at, (scene.gutter + scene.width) / 2);
-    list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + LINE - list.clientHeight));
+    list.scrollTop = Math.min(top - LINE, Math.max(list.scrollTop, top + 2 * LINE - list.clientHeight));
     const [lane, box] = [scene.lanes.get(event.node), byId("timeline")];
     box.scrollTop = Math.min(lane.top, Math.max(box.scrollTop, lane.top + lane.height - box.clientHeight));
   }
@@ -109,8 +109,10 @@ function reveal(event) {
   select(event);
 }
 
-/** Changes the view, keeping the selection or moving it to the nearest event still shown. */
+/** Changes the view, keeping the zoom, and the selection or else the nearest event still shown. */
 function change(changes) {
+  const [[first, last], length] = [extent(), scene.to - scene.from];
+  const zoomed = view.shown.length > 0 && length < 0.99 * (last - first) && (changes.axis ?? view.axis) === view.axis;
   Object.assign(view, changes);
   refilter();
   for (const button of document.querySelectorAll("[data-level], [data-axis]")) {
@@ -124,7 +126,9 @@ function change(changes) {
   byId("count").textContent = `${view.query ? `${found} found · ` : ""}${shown} of ${all} steps`;
   byId("rows").style.height = `${view.shown.length * LINE}px`;
   layOut();
-  select(view.shown[view.selected ? rank(view.selected) : 0] ?? view.shown.at(-1));
+  const selected = view.shown[view.selected ? rank(view.selected) : 0] ?? view.shown.at(-1);
+  if (zoomed && selected) frame(length, place(selected), (scene.gutter + scene.width) / 2);
+  select(selected);
 }
 
 function stepBy(count) {

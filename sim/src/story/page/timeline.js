@@ -53,18 +53,18 @@ function layOut() {
   pen.font = FONT;
   const names = new Set(view.shown.map((event) => event.node));
   scene.lanes = new Map(nodes.filter((node) => names.has(node)).map((node) => [node, { bars: [], rows: [], ticks: [] }]));
-  scene.gutter = Math.min(160, Math.max(72, ...[...names].map((name) => pen.measureText(name).width + 36)));
+  scene.gutter = Math.min(160, Math.max(88, ...[...names].map((name) => pen.measureText(name).width + 36)));
   scene.width = canvas.clientWidth;
   [scene.from, scene.to] = extent();
   scene.arrows = [];
-  let bars = 0;
   for (const event of view.shown) {
     const [lane, bar] = [scene.lanes.get(event.node), barOf(event, scene.to)];
     const linked = event.asked && isShown(event.asked);
-    if (bar) lane.bars.push(bar), bars++;
+    if (bar) lane.bars.push(bar);
     else if (event.kind === "receive" || !linked) lane.ticks.push({ event, start: place(event) });
     if (event.kind === "receive" && linked) scene.arrows.push({ event, start: place(event.asked), end: place(event) });
   }
+  const bars = [...scene.lanes.values()].reduce((count, lane) => count + lane.bars.length, 0);
   scene.height = AXIS + (run.explanation ? CHANCE : 0);
   for (const lane of scene.lanes.values()) {
     pack(lane, bars <= ROOMY);
@@ -204,19 +204,21 @@ function drawLane(lane) {
   inView(lane.ticks, ({ event }, x, _, next) => {
     if (view.matches.has(event)) fill("match", x - 5, lane.baseline - 9, 10, 18, 1, 3);
     fill(tone(event.kind), x - 1, lane.baseline - 5, 2, 10, event.kind === "run" ? 0.4 : 1);
-    write("faint", describe(event), x + 6, lane.baseline + 4, Math.min(next, scene.width) - x - 12);
+    const room = Math.min(next, scene.width) - x - 12;
+    if (room > 56) write("faint", describe(event), x + 6, lane.baseline + 4, Math.min(room, LONGEST_LABEL));
     scene.targets.push({ event, left: x - 4, right: x + 4, top: lane.baseline - 10, bottom: lane.baseline + 10 });
   });
 }
 
 function drawArrows() {
+  const crowded = scene.arrows.filter(({ start, end }) => end >= scene.from && start <= scene.to).length > ROOMY;
   inView(scene.arrows, ({ event, start, end }) => {
     const [from, to] = [event.asked, event].map(({ node }) => scene.lanes.get(node).baseline);
     const [x0, x1, y1] = [toX(start), toX(end), to - 6 * Math.sign(to - from)];
     const angle = Math.atan2(y1 - from, x1 - x0);
     const barb = (turn) => [x1 - 7 * Math.cos(angle + turn), y1 - 7 * Math.sin(angle + turn)];
     const chosen = view.selected === event || view.selected === event.asked;
-    pen.globalAlpha = chosen ? 1 : scene.arrows.length > ROOMY && scene.to - scene.from > (extent()[1] - extent()[0]) / 20 ? 0.2 : 0.7;
+    pen.globalAlpha = chosen ? 1 : crowded ? 0.2 : 0.7;
     stroke("message", [[x0, from], [x1, y1], barb(0.4), [x1, y1], barb(-0.4)], [], chosen ? 2 : 1);
     pen.globalAlpha = 1;
   });
