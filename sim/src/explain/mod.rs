@@ -75,7 +75,7 @@ impl Explanation {
 pub(crate) fn explain(pool: &Pool, scenario: &Scenario, request: &Request) -> Result<Explanation, Error> {
     let request = Request { keep: Keep { questions: true, ..Keep::trace() }, break_at: None, ..request.clone() };
     let outcome = pool.run(scenario, &request)?;
-    if outcome.failure.is_none() || outcome.truncated {
+    if outcome.failure.is_none() || obstacle(&outcome).is_some() {
         return Ok(Explanation { outcome, ..Explanation::default() });
     }
     let asked = outcome.questions.iter().map(|question| question.step);
@@ -97,6 +97,15 @@ pub(crate) fn explain(pool: &Pool, scenario: &Scenario, request: &Request) -> Re
         passing,
         outcome,
     })
+}
+
+/// Why a run's failure cannot be explained, if it cannot.
+fn obstacle(outcome: &Outcome) -> Option<&'static str> {
+    if outcome.timed_out() {
+        Some("each continuation would have to run out of real time too")
+    } else {
+        outcome.truncated.then_some("the run is too long to keep whole")
+    }
 }
 
 /// A failing run under examination.

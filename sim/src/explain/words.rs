@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Decision, Explanation};
+use super::{Decision, Explanation, obstacle};
 use crate::run::{Class, Outcome};
 use crate::story::{self, BOLD, DIM, clip};
 
@@ -37,8 +37,8 @@ impl fmt::Display for Explanation {
             return writeln!(f, "the run passes, so there is no failure to explain");
         };
         writeln!(f, "{}\n", story::sentence(failure))?;
-        if self.outcome.truncated {
-            return writeln!(f, "the run's choices outgrew their buffer, so it cannot be explained; shrink it first");
+        if let Some(reason) = obstacle(&self.outcome) {
+            return writeln!(f, "this failure is not explained: {reason}");
         }
         let draws = self.continuations;
         let Some(decided) = self.decided() else {

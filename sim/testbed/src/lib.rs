@@ -6,6 +6,7 @@ mod lasting;
 mod races;
 mod runner;
 mod stable;
+mod story;
 mod traced;
 
 use rerace::Scenario;
@@ -19,6 +20,7 @@ pub fn scenarios() -> Vec<Scenario> {
         runner::scenarios(),
         stable::scenarios(),
         traced::scenarios(),
+        story::scenarios(),
         // One group to a line.
     ];
     groups.into_iter().flatten().collect()

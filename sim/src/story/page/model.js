@@ -42,9 +42,12 @@ const partner = (event) => event.asked ?? event.answer;
 const story = new Set(run.story.flatMap((index) => [events[index], partner(events[index])]));
 if (run.explanation?.decided) story.add(atStep(run.explanation.decided.step));
 
+const isRoutine = ({ kind, text, answer }) =>
+  kind === "run" || kind === "idle" || answer?.kind === "idle" || (kind === "choice" && /^(net|order of|preempt) /.test(text));
+
 const LEVELS = {
   story: (event) => story.has(event),
-  activity: (event) => story.has(event) || !(event.kind === "run" || event.kind === "idle" || event.answer?.kind === "idle"),
+  activity: (event) => story.has(event) || !isRoutine(event),
   all: () => true,
 };
 

@@ -69,7 +69,9 @@ function layOut() {
   for (const lane of scene.lanes.values()) {
     pack(lane, bars <= ROOMY);
     lane.top = scene.height;
-    lane.height = PAD + lane.rows.length * ROW + (lane.ticks.length ? TICKS + 8 : PAD);
+    // Arrows need some height to be read.
+    const rows = Math.max(lane.rows.length, scene.arrows.length && scene.lanes.size <= 6 ? 1 : 0);
+    lane.height = PAD + rows * ROW + (lane.ticks.length ? TICKS + 8 : PAD);
     lane.baseline = lane.top + lane.height - 10;
     scene.height += lane.height;
   }
