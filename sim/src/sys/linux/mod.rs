@@ -45,6 +45,7 @@ pub(crate) struct Launch {
 /// Does, once in a worker, all that its seeds can share.
 pub(crate) fn prepare() -> io::Result<()> {
     heap::reserve()?;
+    scratch::reserve()?;
     threads::prepare()?;
     signals::install()?;
     sqlite::install();

@@ -1,12 +1,13 @@
 //! The seed's scratch folder. The program knows it by a name that is the same in every run.
 
-use std::fs;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::{fs, io};
 
-use super::calls;
+use super::finish;
 use super::mode::{PARENT, privately};
+use crate::run::{Failure, FailureKind};
 
 const DESCRIPTOR: i32 = 900;
 const ALIAS: &str = "/proc/self/fd/900";
@@ -14,6 +15,16 @@ const ALIAS: &str = "/proc/self/fd/900";
 static PLANNED: OnceLock<PathBuf> = OnceLock::new();
 /// The folder's real path, once it exists.
 static MADE: OnceLock<String> = OnceLock::new();
+
+/// Takes the descriptor's number, so that none of the program's files gets it.
+pub(super) fn reserve() -> io::Result<()> {
+    occupy(&fs::File::open("/dev/null")?)
+}
+
+fn occupy(file: &fs::File) -> io::Result<()> {
+    // SAFETY: no other part of the process uses this descriptor number.
+    if unsafe { libc::dup2(file.as_raw_fd(), DESCRIPTOR) } < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
 
 pub(super) fn plan(path: PathBuf) {
     PLANNED.get_or_init(|| path);
@@ -24,11 +35,9 @@ pub(crate) fn scratch() -> &'static Path {
         MADE.get_or_init(|| {
             let path = PLANNED.get().expect("a simulation is running");
             PARENT.get().inspect(|parent| parent.scratch_was_made());
-            match fs::create_dir(path).and_then(|()| fs::File::open(path)) {
-                // SAFETY: no other part of the process uses this descriptor number.
-                Ok(folder) if unsafe { libc::dup2(folder.as_raw_fd(), DESCRIPTOR) } == DESCRIPTOR => {}
-                Ok(_) => calls::refuse("a limit of fewer than 1024 open files"),
-                Err(error) => calls::refuse(&format!("a scratch folder that cannot be made ({error})")),
+            if let Err(error) = fs::create_dir(path).and_then(|()| occupy(&fs::File::open(path)?)) {
+                let message = format!("cannot make the scratch folder {}: {error}", path.display());
+                finish(Some(Failure::new(FailureKind::Unsupported, message)));
             }
             path.to_string_lossy().into_owned()
         })

@@ -8,6 +8,7 @@ mod fixtures;
 mod holds;
 mod linking;
 mod logging;
+mod manual;
 mod outside;
 mod races;
 mod threads;
