@@ -1,4 +1,41 @@
 //! Deterministic simulation testing for unmodified Rust programs.
+//!
+//! Stock tokio, threads, sockets and SQLite run under a simulated clock, scheduler and network. A seed decides every
+//! interleaving and every fault, so a failing seed can be shrunk, saved and replayed.
+//!
+//! ```
+//! use rerace::{Sim, always, secs};
+//! use tokio::net::{TcpListener, TcpStream};
+//!
+//! #[rerace::test(seeds = 100)]
+//! async fn a_connect_outlasts_a_partition(sim: Sim) -> std::io::Result<()> {
+//!     let server = sim.node("server");
+//!     let _listener = server.run(TcpListener::bind("0.0.0.0:80")).await?;
+//!     let client = sim.node("client");
+//!
+//!     let cut = sim.partition([&client], [&server]);
+//!     let connecting = client.spawn(TcpStream::connect("server:80"));
+//!     tokio::time::sleep(secs(60)).await;
+//!     cut.heal();
+//!     always!("connects-once-healed", matches!(connecting.await, Ok(Ok(_))));
+//!     Ok(())
+//! }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Run a simulation | [`#[rerace::test]`](macro@test), or [`Scenario`] with [`main`] for a command line |
+//! | Run code on simulated machines | [`Sim::node`], [`Node::start`], [`Node::spawn`] |
+//! | Vary the workload by seed | [`Sim::number`], [`Sim::duration`], [`Sim::pick`], [`Sim::chance`] |
+//! | Place a race | [`Sim::deadline`], [`Node::hold_across`], [`point`] |
+//! | Break things | [`Sim::partition`], [`Node::pause`], [`Node::crash`], [`fault`], [`Sim::chaos`] |
+//! | Judge a run | [`always!`], [`sometimes!`], [`measure`] |
+//! | Make a failure easy to read | [`note!`], [`operation`], and any `tracing` event |
+//! | Use something real, such as a database | [`Fixture`], [`real_io`] |
+//!
+//! This crate defines libc's symbols in any program that links it, so keep it a dev-dependency. Production code gets
+//! the same checks and points from `rerace-hooks`. Simulations run on x86-64 Linux with glibc; elsewhere the crate
+//! compiles, and a simulation fails with an error that says so.
 
 #![cfg_attr(not(native), allow(dead_code, unused_imports))]
 
