@@ -21,6 +21,7 @@ pub(super) struct Plot<'a> {
     /// For each event, the beginning of the latest operation under way on its node.
     inside: Vec<Option<usize>>,
     /// Notes and operations, without idle polls, and without the beginning of an operation that nothing interrupted.
+    /// Code that has hardly any is told through its log and its output.
     headlines: Vec<usize>,
 }
 
@@ -35,6 +36,11 @@ impl<'a> Plot<'a> {
         let all: Vec<usize> = (0..events.len()).filter(|&at| busy(at)).collect();
         let ends_at_once = |i: usize| plot.answers[all[i]].is_some_and(|end| all.get(i + 1) == Some(&end));
         plot.headlines = (0..all.len()).filter(|&i| !ends_at_once(i)).map(|i| all[i]).collect();
+        if plot.headlines.len() < FEW_HEADLINES {
+            let spoken = |&at: &usize| matches!(events[at].kind, EventKind::Log | EventKind::Output);
+            plot.headlines.extend((0..events.len()).filter(spoken));
+            plot.headlines.sort_unstable();
+        }
         plot
     }
 
