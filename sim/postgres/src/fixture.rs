@@ -1,0 +1,136 @@
+//! The fixture that a scenario declares: which server, and which migrations.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rerace::Fixture;
+
+use crate::backend::Connection;
+use crate::cluster::{Cluster, Relay};
+use crate::{APP, DEFAULT_NAME, Error};
+
+/// A throwaway PostgreSQL cluster with one migrated database, put back before every seed.
+///
+/// Give it to [`Scenario::fixture`](rerace::Scenario::fixture), then call
+/// [`Database::start`](crate::Database::start) in the scenario. Each job of a sweep starts a
+/// cluster of its own, and removes it however the sweep ends.
+pub struct Postgres {
+    name: String,
+    programs: Option<PathBuf>,
+    migrations: Vec<Migration>,
+    gate_reads: bool,
+    cluster: Option<Cluster>,
+}
+
+pub(crate) type Migration = Arc<dyn Fn(&Relay) -> Result<(), Error> + Send + Sync>;
+
+impl Postgres {
+    /// An empty database, under the name `postgres`.
+    pub fn new() -> Self {
+        Self { name: DEFAULT_NAME.to_owned(), programs: None, migrations: Vec::new(), gate_reads: true, cluster: None }
+    }
+
+    /// Names the fixture and its node. Scenarios of one binary that give the same name share one cluster, so a second
+    /// server, or other migrations, need another name.
+    #[must_use]
+    pub fn named(mut self, name: &str) -> Self {
+        self.name = name.to_owned();
+        self
+    }
+
+    /// Sets the folder that holds `initdb` and `postgres`. Without this, it is taken from
+    /// `RERACE_POSTGRES_BIN`, `pg_config`, `PATH` or `/usr/lib/postgresql`, in that order.
+    #[must_use]
+    pub fn programs(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.programs = Some(folder.into());
+        self
+    }
+
+    /// Adds a migration written in SQL. Migrations run once, in order, outside the simulation.
+    #[must_use]
+    pub fn migrate_sql(mut self, sql: impl Into<String>) -> Self {
+        let sql = sql.into();
+        self.migrations.push(Arc::new(move |relay| {
+            let mut connection = Connection::open(&relay.socket(), &[("user", APP)])?;
+            connection.rows()?;
+            connection.query(&sql)?;
+            connection.close()
+        }));
+        self
+    }
+
+    /// Adds a migration that connects to the given URL with a client of its own, on a tokio runtime.
+    #[must_use]
+    pub fn migrate<F, E>(mut self, migrate: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), E>>,
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        self.migrations.push(Arc::new(move |relay| {
+            let mut runtime = tokio::runtime::Builder::new_current_thread();
+            let migration = async { migrate(relay.url()).await.map_err(Into::into) };
+            runtime.enable_all().build()?.block_on(migration)
+        }));
+        self
+    }
+
+    /// Whether reading a table is a gate; it is by default. These gates use row security, under
+    /// which the server leaves a row's values out of a constraint error's detail.
+    #[must_use]
+    pub fn gate_reads(mut self, gate: bool) -> Self {
+        self.gate_reads = gate;
+        self
+    }
+}
+
+impl Default for Postgres {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// A clone has the same settings, and will start a cluster of its own.
+impl Clone for Postgres {
+    fn clone(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            programs: self.programs.clone(),
+            migrations: self.migrations.clone(),
+            gate_reads: self.gate_reads,
+            cluster: None,
+        }
+    }
+}
+
+impl fmt::Debug for Postgres {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut fields = f.debug_struct("Postgres");
+        fields.field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+impl Fixture for Postgres {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    // The cluster makes a folder of its own: it may run as another user, and its socket needs a
+    // short path.
+    fn set_up(&mut self, _folder: &Path) -> Result<String, Error> {
+        let programs = self.programs.as_deref();
+        let cluster = Cluster::start(programs, &self.migrations, self.gate_reads)?;
+        let folder = cluster.files().folder().display().to_string();
+        self.cluster = Some(cluster);
+        Ok(folder)
+    }
+
+    fn reset(&mut self) -> Result<(), Error> {
+        let cluster = self.cluster.as_mut();
+        cluster.ok_or("PostgreSQL has not been set up")?.reset()
+    }
+
+    fn tear_down(&mut self) {
+        self.cluster = None;
+    }
+}

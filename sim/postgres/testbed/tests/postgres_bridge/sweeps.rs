@@ -1,0 +1,141 @@
+//! What sweeps find, and what they do not.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::TESTBED;
+
+/// Returns the exit code and the standard output.
+fn testbed(arguments: &[&str]) -> (i32, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let output = Command::new(TESTBED).args(arguments).current_dir(&folder).output().unwrap();
+    eprintln!("{}", String::from_utf8_lossy(&output.stderr));
+    (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+}
+
+/// Sweeps, and returns the scenarios' reports.
+fn sweep(arguments: &[&str], exit: i32) -> Vec<Value> {
+    let (code, output) = testbed(&[&["sweep", "--json", "--no-shrink", "--jobs", "1"], arguments].concat());
+    assert_eq!(code, exit, "{output}");
+    serde_json::from_str::<Value>(&output).unwrap()["scenarios"].as_array().unwrap().clone()
+}
+
+fn named<'a>(reports: &'a [Value], name: &str) -> &'a Value {
+    reports.iter().find(|report| report["name"] == name).unwrap()
+}
+
+fn failed_check(reports: &[Value], name: &str) -> Option<String> {
+    Some(named(reports, name)["failures"][0]["check"].as_str()?.to_owned())
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn locks_clocks_faults_and_the_protocol_work_on_parallel_jobs() {
+    let (code, output) = testbed(&["sweep", "works", "--seeds", "0..20", "--jobs", "2", "--json"]);
+    assert_eq!(code, 0, "{output}");
+    let report: Value = serde_json::from_str(&output).unwrap();
+    let reports = report["scenarios"].as_array().unwrap();
+    for (name, label) in [
+        ("works/deadlock", "a deadlock"),
+        ("works/many-waiters", "a wakes first"),
+        ("works/many-waiters", "c wakes first"),
+        ("works/reset", "backends left waiting"),
+    ] {
+        assert!(named(reports, name)["reached"][label].as_u64() > Some(0), "{label}");
+    }
+    let random = &named(reports, "works/random")["measures"]["random"];
+    assert!(random["min"].as_f64() < Some(0.3) && random["max"].as_f64() > Some(0.7), "{random}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn each_isolation_level_shows_the_anomalies_that_it_allows_and_no_others() {
+    for (level, lost_update, write_skew) in
+        [("read committed", true, true), ("repeatable read", false, true), ("serializable", false, false)]
+    {
+        let level = format!("level={level}");
+        let arguments = ["races/lost-update", "races/write-skew", "--seeds", "0..50", "--set", &level];
+        let reports = sweep(&arguments, i32::from(write_skew));
+        for (name, allowed) in [("lost-update", lost_update), ("write-skew", write_skew)] {
+            let scenario = format!("races/{name}");
+            assert_eq!(failed_check(&reports, &scenario), allowed.then(|| format!("no-{name}")), "{level}");
+            let raced = named(&reports, &scenario)["reached"]["a serialization failure"].as_u64() > Some(0);
+            assert!(allowed || raced, "{name} never raced under {level}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_race_inside_a_function_is_found_by_gates_alone() {
+    let name = "races/inside-a-function";
+    sweep(&[name, "--seeds", "0..50", "--set", "by=nothing"], 0);
+    let reports = sweep(&[name, "--seeds", "0..50", "--set", "by=delays"], 1);
+    assert_eq!(failed_check(&reports, name).as_deref(), Some("no-lost-update"));
+
+    let saved = tempfile::tempdir().unwrap();
+    let folder = saved.path().to_str().unwrap();
+    let (code, story) = testbed(&["sweep", name, "--seeds", "0..50", "--set", "by=hold", "--save-dir", folder]);
+    assert_eq!(code, 1);
+    let file = saved.path().join(name).read_dir().unwrap().next().unwrap().unwrap().path();
+    let file = std::fs::read_to_string(file).unwrap();
+    for text in [story, file] {
+        assert!(text.contains(" accounts in deposit()"), "{text}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn racing_migrations_a_blind_retry_and_a_forbidden_deadlock_are_caught() {
+    sweep(&["races/migrations", "--seeds", "0..15"], 0);
+    let reports = sweep(
+        &[
+            "races/migrations",
+            "races/blind-retry",
+            "races/forbidden-deadlock",
+            "--seeds",
+            "0..50",
+            "--set",
+            "lock=none",
+        ],
+        1,
+    );
+    assert_eq!(failed_check(&reports, "races/migrations").as_deref(), Some("both-start"));
+    assert_eq!(failed_check(&reports, "races/blind-retry").as_deref(), Some("applied-once"));
+    assert_eq!(failed_check(&reports, "races/forbidden-deadlock").as_deref(), Some("no-sql-deadlock"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn runs_repeat_on_another_cluster() {
+    let (code, output) = testbed(&["verify", "works", "races/write-skew", "races/migrations", "--seeds", "0..10"]);
+    assert_eq!(code, 0, "{output}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn what_is_not_simulated_is_refused_by_name() {
+    let reports = sweep(&["refused", "--seeds", "0..1"], 3);
+    for (scenario, name) in [
+        ("copy", "COPY"),
+        ("function", "txid_current()"),
+        ("timeout", "lock_timeout"),
+        ("cancel", "cancel request"),
+        ("deferrable", "DEFERRABLE"),
+    ] {
+        let failure = &named(&reports, &format!("refused/{scenario}"))["failures"][0];
+        assert_eq!(failure["kind"], "unsupported");
+        assert!(failure["message"].as_str().unwrap().contains(name), "{failure}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_watchdog_names_a_stuck_query_and_later_seeds_go_on() {
+    let reports = sweep(&["stuck", "works/reset", "--seeds", "0..1"], 1);
+    let failure = &named(&reports, "stuck")["failures"][0];
+    assert_eq!(failure["kind"], "timeout");
+    assert!(failure["message"].as_str().unwrap().contains("LOOP END LOOP"), "{failure}");
+    assert_eq!(named(&reports, "works/reset")["passed"], 1);
+}
