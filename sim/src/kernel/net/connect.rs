@@ -16,25 +16,42 @@ use crate::kernel::{Kernel, NodeId};
 /// Linux's default: six retries, each waiting twice as long.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(127);
 
+/// Linux's default for `somaxconn`.
+const LONGEST_BACKLOG: u32 = 4096;
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    /// As on Linux, it takes one connection more than this.
+    limit: usize,
+    pub ready: VecDeque<EndId>,
+    /// TCP connects that found it full. They get no answer until there is room, and may have been given up by then.
+    pub unanswered: VecDeque<EndId>,
+}
+
 impl Kernel {
-    pub fn listen(&mut self, file: FileId) -> Result<()> {
-        let socket = self.socket(file)?;
-        match socket.state {
-            State::Listening(_) => return Ok(()),
+    pub fn listen(&mut self, file: FileId, limit: u32) -> Result<()> {
+        let limit = limit.min(LONGEST_BACKLOG) as usize;
+        let socket = self.socket_mut(file)?;
+        let family = socket.family;
+        match &mut socket.state {
+            State::Listening(backlog) => {
+                backlog.limit = limit;
+                return Ok(());
+            }
             State::Datagram(_) => return Err(Errno::OPNOTSUPP),
             State::Stream(_) => return Err(Errno::INVAL),
             State::Idle if socket.bound.is_some() => {}
-            State::Idle if socket.family == Family::Unix => return Err(Errno::INVAL),
-            State::Idle => self.bind(file, Address::unspecified(socket.family))?,
+            State::Idle if family == Family::Unix => return Err(Errno::INVAL),
+            State::Idle => self.bind(file, Address::unspecified(family))?,
         }
-        self.socket_mut(file)?.state = State::Listening(VecDeque::new());
+        self.socket_mut(file)?.state = State::Listening(Backlog { limit, ..Backlog::default() });
         Ok(())
     }
 
     /// Starts a connection. For TCP that gives [`Errno::INPROGRESS`], and [`connected`](Kernel::connected) follows it.
     pub fn connect(&mut self, file: FileId, address: Address) -> Result<()> {
         let socket = self.socket(file)?;
-        let address = socket.accept_address(address)?;
+        let address = socket.accept_peer(address)?;
         match (&socket.state, address) {
             (State::Idle, Address::Ip(address)) => self.connect_tcp(file, address),
             (State::Idle, Address::Unix(name)) => self.connect_unix(file, name),
@@ -48,28 +65,41 @@ impl Kernel {
         }
     }
 
-    /// How a connect ended, or [`Errno::AGAIN`] if it has not.
+    /// How a connect ended, or [`Errno::AGAIN`] if it has not. After a failure the socket may try again.
     pub fn connected(&mut self, file: FileId) -> Result<()> {
         let State::Stream(id) = self.socket(file)?.state else { return Err(Errno::NOTCONN) };
         let end = self.end_mut(id);
         match end.phase {
             Phase::Connecting => Err(Errno::AGAIN),
             Phase::Open => Ok(()),
-            Phase::Broken => Err(end.error.take().unwrap_or(Errno::CONNRESET)),
+            Phase::Broken => {
+                let error = end.error.take().unwrap_or(Errno::CONNABORTED);
+                self.close_end(id, true);
+                self.socket_mut(file)?.state = State::Idle;
+                Err(error)
+            }
         }
     }
 
-    /// The node that a packet from this one reaches, and the address that it then bears.
-    pub(super) fn destination(&self, from: NodeId, mut address: SocketAddr) -> Result<(NodeId, SocketAddr)> {
+    /// The node that a packet from this socket reaches, and the address that it then bears.
+    pub(super) fn destination(&self, file: FileId, mut address: SocketAddr) -> Result<(NodeId, SocketAddr)> {
+        let from = self.net.files[file].node;
         if address.ip().is_unspecified() {
             address.set_ip(self.source_ip(from, address.ip()));
         }
-        Ok((self.route(from, address.ip()).ok_or(Errno::NETUNREACH)?, address))
+        let to = self.route(from, address.ip()).ok_or(Errno::NETUNREACH)?;
+        match self.socket(file)?.bound {
+            // A loopback address cannot leave its node.
+            Some(Address::Ip(own)) if to != from && !own.ip().is_unspecified() && self.node_at(own.ip()).is_none() => {
+                Err(Errno::INVAL)
+            }
+            _ => Ok((to, address)),
+        }
     }
 
     fn connect_tcp(&mut self, file: FileId, address: SocketAddr) -> Result<()> {
         let node = self.net.files[file].node;
-        let (target, address) = self.destination(node, address)?;
+        let (target, address) = self.destination(file, address)?;
         let source = self.source_ip(node, address.ip());
         let local = match self.socket(file)?.bound {
             Some(Address::Ip(bound)) if bound.ip().is_unspecified() => SocketAddr::new(source, bound.port()),
@@ -83,9 +113,9 @@ impl Kernel {
             let label = format!("net buffer halvings to {}", self.node_name(target));
             let halvings = self.choose(node, &label, &Ask::Noise { last: 6 });
             self.net.connections[near.connection].capacity >>= halvings;
-            let timeout = self.set_alarm(self.now + CONNECT_TIMEOUT, Alarm::Net(Due::ConnectTimeout(near)));
-            self.end_mut(near).connect_timeout = Some(timeout);
         }
+        let timeout = self.set_alarm(self.now + CONNECT_TIMEOUT, Alarm::Net(Due::ConnectTimeout(near)));
+        self.end_mut(near).connect_timeout = Some(timeout);
         self.transmit(near, Content::Connect);
         Err(Errno::INPROGRESS)
     }
@@ -113,9 +143,17 @@ impl Kernel {
         Ok(())
     }
 
+    fn backlog(&mut self, listener: FileId) -> Result<&mut Backlog> {
+        match &mut self.socket_mut(listener)?.state {
+            State::Listening(backlog) => Ok(backlog),
+            State::Datagram(_) => Err(Errno::OPNOTSUPP),
+            _ => Err(Errno::INVAL),
+        }
+    }
+
     fn queue_for_accept(&mut self, listener: FileId, end: EndId) {
-        if let Ok(Socket { state: State::Listening(backlog), .. }) = self.socket_mut(listener) {
-            backlog.push_back(end);
+        if let Ok(backlog) = self.backlog(listener) {
+            backlog.ready.push_back(end);
             self.notify(listener, ready::IN);
         }
     }
@@ -124,14 +162,26 @@ impl Kernel {
     pub(super) fn answer_connect(&mut self, id: EndId) {
         let end = self.end(id);
         let Address::Ip(address) = end.address else { return };
-        match self.find_socket(end.node, Transport::Stream, address) {
-            Some(listener) => {
-                self.end_mut(id).phase = Phase::Open;
-                self.transmit(id, Content::Accept);
-                self.queue_for_accept(listener, id);
-            }
-            None => self.abort_end(id, Errno::CONNREFUSED),
+        let Some(listener) = self.find_socket(end.node, Transport::Stream, address) else {
+            return self.abort_end(id, Errno::CONNREFUSED);
+        };
+        if let Ok(backlog) = self.backlog(listener)
+            && backlog.ready.len() > backlog.limit
+        {
+            return backlog.unanswered.push_back(id);
         }
+        self.end_mut(id).phase = Phase::Open;
+        self.transmit(id, Content::Accept);
+        self.queue_for_accept(listener, id);
+    }
+
+    /// Answers a connect that once found a full backlog. False if it has been given up.
+    pub(super) fn answer_late(&mut self, id: EndId) -> bool {
+        let waits = self.net.connections.get(id.connection).is_some() && self.end(id).phase == Phase::Connecting;
+        if waits {
+            self.answer_connect(id);
+        }
+        waits
     }
 
     pub(super) fn give_up_connecting(&mut self, end: EndId) {
@@ -140,12 +190,11 @@ impl Kernel {
 
     /// The new descriptor, and its peer's address.
     pub fn accept(&mut self, listener: FileId, nonblocking: bool) -> Result<(Fd, Address)> {
-        let socket = self.socket_mut(listener)?;
-        let end = match &mut socket.state {
-            State::Listening(backlog) => backlog.pop_front().ok_or(Errno::AGAIN)?,
-            State::Datagram(_) => return Err(Errno::OPNOTSUPP),
-            _ => return Err(Errno::INVAL),
-        };
+        let end = self.backlog(listener)?.ready.pop_front().ok_or(Errno::AGAIN)?;
+        while let Some(next) = self.backlog(listener)?.unanswered.pop_front()
+            && !self.answer_late(next)
+        {}
+        let socket = self.socket(listener)?;
         let family = socket.family;
         let accepted = Socket { options: socket.options.clone(), ..Socket::new(family, Transport::Stream) };
         let (fd, file) = self.open(Kind::Socket(accepted), nonblocking);

@@ -23,6 +23,10 @@ pub(super) struct Mailbox {
     partner: Option<FileId>,
     queue: VecDeque<(Address, Vec<u8>)>,
     used: usize,
+    /// The unix sockets that found this one full, to be woken when it has room.
+    pub senders: Vec<FileId>,
+    /// This socket is among another's `senders`.
+    stalled: bool,
     pub error: Option<Errno>,
     read_shut: bool,
     write_shut: bool,
@@ -35,7 +39,8 @@ impl Mailbox {
 
     pub fn readiness(&self) -> u32 {
         let input = if self.queue.is_empty() && !self.read_shut { 0 } else { ready::IN };
-        input | ready::OUT | if self.error.is_some() { ready::ERR } else { 0 }
+        let output = if self.stalled { 0 } else { ready::OUT };
+        input | output | if self.error.is_some() { ready::ERR } else { 0 }
     }
 
     pub fn next_length(&self) -> usize {
@@ -48,7 +53,7 @@ impl Mailbox {
         self.peer.as_ref().map(drop).ok_or(Errno::NOTCONN)
     }
 
-    pub fn receive(&mut self, into: &mut [u8], peek: bool) -> Result<Received> {
+    fn receive(&mut self, into: &mut [u8], peek: bool) -> Result<Received> {
         if let Some(error) = self.error.take() {
             return Err(error);
         }
@@ -83,11 +88,30 @@ impl Kernel {
         }
     }
 
+    pub(super) fn receive_datagram(&mut self, file: FileId, into: &mut [u8], peek: bool) -> Result<Received> {
+        let mailbox = self.mailbox(file)?;
+        let received = mailbox.receive(into, peek);
+        if mailbox.used < CAPACITY {
+            let senders = std::mem::take(&mut mailbox.senders);
+            self.wake_senders(senders);
+        }
+        received
+    }
+
+    pub(super) fn wake_senders(&mut self, senders: Vec<FileId>) {
+        for sender in senders {
+            if let Ok(mailbox) = self.mailbox(sender) {
+                mailbox.stalled = false;
+                self.notify(sender, ready::OUT);
+            }
+        }
+    }
+
     pub(super) fn connect_datagram(&mut self, file: FileId, address: Address) -> Result<()> {
         let (peer, partner) = match address {
             Address::Unix(name) => (Address::Unix(name.clone()), Some(self.find_name(&name, Transport::Datagram)?)),
             Address::Ip(address) => {
-                let (_, address) = self.destination(self.net.files[file].node, address)?;
+                let (_, address) = self.destination(file, address)?;
                 let source = self.source_address(file, address)?;
                 self.socket_mut(file)?.bound = Some(Address::Ip(source));
                 (Address::Ip(address), None)
@@ -112,7 +136,7 @@ impl Kernel {
     }
 
     pub(super) fn send_datagram(&mut self, file: FileId, bytes: &[u8], to: Option<Address>) -> Result<usize> {
-        let to = to.map(|to| self.socket(file)?.accept_address(to)).transpose()?;
+        let to = to.map(|to| self.socket(file)?.accept_peer(to)).transpose()?;
         let mailbox = self.mailbox(file)?;
         if let Some(error) = mailbox.error.take().or(mailbox.write_shut.then_some(Errno::PIPE)) {
             return Err(error);
@@ -123,7 +147,7 @@ impl Kernel {
             Some(Address::Unix(_)) if bytes.len() > CAPACITY => return Err(Errno::MSGSIZE),
             Some(Address::Unix(name)) => {
                 let target = partner.map_or_else(|| self.find_name(&name, Transport::Datagram), Ok)?;
-                self.post(target, self.local_address(file)?, bytes.to_vec())?;
+                self.send_unix(file, bytes, target)?;
             }
             None if self.socket(file)?.family == super::Family::Unix => return Err(Errno::NOTCONN),
             None => return Err(Errno::DESTADDRREQ),
@@ -131,9 +155,27 @@ impl Kernel {
         Ok(bytes.len())
     }
 
+    /// Unlike UDP, this makes the sender wait for room.
+    fn send_unix(&mut self, origin: FileId, bytes: &[u8], target: FileId) -> Result<()> {
+        let mailbox = self.mailbox(target)?;
+        if mailbox.used >= CAPACITY {
+            if !mailbox.senders.contains(&origin) {
+                mailbox.senders.push(origin);
+            }
+            self.mailbox(origin)?.stalled = true;
+            return Err(Errno::AGAIN);
+        }
+        let (sender, receiver) = (self.net.files[origin].node, self.net.files[target].node);
+        if sender != receiver {
+            let sent = self.record_send(sender, receiver, Content::Bytes(bytes.len()), bytes);
+            self.record_receive(sender, receiver, Content::Bytes(bytes.len()), sent);
+        }
+        self.post(target, self.local_address(origin)?, bytes.to_vec())
+    }
+
     fn send_udp(&mut self, origin: FileId, bytes: &[u8], to: SocketAddr) -> Result<()> {
         let sender = self.net.files[origin].node;
-        let (receiver, to) = self.destination(sender, to)?;
+        let (receiver, to) = self.destination(origin, to)?;
         if bytes.len() > if to.is_ipv4() { 65_507 } else { 65_527 } {
             return Err(Errno::MSGSIZE);
         }
@@ -153,7 +195,11 @@ impl Kernel {
 
     /// How many times a datagram arrives.
     fn draw_copies(&mut self, sender: NodeId, receiver: NodeId) -> usize {
-        let loss = self.link(sender, receiver).loss();
+        let link = self.link(sender, receiver);
+        if link.is_cut() {
+            return 0;
+        }
+        let loss = link.loss();
         for (fate, copies) in [("lost", 0), ("repeated", 2)].into_iter().filter(|_| loss > 0.0) {
             let text = format!("datagram to {} {fate}", self.node_name(receiver));
             if self.choose(sender, &text, &Ask::Flag(loss)) != 0 {

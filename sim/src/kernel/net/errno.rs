@@ -24,6 +24,7 @@ impl Errno {
     pub const ADDRINUSE: Errno = Errno(98);
     pub const ADDRNOTAVAIL: Errno = Errno(99);
     pub const NETUNREACH: Errno = Errno(101);
+    pub const CONNABORTED: Errno = Errno(103);
     pub const CONNRESET: Errno = Errno(104);
     pub const ISCONN: Errno = Errno(106);
     pub const NOTCONN: Errno = Errno(107);

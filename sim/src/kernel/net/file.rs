@@ -3,7 +3,7 @@
 use super::epoll::Epoll;
 use super::socket::{Socket, State};
 use super::stream::{EndId, Medium};
-use super::{Address, Errno, Result};
+use super::{Address, Errno, Family, Result};
 use crate::kernel::wait::WaitList;
 use crate::kernel::{Kernel, NodeId};
 
@@ -100,7 +100,9 @@ impl Kernel {
         }
         self.forget_in_epolls(id);
         match &self.net.files[id].kind {
-            Kind::Socket(socket) => self.close_socket(id, socket.options.resets_on_close),
+            Kind::Socket(socket) => {
+                self.close_socket(id, socket.options.resets_on_close && socket.family != Family::Unix)
+            }
             &Kind::Pipe(end) => self.close_end(end, false),
             _ => {}
         }
@@ -131,7 +133,7 @@ impl Kernel {
         match &self.net.files[file].kind {
             Kind::Socket(socket) => match &socket.state {
                 State::Idle => ready::OUT | ready::HUP,
-                State::Listening(backlog) => when(!backlog.is_empty(), ready::IN),
+                State::Listening(backlog) => when(!backlog.ready.is_empty(), ready::IN),
                 State::Stream(end) => self.end_readiness(*end),
                 State::Datagram(mailbox) => mailbox.readiness(),
             },

@@ -2,7 +2,7 @@
 
 use super::file::Kind;
 use super::socket::State;
-use super::{Address, Errno, FileId, Result, ready};
+use super::{Address, Errno, Family, FileId, Result, ready};
 use crate::kernel::Kernel;
 
 pub(crate) struct Received {
@@ -23,9 +23,10 @@ impl Received {
 impl Kernel {
     pub fn receive(&mut self, file: FileId, into: &mut [u8], peek: bool) -> Result<Received> {
         let end = match &mut self.net.files[file].kind {
-            Kind::Socket(socket) => match &mut socket.state {
-                State::Stream(end) => *end,
-                State::Datagram(mailbox) => return mailbox.receive(into, peek),
+            Kind::Socket(socket) => match socket.state {
+                State::Stream(end) => end,
+                State::Datagram(_) => return self.receive_datagram(file, into, peek),
+                _ if socket.family == Family::Unix => return Err(Errno::INVAL),
                 State::Idle | State::Listening(_) => return Err(Errno::NOTCONN),
             },
             Kind::Pipe(end) if end.side == 0 => *end,
@@ -55,6 +56,7 @@ impl Kernel {
             Kind::Socket(socket) => match socket.state {
                 State::Stream(end) => end,
                 State::Datagram(_) => return self.send_datagram(file, bytes, to),
+                _ if socket.family == Family::Unix => return Err(Errno::NOTCONN),
                 State::Idle | State::Listening(_) => return Err(Errno::PIPE),
             },
             Kind::Pipe(end) if end.side == 1 => *end,

@@ -96,11 +96,12 @@ impl Kernel {
     /// `gap` is the least time between the previous segment's arrival and this one's.
     fn send_segment(&mut self, from: EndId, content: Content, bytes: &[u8], gap: Duration) {
         let (sender, receiver) = self.path(from);
-        if self.net.connections[from.connection].medium != Medium::Tcp {
+        let is_tcp = self.net.connections[from.connection].medium == Medium::Tcp;
+        if !is_tcp && sender == receiver {
             return self.accept_segment(from.peer(), content);
         }
         let sent = self.record_send(sender, receiver, content, bytes);
-        if sender == receiver {
+        if !is_tcp || sender == receiver {
             self.record_receive(sender, receiver, content, sent);
             return self.accept_segment(from.peer(), content);
         }
@@ -141,7 +142,8 @@ impl Kernel {
     fn accept_segment(&mut self, id: EndId, content: Content) {
         let end = self.end_mut(id);
         match content {
-            Content::Bytes(count) if end.closed || end.phase == Phase::Broken => {
+            // A broken end is shut both ways too.
+            Content::Bytes(count) if end.closed || (end.read_shut && end.write_shut) => {
                 end.buffer.drain(end.arrived..end.arrived + count);
                 if end.phase != Phase::Broken {
                     self.abort_end(id, Errno::CONNRESET);

@@ -1,9 +1,9 @@
 //! Sockets: opening, naming and closing them, and their options.
 
-use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
+use super::connect::Backlog;
 use super::datagram::Mailbox;
 use super::file::Kind;
 use super::stream::{EndId, Medium, Phase};
@@ -37,7 +37,7 @@ pub(super) struct Socket {
 
 pub(super) enum State {
     Idle,
-    Listening(VecDeque<EndId>),
+    Listening(Backlog),
     Stream(EndId),
     Datagram(Mailbox),
 }
@@ -78,6 +78,16 @@ impl Socket {
             (Family::Unix, name @ Address::Unix(_)) => Ok(name),
             (Family::V4, _) => Err(Errno::AFNOSUPPORT),
             _ => Err(Errno::INVAL),
+        }
+    }
+
+    /// The same for an address to send to. A dual-stack UDP socket also takes a plain IPv4 one.
+    pub fn accept_peer(&self, address: Address) -> Result<Address> {
+        let is_ipv4 = matches!(&address, Address::Ip(ip) if ip.ip().to_canonical().is_ipv4());
+        match (self.family, self.transport) {
+            (Family::V6, _) if is_ipv4 && self.options.v6_only => Err(Errno::NETUNREACH),
+            (Family::V6, Transport::Datagram) => self.accept_address(address.seen_by(Family::V6)),
+            _ => self.accept_address(address),
         }
     }
 }
@@ -253,9 +263,15 @@ impl Kernel {
             _ => {}
         }
         match state {
-            State::Listening(backlog) => backlog.into_iter().for_each(|end| self.close_end(end, true)),
+            State::Listening(backlog) => {
+                backlog.ready.into_iter().for_each(|end| self.close_end(end, true));
+                for end in backlog.unanswered {
+                    self.answer_late(end);
+                }
+            }
             State::Stream(end) => self.close_end(end, abort),
-            State::Idle | State::Datagram(_) => {}
+            State::Datagram(mailbox) => self.wake_senders(mailbox.senders),
+            State::Idle => {}
         }
     }
 

@@ -68,9 +68,10 @@ pub(super) struct End {
 }
 
 impl Connection {
-    /// As on Linux, a writer is woken only once a good part of the buffer is free.
+    /// As on Linux, a socket's writer is woken only once a good part of the buffer is free.
     fn has_room(&self, toward: usize) -> bool {
-        self.ends[toward].buffer.len() <= self.capacity - self.capacity / 3
+        let needed = if self.medium == Medium::Pipe { PIPE_BUF } else { self.capacity / 3 };
+        self.ends[toward].buffer.len() + needed <= self.capacity
     }
 }
 
@@ -204,7 +205,7 @@ impl Kernel {
         if medium != Medium::Tcp {
             let peer = self.end_mut(id.peer());
             (peer.finished, peer.write_shut) = (true, true);
-            peer.error = (unread && medium == Medium::Unix).then_some(Errno::CONNRESET);
+            peer.error = ((unread || abort) && medium == Medium::Unix).then_some(Errno::CONNRESET);
             self.notify_end(id.peer(), ready::ANY);
         } else if phase == Phase::Connecting || (phase == Phase::Open && (unread || abort)) {
             self.abort_end(id, Errno::CONNRESET);

@@ -5,7 +5,7 @@
 use libc::*;
 
 use super::arch::{allocator_entry_point, entry_point};
-use super::calls::{self, clocks, identity, locks, resolver};
+use super::calls::{self, clocks, identity, locks, refusals, resolver};
 use super::mode::Mode;
 use super::real::{Real, look_up};
 use super::{ending, heap, threads};
@@ -34,6 +34,7 @@ macro_rules! entries {
         }
     };
     (@system_call [$first:ident $($alias:ident)*] |$($parameter:ident),*| $body:expr) => {
+        #[allow(non_snake_case)]
         mod $first {
             use super::*;
 
@@ -89,7 +90,7 @@ entries! {
         epoll_wait | epoll_pwait => SYS_epoll_wait(a, b, c, d),
         epoll_pwait2 => SYS_epoll_pwait2(a, b, c, d),
         poll | __poll_chk => SYS_poll(a, b, c),
-        ppoll => SYS_ppoll(a, b, c),
+        ppoll | __ppoll_chk => SYS_ppoll(a, b, c),
         select => SYS_select(a, b, c, d, e),
         socket => SYS_socket(a, b, c),
         socketpair => SYS_socketpair(a, b, c, d),
@@ -117,7 +118,9 @@ entries! {
         alarm setitimer timer_create timerfd_create inotify_init inotify_init1 pselect sendmmsg recvmmsg
         gethostbyname gethostbyname2 gethostbyname_r gethostbyaddr getnameinfo getifaddrs
         pthread_kill pthread_cancel pthread_barrier_wait pthread_timedjoin_np pthread_tryjoin_np
-        pthread_rwlock_timedrdlock pthread_rwlock_timedwrlock
+        _Fork clone daemon forkpty execl execle execlp execvpe fexecve wait3 wait4 sigqueue tgkill
+        gethostbyname2_r gethostbyaddr_r getaddrinfo_a res_query res_search res_send res_nquery res_nsearch res_nsend
+        syslog __syslog_chk semget msgget mq_open pthread_clockjoin_np thrd_create thrd_sleep cnd_wait cnd_timedwait
     }
     simulated {
         clock_nanosleep => clocks::clock_nanosleep,
@@ -129,6 +132,7 @@ entries! {
         sched_getaffinity => identity::sched_getaffinity,
         sched_getcpu => identity::sched_getcpu,
         getaddrinfo => resolver::getaddrinfo,
+        posix_spawn_file_actions_adddup2 => refusals::prepare_spawn,
         pthread_join => threads::pthread_join,
         pthread_detach => threads::pthread_detach,
         pthread_setname_np => threads::pthread_setname_np,
@@ -141,6 +145,10 @@ entries! {
         pthread_mutex_unlock => locks::mutex_unlock,
         pthread_rwlock_rdlock => locks::read_lock,
         pthread_rwlock_wrlock => locks::write_lock,
+        pthread_rwlock_timedrdlock => locks::read_timedlock,
+        pthread_rwlock_timedwrlock => locks::write_timedlock,
+        pthread_rwlock_clockrdlock => locks::read_clocklock,
+        pthread_rwlock_clockwrlock => locks::write_clocklock,
         pthread_rwlock_tryrdlock => locks::try_read_lock,
         pthread_rwlock_trywrlock => locks::try_write_lock,
         pthread_rwlock_unlock => locks::rwlock_unlock,
@@ -151,6 +159,7 @@ entries! {
         pthread_cond_broadcast => locks::cond_broadcast,
         sem_wait => locks::sem_wait,
         sem_timedwait => locks::sem_timedwait,
+        sem_clockwait => locks::sem_clockwait,
         sem_post => locks::sem_post,
         _Unwind_RaiseException => ending::raise_exception,
     }

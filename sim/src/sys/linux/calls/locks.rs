@@ -55,10 +55,15 @@ unsafe fn acquire(attempt: &Real, lock: usize, name: &'static str, until: Option
 unsafe fn release(unlock: &Real, lock: usize) -> i32 {
     // SAFETY: the caller vouches for the lock.
     let result = count(unsafe { call(unlock, lock) }, -1);
+    wake_waiters(lock);
+    result
+}
+
+#[inline(always)]
+fn wake_waiters(lock: usize) {
     if WAITING.load(Relaxed) > 0 {
         kernel(|kernel| kernel.wake(Object::Address(lock), usize::MAX));
     }
-    result
 }
 
 /// Calls `wait` with the instant that a `timespec` on this clock stands for.
@@ -96,6 +101,14 @@ handlers! {
 
     fn read_lock(lock: usize) { acquire(&real::pthread_rwlock_tryrdlock, lock, "pthread_rwlock_rdlock", None) }
     fn write_lock(lock: usize) { acquire(&real::pthread_rwlock_trywrlock, lock, "pthread_rwlock_wrlock", None) }
+    fn read_timedlock(lock: usize, time: usize) { read_clocklock(lock, libc::CLOCK_REALTIME, time) }
+    fn write_timedlock(lock: usize, time: usize) { write_clocklock(lock, libc::CLOCK_REALTIME, time) }
+    fn read_clocklock(lock: usize, clock: clockid_t, time: usize) {
+        timed(clock, time, |until| acquire(&real::pthread_rwlock_tryrdlock, lock, "pthread_rwlock_rdlock", until))
+    }
+    fn write_clocklock(lock: usize, clock: clockid_t, time: usize) {
+        timed(clock, time, |until| acquire(&real::pthread_rwlock_trywrlock, lock, "pthread_rwlock_wrlock", until))
+    }
     fn try_read_lock(lock: usize) { count(call(&real::pthread_rwlock_tryrdlock, lock), 1) }
     fn try_write_lock(lock: usize) { count(call(&real::pthread_rwlock_trywrlock, lock), 1) }
     fn rwlock_unlock(lock: usize) { release(&real::pthread_rwlock_unlock, lock) }
@@ -117,15 +130,18 @@ handlers! {
     fn cond_broadcast(condition: usize) { futex::wake(condition, usize::MAX); 0 }
 
     fn sem_wait(semaphore: usize) { sem_timedwait(semaphore, 0) }
-    fn sem_timedwait(semaphore: usize, time: usize) {
-        let errno = timed(libc::CLOCK_REALTIME, time, |until| loop {
+    fn sem_timedwait(semaphore: usize, time: usize) { sem_clockwait(semaphore, libc::CLOCK_REALTIME, time) }
+    fn sem_clockwait(semaphore: usize, clock: clockid_t, time: usize) {
+        let errno = timed(clock, time, |until| loop {
             if libc::sem_trywait(semaphore as _) == 0 {
                 return 0;
             } else if let Err(Errno(errno)) = futex::wait(semaphore, "sem_wait", until) {
                 return errno;
             }
         });
-        set_errno(errno);
+        if errno != 0 {
+            set_errno(errno);
+        }
         -errno.signum()
     }
     fn sem_post(semaphore: usize) {
@@ -135,11 +151,21 @@ handlers! {
     }
 }
 
-/// A second caller would wait inside glibc, so the first is not preempted.
+/// A second caller would wait inside glibc, so it waits here until the first is done.
 pub(in crate::sys) unsafe extern "C-unwind" fn once(control: usize, routine: usize) -> i32 {
+    const IN_PROGRESS: i32 = 1;
     let _whole = Unpreempted::begin();
+    // SAFETY: a `pthread_once_t` is an int.
+    while unsafe { memory::read::<i32>(control) }.is_ok_and(|state| state & IN_PROGRESS != 0) {
+        WAITING.fetch_add(1, Relaxed);
+        let _no_limit = futex::wait(control, "pthread_once", None);
+        WAITING.fetch_sub(1, Relaxed);
+    }
     // SAFETY: this is the real function of the same name, and it has the same signature.
-    unsafe { real::pthread_once.get::<unsafe extern "C-unwind" fn(usize, usize) -> i32>()(control, routine) }
+    let result =
+        unsafe { real::pthread_once.get::<unsafe extern "C-unwind" fn(usize, usize) -> i32>()(control, routine) };
+    wake_waiters(control);
+    result
 }
 
 /// The clock that a condition variable was made with. Its layout varies between glibc releases, so it is compared

@@ -10,6 +10,7 @@ pub(super) mod locks;
 mod memory;
 mod options;
 mod polling;
+pub(super) mod refusals;
 pub(super) mod resolver;
 mod sockets;
 mod transfer;
@@ -125,6 +126,7 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
 
             SYS_open => files::open([AT_FDCWD as usize, a, b, c, 0, 0]),
             SYS_openat => files::open(arguments),
+            SYS_unlink => files::unlink([AT_FDCWD as usize, a, 0, 0, 0, 0]),
             SYS_unlinkat => files::unlink(arguments),
             SYS_flock => files::lock(fd, b as i32),
             SYS_pipe => files::pipe(a, 0),
@@ -135,13 +137,17 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             SYS_dup if is_simulated(a) => files::control(fd, F_DUPFD, 0),
             SYS_dup2 | SYS_dup3 if is_simulated(a) || is_simulated(b) => refuse("dup2 of a socket or a pipe"),
             SYS_fcntl if is_simulated(a) => files::control(fd, b as i32, c as i32),
-            SYS_fcntl if b as i32 == F_OFD_SETLKW => refuse("waiting for an open file description lock"),
+            SYS_fcntl if b as i32 == F_OFD_SETLKW => refuse("fcntl(F_OFD_SETLKW)"),
             SYS_ioctl if is_simulated(a) => files::ioctl(fd, b as u32, c),
 
             SYS_read if is_simulated(a) => transfer::receive_from(fd, b, c, None, 0, 0),
             SYS_readv if is_simulated(a) => transfer::read_vector(fd, b, c as i32),
             SYS_write if is_simulated(a) || fd == 1 || fd == 2 => transfer::send_to(fd, b, c, None, 0, 0),
             SYS_writev if is_simulated(a) || fd == 1 || fd == 2 => transfer::write_vector(fd, b, c as i32),
+            SYS_read | SYS_readv | SYS_write | SYS_writev => {
+                sockets::ensure_not_real(fd);
+                pass(number, arguments)
+            }
             // Callers fall back to plain reads and writes on this error.
             SYS_sendfile | SYS_splice if is_simulated(a) || is_simulated(b) || is_simulated(c) => Err(Errno::INVAL),
 
@@ -163,7 +169,7 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             }
             SYS_bind => sockets::bind(fd, b, c as u32),
             SYS_connect => sockets::connect(fd, b, c as u32),
-            SYS_listen => kernel(|kernel| kernel.listen(kernel.file_of(fd)?)).map(|()| 0),
+            SYS_listen => kernel(|kernel| kernel.listen(kernel.file_of(fd)?, b as u32)).map(|()| 0),
             SYS_accept => sockets::accept(fd, b, c, 0),
             SYS_accept4 => sockets::accept(fd, b, c, d as i32),
             SYS_sendto => transfer::send_to(fd, b, c, Some(d as i32), e, f as u32),
@@ -177,21 +183,10 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
 
             // Callers fall back to calls that are simulated.
             SYS_pidfd_open | SYS_membarrier => Err(Errno::NOSYS),
-            SYS_io_uring_setup | SYS_io_uring_enter | SYS_io_uring_register => refuse("io_uring"),
-            SYS_io_setup => refuse("io_setup"),
-            SYS_fork | SYS_vfork | SYS_clone | SYS_clone3 | SYS_execve | SYS_execveat => refuse("starting a process"),
-            SYS_wait4 | SYS_waitid => refuse("waiting for a process"),
-            SYS_select | SYS_pselect6 => refuse("select"),
-            SYS_futex_waitv => refuse("futex_waitv"),
-            SYS_timerfd_create | SYS_timer_create | SYS_alarm | SYS_setitimer => refuse("a timer of the kernel's"),
-            SYS_signalfd | SYS_signalfd4 | SYS_pause | SYS_rt_sigsuspend | SYS_rt_sigtimedwait => {
-                refuse("waiting for a signal")
+            _ => {
+                refusals::check(number);
+                pass(number, arguments)
             }
-            SYS_tkill | SYS_tgkill => refuse("signalling a thread"),
-            SYS_inotify_init | SYS_inotify_init1 => refuse("inotify"),
-            SYS_sendmmsg | SYS_recvmmsg => refuse("sendmmsg or recvmmsg"),
-            SYS_exit | SYS_rt_sigreturn => refuse("leaving a thread or a signal handler without libc"),
-            _ => pass(number, arguments),
         }
     };
     result.map_or_else(|Errno(errno)| -(errno as isize), |value| value as isize)

@@ -48,6 +48,9 @@ pub(super) unsafe fn get(fd: Fd, option: (i32, i32), out: usize, length: usize) 
         let bytes = match (option, stored) {
             ((SOL_SOCKET, SO_ERROR), _) => int(kernel.take_error(file)?.map_or(0, |Errno(errno)| errno)),
             ((SOL_SOCKET, SO_TYPE), _) => int(if transport == Transport::Stream { SOCK_STREAM } else { SOCK_DGRAM }),
+            ((SOL_SOCKET, SO_PROTOCOL), _) if family != Family::Unix => {
+                int(if transport == Transport::Stream { IPPROTO_TCP } else { IPPROTO_UDP })
+            }
             ((SOL_SOCKET, SO_ACCEPTCONN), _) => int(listening.into()),
             ((SOL_SOCKET, SO_DOMAIN), _) => int(match family {
                 Family::V4 => AF_INET,

@@ -38,7 +38,16 @@ fn wait_for_events(
 
 pub(super) unsafe fn control(epoll: Fd, operation: i32, fd: Fd, event: usize) -> Result<usize> {
     if fd >= 0 && !is_simulated(fd as usize) {
-        refuse("epoll on a real descriptor");
+        // SAFETY: all zeroes is a valid `stat`, which the call fills in.
+        let kind = unsafe {
+            let mut status: libc::stat = std::mem::zeroed();
+            pass(libc::SYS_fstat, [fd as usize, &raw mut status as usize, 0, 0, 0, 0])?;
+            status.st_mode & libc::S_IFMT
+        };
+        if matches!(kind, libc::S_IFREG | libc::S_IFDIR) {
+            return Err(Errno(libc::EPERM));
+        }
+        refuse("epoll_ctl on a real socket, pipe or device");
     }
     // SAFETY: `event` is the call's `epoll_event`, or null.
     let event = unsafe { memory::read::<libc::epoll_event>(event) }.map(|event| (event.events, event.u64));

@@ -55,13 +55,15 @@ pub(in crate::sys) unsafe extern "C" fn getaddrinfo(
             Ok(addresses) => addresses,
             Err(code) => return code,
         };
+        let is_udp = hints.ai_socktype == libc::SOCK_DGRAM || hints.ai_protocol == libc::IPPROTO_UDP;
         *list = ptr::null_mut();
         for address in addresses.iter().rev() {
             let entry = libc::malloc(size_of::<addrinfo>() + address.len()).cast::<addrinfo>();
             entry.add(1).cast::<u8>().copy_from_nonoverlapping(address.as_ptr(), address.len());
             entry.write(addrinfo {
                 ai_family: address[0].into(),
-                ai_socktype: if hints.ai_socktype == 0 { libc::SOCK_STREAM } else { hints.ai_socktype },
+                ai_socktype: if is_udp { libc::SOCK_DGRAM } else { libc::SOCK_STREAM },
+                ai_protocol: if is_udp { libc::IPPROTO_UDP } else { libc::IPPROTO_TCP },
                 ai_addrlen: address.len() as u32,
                 ai_addr: entry.add(1).cast(),
                 ai_canonname: ptr::null_mut(),

@@ -9,7 +9,28 @@ use crate::kernel::net::{Address, Direction, Errno, Family, Fd, Result, Transpor
 use crate::sys::linux::scratch;
 use crate::sys::{checkpoint, kernel};
 
-fn kind(family: i32, flags: i32, protocol: i32) -> (Family, Transport, bool) {
+/// The name of a constant, if it is among these, or else its number.
+fn spell(number: i32, names: &[(i32, &str)]) -> String {
+    names.iter().find(|(known, _)| *known == number).map_or_else(|| number.to_string(), |(_, name)| (*name).to_owned())
+}
+
+fn refuse_kind(call: &str, family: i32, kind: i32, protocol: i32) -> ! {
+    use libc::*;
+    let families = [(AF_UNIX, "AF_UNIX"), (AF_INET, "AF_INET"), (AF_INET6, "AF_INET6")];
+    let lacking = [(AF_NETLINK, "AF_NETLINK"), (AF_PACKET, "AF_PACKET"), (AF_VSOCK, "AF_VSOCK")];
+    let kinds = [
+        (SOCK_STREAM, "SOCK_STREAM"),
+        (SOCK_DGRAM, "SOCK_DGRAM"),
+        (SOCK_RAW, "SOCK_RAW"),
+        (SOCK_SEQPACKET, "SOCK_SEQPACKET"),
+    ];
+    let is_before_fork = (call, family, kind) == ("socketpair", AF_UNIX, SOCK_SEQPACKET);
+    let hint = if is_before_fork { ", with which Rust begins to start a process," } else { "" };
+    let (family, kind) = (spell(family, &[families, lacking].concat()), spell(kind, &kinds));
+    refuse(&format!("{call}({family}, {kind}, {protocol}){hint}"))
+}
+
+fn kind(call: &str, family: i32, flags: i32, protocol: i32) -> (Family, Transport, bool) {
     let transport = match (flags & 0xf, protocol) {
         (libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => Some(Transport::Stream),
         (libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => Some(Transport::Datagram),
@@ -18,17 +39,19 @@ fn kind(family: i32, flags: i32, protocol: i32) -> (Family, Transport, bool) {
     let known = [(libc::AF_INET, Family::V4), (libc::AF_INET6, Family::V6), (libc::AF_UNIX, Family::Unix)];
     match (known.iter().find(|(number, _)| *number == family), transport) {
         (Some(&(_, family)), Some(transport)) => (family, transport, flags & libc::SOCK_NONBLOCK != 0),
-        _ => refuse(&format!("a socket of family {family}, type {} and protocol {protocol}", flags & 0xf)),
+        _ => refuse_kind(call, family, flags & 0xf, protocol),
     }
 }
 
 pub(super) fn socket(family: i32, flags: i32, protocol: i32) -> usize {
-    let (family, transport, nonblocking) = kind(family, flags, protocol);
+    let (family, transport, nonblocking) = kind("socket", family, flags, protocol);
     kernel(|kernel| kernel.open_socket(family, transport, nonblocking)) as usize
 }
 
 pub(super) unsafe fn pair(family: i32, flags: i32, out: usize) -> Result<usize> {
-    let (Family::Unix, transport, nonblocking) = kind(family, flags, 0) else { return Err(Errno::OPNOTSUPP) };
+    let (Family::Unix, transport, nonblocking) = kind("socketpair", family, flags, 0) else {
+        return Err(Errno::OPNOTSUPP);
+    };
     // SAFETY: `out` is the call's pair of descriptors.
     unsafe { memory::write(out, kernel(|kernel| kernel.open_socket_pair(transport, nonblocking))) }
 }
@@ -42,6 +65,11 @@ pub(super) fn on_real_descriptor(fd: Fd) -> Result<usize> {
         pass(libc::SYS_getsockopt, [fd as usize, level, name, &raw mut kind as usize, &raw mut length as usize, 0])
     }?;
     refuse("using a real socket outside real_io")
+}
+
+/// Refuses a plain read or write that would reach a real socket.
+pub(super) fn ensure_not_real(fd: Fd) {
+    let _not_a_socket = on_real_descriptor(fd);
 }
 
 /// The file that stands for a unix socket. Only names in the scratch folder have one: parallel seeds would collide on
