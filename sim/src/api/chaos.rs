@@ -1,6 +1,7 @@
 //! A seeded mix of faults.
 
 use std::ops::RangeBounds;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -139,16 +140,22 @@ impl ChaosPlan {
 
     /// Begins injecting faults.
     pub fn start(self) -> Chaos {
+        static STARTED: AtomicU64 = AtomicU64::new(0);
+        // Bouts may overlap, so each has labels of its own.
+        let bout = match STARTED.fetch_add(1, Ordering::Relaxed) {
+            0 => "chaos".to_owned(),
+            earlier => format!("chaos {}", earlier + 1),
+        };
         let shared = Arc::new(Shared::default());
         let chaos = Chaos(shared.clone());
         start_thread(NodeId::MAIN, "chaos", move || {
-            self.run(&shared);
+            self.run(&bout, &shared);
         });
         chaos
     }
 
     /// Returns once the chaos has been healed.
-    fn run(&self, shared: &Shared) -> Option<()> {
+    fn run(&self, bout: &str, shared: &Shared) -> Option<()> {
         let kinds = FaultKind::ALL.iter().filter(|(kind, _)| self.kinds.contains(kind));
         let offers: Vec<(FaultKind, &Node, String)> = kinds
             .flat_map(|&(kind, verb)| {
@@ -161,8 +168,7 @@ impl ChaosPlan {
         let mut begins = self.sim.now();
         loop {
             state = self.wait(shared, state, begins)?;
-            // Rounds are numbered by the clock, so that a later bout of chaos has numbers of its own.
-            let round = Round(nanos(begins) / nanos(self.every));
+            let round = Round { bout, number: nanos(begins) / nanos(self.every) };
             if let Some(offer) = round.choose("fault", &Ask::Fault(&names)).checked_sub(1) {
                 state = self.wait(shared, state, begins + round.duration("delay", (0, nanos(self.every) - 1)))?;
                 if state.active.iter().all(|active| active.offer != offer) {
@@ -194,7 +200,7 @@ impl ChaosPlan {
     }
 
     /// The fault's guard, and how long to keep it.
-    fn inject(&self, round: &Round, kind: FaultKind, node: &Node) -> (Box<dyn Send>, Duration) {
+    fn inject(&self, round: &Round<'_>, kind: FaultKind, node: &Node) -> (Box<dyn Send>, Duration) {
         let sim = &self.sim;
         let others = || -> Vec<&Node> {
             let others: Vec<&Node> = self.nodes.iter().filter(|&other| other != node).collect();
@@ -244,11 +250,15 @@ impl ChaosPlan {
 }
 
 /// Makes the choices of one round.
-struct Round(u64);
+struct Round<'a> {
+    bout: &'a str,
+    number: u64,
+}
 
-impl Round {
+impl Round<'_> {
     fn choose(&self, label: &str, ask: &Ask<'_>) -> usize {
-        kernel(|kernel| kernel.choose_in_round(NodeId::MAIN, &format!("chaos {label}"), self.0, ask)) as usize
+        kernel(|kernel| kernel.choose_in_round(NodeId::MAIN, &format!("{} {label}", self.bout), self.number, ask))
+            as usize
     }
 
     fn duration(&self, label: &str, (first, last): (u64, u64)) -> Duration {

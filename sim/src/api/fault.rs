@@ -66,7 +66,9 @@ fn impair<'a>(
     for node in from {
         let others = || to.iter().filter(|&&other| other != node);
         let mut links: Vec<_> = others().map(|other| (node.id(), other.id())).collect();
-        if both_ways {
+        if links.is_empty() {
+            continue;
+        } else if both_ways {
             links.extend(others().map(|other| (other.id(), node.id())));
         }
         let names = others().map(|other| other.name()).collect::<Vec<_>>().join(", ");
@@ -117,13 +119,18 @@ impl Sim {
     }
 
     /// Loses UDP datagrams between two groups with this probability, and repeats the rest with it too.
+    ///
+    /// # Panics
+    /// Unless the probability is from 0 to 1.
+    #[track_caller]
     pub fn loss<'a>(
         &self,
         these: impl IntoIterator<Item = &'a Node>,
         those: impl IntoIterator<Item = &'a Node>,
         probability: f64,
     ) -> Fault {
-        impair(these, those, true, Impairment::Loss(probability.clamp(0.0, 1.0)), "loses datagrams with")
+        assert!((0.0..=1.0).contains(&probability), "the probability of loss is {probability}, not from 0 to 1");
+        impair(these, those, true, Impairment::Loss(probability), "loses datagrams with")
     }
 
     /// Resets every TCP connection between two nodes. Bytes on their way are lost.
