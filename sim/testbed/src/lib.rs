@@ -1,10 +1,13 @@
 //! Specimen programs that the simulator is tested on, and a way for tests to run them.
 
+mod cluster;
 pub mod driver;
 mod endings;
+mod escapes;
 mod lasting;
 mod races;
 mod runner;
+mod services;
 mod stable;
 mod story;
 mod traced;
@@ -21,6 +24,9 @@ pub fn scenarios() -> Vec<Scenario> {
         stable::scenarios(),
         traced::scenarios(),
         story::scenarios(),
+        cluster::scenarios(),
+        escapes::scenarios(),
+        services::scenarios(),
         // One group to a line.
     ];
     groups.into_iter().flatten().collect()
