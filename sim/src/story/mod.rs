@@ -16,6 +16,8 @@ mod tests;
 mod text;
 mod trace;
 
+use std::collections::BTreeMap;
+
 pub(crate) use beside::beside;
 pub(crate) use divergence::{divergence, shared};
 pub(crate) use page::html;
@@ -26,7 +28,7 @@ pub(crate) use table::{BOLD, DIM};
 pub(crate) use text::{clip, escape};
 pub(crate) use trace::{Filter, trace};
 
-use crate::run::Event;
+use crate::run::{Event, EventKind};
 
 /// The position of a step in a trace, which need not begin at step 0.
 fn position(events: &[Event], step: u64) -> Option<usize> {
@@ -34,10 +36,20 @@ fn position(events: &[Event], step: u64) -> Option<usize> {
 }
 
 /// For each event, the position of the one that answers it: an operation's end, a fault's heal, a message's arrival.
+/// A crash answers the operations that it cut short.
 fn answers(events: &[Event]) -> Vec<Option<usize>> {
     let mut answers = vec![None; events.len()];
+    let mut begun: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
     for (at, event) in events.iter().enumerate() {
-        if let Some(asked) = event.link.and_then(|step| position(events, step)) {
+        let asked = match event.kind {
+            EventKind::Begin => {
+                begun.entry(&event.node).or_default().push(at);
+                continue;
+            }
+            EventKind::Fault if event.text == "crashed" => begun.remove(event.node.as_str()).unwrap_or_default(),
+            _ => Vec::from_iter(event.link.and_then(|step| position(events, step))),
+        };
+        for asked in asked {
             answers[asked].get_or_insert(at);
         }
     }

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{answers, position};
+use super::answers;
 use crate::run::{Class, Event, EventKind};
 
 /// A trace with fewer headlines than this is told through its lesser events as well.
@@ -27,10 +27,11 @@ pub(super) struct Plot<'a> {
 
 impl<'a> Plot<'a> {
     pub fn new(events: &'a [Event]) -> Plot<'a> {
-        let mut plot = Plot { events, answers: answers(events), inside: inside(events), headlines: Vec::new() };
+        let answers = answers(events);
+        let mut plot = Plot { events, inside: inside(events, &answers), answers, headlines: Vec::new() };
         let busy = |at: usize| match events[at].kind {
             EventKind::Note | EventKind::End => true,
-            EventKind::Begin => plot.answers[at].is_none_or(|end| events[end].kind == EventKind::End),
+            EventKind::Begin => plot.answers[at].is_none_or(|end| events[end].kind != EventKind::Idle),
             _ => false,
         };
         let all: Vec<usize> = (0..events.len()).filter(|&at| busy(at)).collect();
@@ -47,7 +48,7 @@ impl<'a> Plot<'a> {
     /// At most `rows` events, in order.
     pub fn choose(&self, message: &str, rows: usize) -> Vec<usize> {
         let mut chosen = BTreeSet::new();
-        for at in self.by_importance(message) {
+        for at in self.by_importance(message, rows) {
             if chosen.len() == rows {
                 break;
             }
@@ -57,29 +58,40 @@ impl<'a> Plot<'a> {
     }
 
     /// Everything worth telling, the most telling first, with repeats.
-    fn by_importance(&self, message: &str) -> Vec<usize> {
-        let latest = || self.headlines.iter().rev().copied();
+    fn by_importance(&self, message: &str, rows: usize) -> Vec<usize> {
         let subjects = self.subjects(message);
-        let named = |at: usize| words(&self.events[at].text).any(|word| subjects.contains(word));
+        let is_named = |at: usize| words(&self.events[at].text).any(|word| subjects.contains(word));
+        // What an operation did says more than that it began.
+        let results = || self.headlines.iter().rev().copied().filter(|&at| self.events[at].kind != EventKind::Begin);
+        let named: Vec<usize> = results().filter(|&at| is_named(at)).collect();
+        // The message names what the story is about, and the story starts where that first comes up.
+        let start = named.last().copied().filter(|_| named.len() > 1 && self.headlines.len() > rows);
+
         let mut faults: Vec<usize> = self.latest(|event| event.kind == EventKind::Fault).collect();
+        faults.retain(|&fault| self.answers[fault].is_none_or(|healed| Some(healed) > start));
         faults.sort_by_cached_key(|&fault| {
             let cut = self.interrupted(fault);
-            Reverse((cut.iter().any(|&at| named(at)), !cut.is_empty()))
+            Reverse((cut.iter().any(|&at| is_named(at)), !cut.is_empty()))
         });
+        let mut names = BTreeSet::new();
+        let deadlines = self.latest(|event| event.kind == EventKind::Deadline);
+        let deadlines = deadlines.filter(|&at| names.insert(&self.events[at].text)).take(2);
 
         let mut order: Vec<usize> = self.latest(|event| event.kind == EventKind::Failure).collect();
-        order.extend(latest().take(2));
+        order.extend(results().take(2));
         order.extend(faults.iter().take(1).flat_map(|&fault| self.scene(fault)));
-        order.extend(latest().filter(|&at| named(at)).take(5));
-        order.extend(latest().rfind(|&at| named(at)));
+        order.extend(named.iter().take(5).chain(named.last()));
         order.extend(faults.iter().skip(1).take(4));
-        order.extend(faults.iter().skip(1).take(1).flat_map(|&fault| self.scene(fault)));
-        order.extend(faults.iter().take(5).filter_map(|&fault| self.answers[fault]));
         order.extend(self.latest(is_warning).take(2));
-        order.extend(latest().take(6));
-        order.extend(self.latest(|event| event.kind == EventKind::Deadline).take(1));
-        order.extend(latest());
-        order.extend(faults);
+        order.extend(&named);
+        order.extend(faults.iter().take(5).filter_map(|&fault| self.answers[fault]));
+        order.extend(results().take(4));
+        if start.is_none() {
+            order.extend(faults.iter().skip(1).take(1).flat_map(|&fault| self.scene(fault)));
+            order.extend(deadlines);
+            order.extend(self.headlines.iter().rev());
+            order.extend(faults);
+        }
         if self.headlines.len() < FEW_HEADLINES {
             order.extend(self.latest(is_lesser).take(LESSER_EVENTS));
         }
@@ -92,11 +104,14 @@ impl<'a> Plot<'a> {
     /// A fault, the operation that it cut across, what the other nodes did meanwhile, and its end.
     fn scene(&self, fault: usize) -> Vec<usize> {
         let healed = self.answers[fault].unwrap_or(self.events.len());
-        let elsewhere = |at: &usize| (fault..healed).contains(at) && self.events[*at].node != self.events[fault].node;
+        let elsewhere = |&at: &usize| {
+            let event = &self.events[at];
+            (fault..healed).contains(&at) && event.node != self.events[fault].node && event.kind != EventKind::Begin
+        };
         let meanwhile = || self.headlines.iter().copied().filter(elsewhere);
         let mut scene = vec![fault];
         scene.extend(self.interrupted(fault));
-        scene.extend(meanwhile().take(2).chain(meanwhile().rev().take(2)));
+        scene.extend(meanwhile().take(1).chain(meanwhile().rev().take(2)));
         scene.extend(self.answers[fault]);
         scene
     }
@@ -141,18 +156,16 @@ pub(crate) fn operation_at<'a>(events: &'a [Event], node: &str, step: u64) -> Op
     begun.rfind(|(event, end)| event.node == node && end.is_none()).map(|(event, _)| event.text.as_str())
 }
 
-fn inside(events: &[Event]) -> Vec<Option<usize>> {
-    let mut open: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
-    let mut inside = Vec::with_capacity(events.len());
-    for (at, event) in events.iter().enumerate() {
-        inside.push(open.get(event.node.as_str()).and_then(|begun| begun.last().copied()));
-        if event.kind == EventKind::Begin {
-            open.entry(&event.node).or_default().insert(at);
-        } else if let Some(begin) = event.link.and_then(|step| position(events, step)) {
-            open.entry(&events[begin].node).or_default().remove(&begin);
-        }
-    }
-    inside
+fn inside(events: &[Event], answers: &[Option<usize>]) -> Vec<Option<usize>> {
+    let mut begun: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+    let latest_open = |at: usize| {
+        let begun = begun.entry(&events[at].node).or_default();
+        while begun.pop_if(|begin| answers[*begin].is_some_and(|end| end < at)).is_some() {}
+        let open = begun.last().copied();
+        begun.extend((events[at].kind == EventKind::Begin).then_some(at));
+        open
+    };
+    (0..events.len()).map(latest_open).collect()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

@@ -45,6 +45,31 @@ fn the_cause_is_found_far_from_the_failure() {
 }
 
 #[test]
+fn faults_that_ended_before_the_story_began_are_left_out() {
+    let mut run = Sample::default();
+    let pause = run.add("a", EventKind::Fault, "paused");
+    run.answer(pause, "a", EventKind::Heal, "resumed");
+    run.add("b", EventKind::Fault, "cut off from a");
+    for job in (0..40).chain([7]) {
+        run.call("a", &format!("run(j{job})"), EventKind::End, "ok");
+    }
+    let story = plain(&tell(&run.failed("once", "j7 ran twice")));
+    assert_eq!(story.matches("run(j7)").count(), 2, "{story}");
+    assert!(story.contains("cut off") && !story.contains("paused") && !story.contains("j30"), "{story}");
+}
+
+#[test]
+fn a_crash_ends_the_operations_of_its_node() {
+    let mut run = Sample::default();
+    run.add("a", EventKind::Begin, "fetch");
+    run.add("b", EventKind::Begin, "ack");
+    let crash = run.add("a", EventKind::Fault, "crashed");
+    let events = run.passed().events;
+    assert_eq!(operation_at(&events, "a", crash), Some("fetch"));
+    assert_eq!(["a", "b"].map(|node| operation_at(&events, node, crash + 1)), [None, Some("ack")]);
+}
+
+#[test]
 fn a_run_without_notes_is_told_through_its_lesser_events() {
     let mut run = Sample::default();
     run.add("a", EventKind::Run, "");

@@ -10,10 +10,15 @@ const events = run.events.map(([step, time, node, thread, kind, text, link, unti
   renewal: null, // the next deadline of the same name on the same node
 }));
 
-const latestDeadlines = new Map();
+const [latestDeadlines, begun] = [new Map(), new Map()];
 for (const event of events) {
   event.asked = events[event.asked] ?? null;
   if (event.asked) event.asked.answer ??= event;
+  if (!begun.has(event.node)) begun.set(event.node, []);
+  if (event.kind === "begin") begun.get(event.node).push(event);
+  if (event.kind === "fault" && event.text === "crashed") {
+    for (const operation of begun.get(event.node).splice(0)) operation.answer ??= event;
+  }
   if (event.kind === "deadline") {
     const key = JSON.stringify([event.node, event.text]);
     if (latestDeadlines.has(key)) latestDeadlines.get(key).renewal = event;
@@ -90,7 +95,10 @@ function placeOfTime(time) {
 
 /** The stretch of the axis that holds everything shown. */
 function extent() {
-  if (view.axis === "step" || !view.shown.length) return [-0.5, Math.max(view.shown.length, 1) - 0.5];
+  if (view.axis === "step" || !view.shown.length) {
+    const margin = Math.max(0.5, view.shown.length * 0.02);
+    return [-margin, Math.max(view.shown.length - 1, 0) + margin];
+  }
   const [first, last] = [view.shown[0].time, view.shown.at(-1).time];
   const margin = (last - first) * 0.02 || 0.001;
   return [first - margin, last + margin];

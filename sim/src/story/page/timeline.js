@@ -30,8 +30,11 @@ function barOf(event, end) {
   const bar = { event, start, end: start, label: event.text, tone: tone(event.kind), open: false };
   const closing = { end: event.answer ? place(event.answer) : end, open: !event.answer };
   switch (event.kind) {
-    case "begin":
-      return { ...bar, ...closing, label: event.answer?.text ?? event.text, tone: event.answer?.kind === "idle" ? "faint" : bar.tone };
+    case "begin": {
+      const { kind, text } = event.answer ?? event;
+      const label = kind === "fault" ? `${event.text} -> ${text}` : text;
+      return { ...bar, ...closing, label, tone: kind === "idle" ? "faint" : bar.tone };
+    }
     case "fault":
       return { ...bar, ...closing };
     case "deadline": {
@@ -85,10 +88,13 @@ function pack(lane, withLabels) {
   const ends = [];
   for (const bar of lane.bars) {
     const width = withLabels ? Math.min(LONGEST_LABEL, pen.measureText(bar.label).width) + 14 : 0;
-    const left = Math.min(toX(bar.start), scene.width - width);
-    let row = ends.findIndex((end) => end <= left);
-    if (row < 0) row = ends.length < MOST_ROWS ? ends.length : ends.indexOf(Math.min(...ends));
-    ends[row] = Math.max(toX(bar.end), left + width);
+    const [start, end] = [toX(bar.start), toX(bar.end)];
+    const left = Math.min(start, scene.width - width);
+    let row = ends.findIndex(({ label }) => label <= left);
+    // With no row to spare, a shortened label is better than two bars on top of each other.
+    if (row < 0 && ends.length === MOST_ROWS) row = ends.reduce((best, { bar }, index) => (bar < ends[best].bar ? index : best), 0);
+    if (row < 0) row = ends.length;
+    ends[row] = { bar: Math.max(end, ends[row]?.bar ?? end), label: Math.max(end, left + width) };
     (lane.rows[row] ??= []).push(bar);
   }
 }
@@ -189,12 +195,17 @@ function drawBackdrop(lane) {
 function drawLane(lane) {
   lane.rows.forEach((row, index) => {
     const top = lane.top + PAD + index * ROW;
+    let written = scene.gutter + 4;
     inView(row, (bar, left, right, next) => {
       const { event } = bar;
       const [x, width] = bar.start === bar.end ? [left - 4, 8] : [left, Math.max(right - left, 2)];
-      const room = Math.min(LONGEST_LABEL, next - Math.max(x, scene.gutter) - 8);
-      const span = room < 28 ? 0 : Math.min(room, pen.measureText(bar.label).width);
-      const labelX = Math.max(scene.gutter + 4, Math.min(x, scene.width - span - 10));
+      const wanted = next - x < 28 ? 0 : Math.min(LONGEST_LABEL, pen.measureText(bar.label).width);
+      // At the right edge a label moves left, as far as its neighbour lets it. The failure's covers its neighbour.
+      const edge = Math.min(next, scene.width) - 10;
+      const labelX = Math.max(event.kind === "failure" ? 0 : written, next < scene.width ? x : Math.min(x, edge - wanted));
+      const room = Math.min(LONGEST_LABEL, edge - labelX + 1);
+      const span = room < 28 ? 0 : Math.min(room, wanted);
+      if (span) written = labelX + span + 8;
       if (view.matches.has(event) || view.matches.has(event.answer)) fill("match", labelX - 2, top, Math.max(span, 2) + 4, 16, 1, 3);
       if (event.kind === "failure") fill("failure", labelX - 5, top - 1, span + 10, 17, 1, 4);
       fill(bar.tone, x, top + 17, width, 8, bar.open || event.kind === "deadline" ? 0.5 : 1, 4);
