@@ -56,6 +56,7 @@ pub(super) fn shrink(session: &Session, scenarios: &[Scenario], args: &Shrink) -
 
 pub(super) fn explain(session: &Session, scenarios: &[Scenario], args: &Explain) -> Result<Reply, Error> {
     let Subject { scenario, request, stored } = Subject::load(&args.file, scenarios)?;
+    session.console.remark(format_args!("making a few hundred runs that branch off this one"));
     let explanation = crate::explain::explain(&session.pool, scenario, &request)?;
     let run = Run::judge(&request, &explanation.outcome, stored.as_ref());
     session.console.say(run.headline());

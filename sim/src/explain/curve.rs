@@ -60,15 +60,11 @@ impl Curve {
         self.0.iter().rev().take_while(|&(_, &failed)| failed == DRAWS).last().map(|(&place, _)| place)
     }
 
-    /// The single decisions with a notable rise, or else the one that made the failure certain.
+    /// The single decisions that raised the chance notably, or to near certainty, where little room is left to rise.
     pub fn rises(&self) -> Vec<Rise> {
-        let single = || self.stretches().filter(|(rise, end)| end - rise.place == 1).map(|(rise, _)| rise);
-        let notable: Vec<Rise> = single().filter(|rise| rise.after >= rise.before + NOTABLE).collect();
-        if notable.is_empty() {
-            single().filter(|rise| Some(rise.place + 1) == self.certain()).collect()
-        } else {
-            notable
-        }
+        let single = self.stretches().filter(|(rise, end)| end - rise.place == 1).map(|(rise, _)| rise);
+        let telling = |rise: &Rise| rise.after >= rise.before + NOTABLE || rise.after > rise.before.max(DRAWS - 2);
+        single.filter(telling).collect()
     }
 
     /// The change between each two neighbouring places, and the later place.
@@ -104,8 +100,11 @@ mod tests {
     }
 
     #[test]
-    fn a_slow_climb_is_put_down_to_its_last_decision() {
-        assert_eq!(measure(32, |place| place as u32).rises(), [Rise { place: 31, before: 31, after: DRAWS }]);
+    fn a_slow_climb_still_ends_in_a_rise() {
+        assert_eq!(
+            measure(32, |place| place as u32).rises().last(),
+            Some(&Rise { place: 31, before: 31, after: DRAWS })
+        );
     }
 
     #[test]

@@ -29,7 +29,7 @@ pub(crate) struct Explanation {
     pub chances: Vec<Chance>,
     /// The decisions that raised the chance, in step order.
     pub decisions: Vec<Decision>,
-    /// The step of the decision that multiplied the chance most.
+    /// The step of the decision that multiplied the chance most, preferring holds and the scenario's own choices.
     pub decided_at: Option<u64>,
     /// With the steps before this one kept, every continuation failed.
     pub certain_from: Option<u64>,
@@ -61,11 +61,6 @@ pub(crate) struct Decision {
 }
 
 impl Explanation {
-    /// Whether there was a failure to explain.
-    pub fn fails(&self) -> bool {
-        self.outcome.failure.is_some()
-    }
-
     pub fn decided(&self) -> Option<&Decision> {
         self.decisions.iter().find(|decision| Some(decision.step) == self.decided_at)
     }
@@ -85,7 +80,9 @@ pub(crate) fn explain(pool: &Pool, scenario: &Scenario, request: &Request) -> Re
 
     let curve = Curve::measure(study.steps.len(), &study.suspects(), |place| study.failures(place))?;
     let rises = curve.rises();
-    let decided = rises.iter().max_by(|a, b| a.factor().total_cmp(&b.factor()));
+    // Passing one point unheld raises the chance of a hold at the next, but the hold is what a reader needs to hear of.
+    let deliberate = |rise: &Rise| study.is_deliberate(rise.place);
+    let decided = rises.iter().max_by(|a, b| deliberate(a).cmp(&deliberate(b)).then(a.factor().total_cmp(&b.factor())));
     let passing = decided.map(|rise| study.nearest_pass(rise.place)).transpose()?.flatten();
     Ok(Explanation {
         continuations: DRAWS,
@@ -126,6 +123,12 @@ impl Study<'_> {
         let mut choices: Vec<&Choice> = self.outcome.choices.iter().rev().collect();
         choices.sort_by_key(|choice| Class::of(&choice.key.label));
         choices.iter().take(SUSPECTS).map(|choice| self.steps.partition_point(|&step| step < choice.step)).collect()
+    }
+
+    /// Whether the decision at `place` was a hold, or a fault or a workload that the scenario offered, and was taken.
+    fn is_deliberate(&self, place: usize) -> bool {
+        let made = self.outcome.choices.iter().find(|choice| choice.step == self.steps[place]);
+        made.is_some_and(|choice| Class::of(&choice.key.label) <= Class::Scenario)
     }
 
     /// How many steps to keep so that the decisions before `place` stand.
