@@ -1,0 +1,110 @@
+//! Measures the binaries that `run` has built, and prints the results.
+
+mod compare;
+mod sample;
+mod scaling;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use serde::Serialize;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Compares rerace with turmoil and madsim, in work per CPU second
+#[derive(Parser)]
+#[command(bin_name = "sim/bench/run")]
+struct Options {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Only check that everything runs, briefly and in a debug build. The figures mean nothing
+    #[arg(long)]
+    smoke: bool,
+    #[arg(long, hide = true)]
+    on_rerace: PathBuf,
+    #[arg(long, hide = true)]
+    on_turmoil: PathBuf,
+    #[arg(long, hide = true)]
+    on_madsim: PathBuf,
+    #[arg(long, hide = true)]
+    scenarios: PathBuf,
+}
+
+impl Options {
+    fn rounds(&self) -> u32 {
+        if self.smoke { 1 } else { 5 }
+    }
+
+    fn percent(&self) -> u64 {
+        if self.smoke { 2 } else { 100 }
+    }
+
+    fn seeds(&self, full: u64) -> u64 {
+        if self.smoke { full.div_ceil(200) } else { full }
+    }
+}
+
+#[derive(Serialize)]
+struct Report {
+    workloads: Vec<compare::Row>,
+    two_jobs_speed_up: f64,
+    ten_times_the_length: scaling::Growth,
+    ten_times_the_seeds: scaling::Growth,
+    takeover_race: Vec<scaling::Provider>,
+}
+
+impl Report {
+    fn measure(options: &Options) -> Result<Report> {
+        Ok(Report {
+            workloads: compare::all(options)?,
+            two_jobs_speed_up: scaling::two_jobs(options)?,
+            ten_times_the_length: scaling::longer_run(options)?,
+            ten_times_the_seeds: scaling::longer_sweep(options)?,
+            takeover_race: scaling::takeover_race(options)?,
+        })
+    }
+
+    fn print(&self) {
+        let line = |name: &str, cells: [String; 5], peaks: &str| {
+            println!("{name:<20}{}   {peaks}", cells.map(|cell| format!("{cell:>11}")).concat());
+        };
+        line("per CPU second", ["rerace", "turmoil", "madsim", "x turmoil", "x madsim"].map(String::from), "peak MB");
+        for row in &self.workloads {
+            let cells = [row.rerace, row.turmoil, row.madsim, row.rerace / row.turmoil, row.rerace / row.madsim];
+            let peaks = [row.peak_bytes.rerace, row.peak_bytes.turmoil, row.peak_bytes.madsim].map(megabytes);
+            line(&format!("{} ({})", row.name, row.unit), cells.map(figure), &peaks.join(" / "));
+        }
+        println!("\ntwo jobs: {}x one job", figure(self.two_jobs_speed_up));
+        for (what, growth) in [("length", &self.ten_times_the_length), ("seeds", &self.ten_times_the_seeds)] {
+            println!("ten times the {what}: {}x the CPU, {}x the memory", figure(growth.cpu), figure(growth.memory));
+        }
+        for provider in &self.takeover_race {
+            let (rate, peak) = (figure(provider.seeds_per_cpu_s), megabytes(provider.peak_bytes));
+            println!("lease/takeover-race on {}: {rate} seeds per CPU second, peak {peak} MB", provider.name);
+        }
+    }
+}
+
+/// To three significant digits.
+fn figure(value: f64) -> String {
+    format!("{value:.2e}").parse().unwrap_or(value).to_string()
+}
+
+fn megabytes(bytes: u64) -> String {
+    format!("{:.1}", bytes as f64 / 1e6)
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    match Report::measure(&options) {
+        Ok(report) if options.json => println!("{}", serde_json::to_string_pretty(&report).expect("it has no maps")),
+        Ok(report) => report.print(),
+        Err(error) => {
+            eprintln!("error: {error}");
+            return ExitCode::FAILURE;
+        }
+    }
+    ExitCode::SUCCESS
+}

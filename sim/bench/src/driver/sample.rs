@@ -1,0 +1,58 @@
+//! Running one command, and measuring it together with every process that it starts.
+
+use std::io::Read;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use serde_json::Value;
+
+use crate::Result;
+
+#[derive(Clone, Copy)]
+pub struct Cost {
+    /// User and system time.
+    pub cpu_s: f64,
+    pub wall_s: f64,
+    /// The peak resident memory of the largest process.
+    pub peak_bytes: u64,
+}
+
+/// The command's standard output, and what it cost. It must succeed.
+#[allow(clippy::zombie_processes, reason = "wait4 reaps it")]
+pub fn run(command: &mut Command) -> Result<(String, Cost)> {
+    let started = Instant::now();
+    let mut child = command.stdout(Stdio::piped()).spawn().map_err(|error| format!("{command:?}: {error}"))?;
+    let mut out = String::new();
+    child.stdout.take().expect("it is piped").read_to_string(&mut out)?;
+    // SAFETY: all zeroes is a valid `rusage`, both pointers are to locals, and the process is our own child.
+    let (waited, status, usage) = unsafe {
+        let (mut status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
+        (libc::wait4(child.id() as i32, &mut status, 0, &mut usage), status, usage)
+    };
+    if waited < 0 || status != 0 {
+        return Err(format!("{command:?} failed\n{out}").into());
+    }
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    let cpu_s = seconds(usage.ru_utime) + seconds(usage.ru_stime);
+    Ok((out, Cost { cpu_s, wall_s: started.elapsed().as_secs_f64(), peak_bytes: usage.ru_maxrss as u64 * 1024 }))
+}
+
+/// An ordinary sweep of one scenario, and its part of the report. Every seed must pass.
+pub fn sweep(binary: &Path, scenario: &str, setting: &str, seeds: u64, jobs: u32) -> Result<(Value, Cost)> {
+    let (range, jobs) = (format!("0..{seeds}"), jobs.to_string());
+    let mut command = Command::new(binary);
+    command.args(["sweep", scenario, "--json", "--set", setting, "--seeds", &range, "--jobs", &jobs]);
+    let (out, cost) = run(command.env("RERACE_SHARD", "0/1").stderr(Stdio::null()))?;
+    let report = serde_json::from_str::<Value>(&out)?["scenarios"][0].take();
+    if report["passed"] != seeds {
+        return Err(format!("{command:?} passed {} seeds", report["passed"]).into());
+    }
+    Ok((report, cost))
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+}
