@@ -68,6 +68,7 @@ const LISTED: u64 = 16;
 
 impl Ask<'_> {
     /// The highest answer.
+    #[inline]
     pub fn last(&self) -> u64 {
         match *self {
             Ask::Flag(probability) => u64::from(probability > 0.0),

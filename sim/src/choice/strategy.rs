@@ -87,6 +87,7 @@ impl Search {
         if span >= MILLISECOND { draw.up_to(span / 1000) * 1000 } else { draw.up_to(span) }
     }
 
+    #[inline(never)]
     fn fault(&self, draw: &mut ChaCha8Rng, names: &[&str]) -> u64 {
         if !draw.chance(self.chaos) {
             return 0;

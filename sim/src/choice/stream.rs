@@ -62,6 +62,10 @@ impl Stream {
 
     #[inline]
     pub(super) fn generator(&mut self, seed: u64, salt: u64) -> &mut ChaCha8Rng {
-        self.generator.get_or_insert_with(|| Box::new(generator(seed, salt, "choices", self.hash)))
+        #[cold]
+        fn first(seed: u64, salt: u64, hash: u64) -> Box<ChaCha8Rng> {
+            Box::new(generator(seed, salt, "choices", hash))
+        }
+        self.generator.get_or_insert_with(|| first(seed, salt, self.hash))
     }
 }

@@ -45,6 +45,7 @@ impl Kernel {
         self.choose_in(stream, ask)
     }
 
+    #[inline(always)]
     pub(super) fn choose_in(&mut self, id: StreamId, ask: &Ask<'_>) -> u64 {
         let index = id as usize;
         let mut answer = 0;
@@ -70,11 +71,17 @@ impl Kernel {
         });
         self.outcome.nonzero += 1;
         if self.choices.keep.choices {
-            let key = self.choices.streams[id as usize].1.key();
-            self.outcome.choices.push(Choice { key, value: ask.value(answer), step, floor: ask.floor() });
+            self.keep_choice(id, ask, answer, step);
         }
     }
 
+    #[cold]
+    fn keep_choice(&mut self, id: StreamId, ask: &Ask<'_>, answer: u64, step: u64) {
+        let key = self.choices.streams[id as usize].1.key();
+        self.outcome.choices.push(Choice { key, value: ask.value(answer), step, floor: ask.floor() });
+    }
+
+    #[cold]
     fn keep_question(&mut self, id: StreamId, ask: &Ask<'_>) {
         if self.outcome.questions.len() == KEPT_LIMIT {
             self.outcome.truncated = true;
@@ -93,6 +100,7 @@ impl Kernel {
 
     /// Offers to switch threads at the current one's allocation number `count`, while others are ready. If true, it
     /// is back in the queue. `quiet_until` is the caller's memory of the first allocation worth asking about.
+    #[inline(never)]
     pub fn preempt_at_allocation(&mut self, count: u64, quiet_until: &mut u64) -> bool {
         let id = self.thread_stream(self.current, Decision::PreemptAtAllocation);
         self.choices.streams[id as usize].1.occurrence = count;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rand_chacha::rand_core::RngCore;
 
+use super::alarms::AlarmId;
 use super::{HoldId, Kernel, NodeId, ThreadId, net};
 use crate::choice::generator;
 
@@ -15,6 +16,7 @@ pub(crate) struct Time(pub(super) u64);
 impl Time {
     pub const START: Time = Time(0);
 
+    #[inline]
     pub fn since_start(self) -> Duration {
         Duration::from_nanos(self.0)
     }
@@ -28,17 +30,20 @@ impl Time {
 impl Add<Duration> for Time {
     type Output = Time;
 
+    #[inline]
     fn add(self, duration: Duration) -> Time {
         Time(self.0.saturating_add(nanos(duration)))
     }
 }
 
 /// Saturates at 584 years, which is as good as never.
+#[inline]
 pub(crate) fn nanos(duration: Duration) -> u64 {
-    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
+    duration.as_secs().saturating_mul(1_000_000_000).saturating_add(duration.subsec_nanos().into())
 }
 
 /// What the clocks read when the run begins. Hashers and generators take seeds from them, so they vary by seed.
+/// Both are whole seconds.
 pub(super) struct Origins {
     monotonic: Duration,
     wall: Duration,
@@ -77,9 +82,6 @@ impl Skew {
     }
 }
 
-/// Alarms for one instant ring in the order in which they were set.
-pub(super) type AlarmId = (Time, u64);
-
 pub(super) enum Alarm {
     Wake(ThreadId),
     Release(HoldId),
@@ -90,7 +92,7 @@ impl Kernel {
     /// The same on every node, so that a scenario can compare `Instant`s.
     #[inline]
     pub fn monotonic_clock(&self) -> Duration {
-        self.origins.monotonic + self.now.since_start()
+        Duration::new(self.origins.monotonic.as_secs() + self.now.0 / 1_000_000_000, (self.now.0 % 1_000_000_000) as u32)
     }
 
     /// Time since 1970, as this node believes it.
@@ -110,30 +112,28 @@ impl Kernel {
 
     #[inline]
     pub(super) fn set_alarm(&mut self, at: Time, alarm: Alarm) -> AlarmId {
-        self.alarms_set += 1;
-        let id = (at.max(self.now), self.alarms_set);
-        self.alarms.insert(id, alarm);
-        id
+        self.alarms.set(at.max(self.now), alarm)
     }
 
     #[inline]
     pub(super) fn cancel_alarm(&mut self, id: Option<AlarmId>) {
         if let Some(id) = id {
-            self.alarms.remove(&id);
+            self.alarms.cancel(id);
         }
     }
 
     /// Jumps to the earliest alarm and rings all that are set for that instant. False if there is none.
+    #[inline]
     pub(super) fn advance(&mut self) -> bool {
-        let Some((&(at, _), _)) = self.alarms.first_key_value() else { return false };
-        self.now = at;
-        while let Some(entry) = self.alarms.first_entry().filter(|entry| entry.key().0 == at) {
-            match entry.remove() {
+        let (mut limit, mut rang) = (Time(u64::MAX), false);
+        while let Some((at, alarm)) = self.alarms.take(limit) {
+            (self.now, limit, rang) = (at, at, true);
+            match alarm {
                 Alarm::Wake(thread) => self.time_out(thread),
                 Alarm::Release(hold) => self.end_hold(hold),
                 Alarm::Net(due) => self.deliver(due),
             }
         }
-        true
+        rang
     }
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::clock::{Alarm, AlarmId};
+use super::alarms::AlarmId;
+use super::clock::Alarm;
 use super::{Kernel, NodeId, Object, Time};
 use crate::choice::{Ask, Favour};
 use crate::run::EventKind;
@@ -84,6 +85,11 @@ impl Kernel {
         if self.node(node).armed.is_empty() {
             return None;
         }
+        self.offer_armed_holds(node, point, favour, stops_node)
+    }
+
+    #[inline(never)]
+    fn offer_armed_holds(&mut self, node: NodeId, point: &str, favour: Favour, stops_node: bool) -> Option<HoldId> {
         self.node(node).armed.clone().into_iter().find(|&id| self.offer_hold(id, point, favour, stops_node))
     }
 

@@ -3,6 +3,7 @@
 //! Nothing here blocks. A call that must wait marks the current thread as blocked and returns; the caller, in
 //! [`sys`](crate::sys), then asks [`Kernel::next_thread`] whom to switch to.
 
+mod alarms;
 mod choices;
 mod clock;
 mod findings;
@@ -16,7 +17,7 @@ mod tests;
 mod trace;
 mod wait;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::AtomicU64;
 
 use rustc_hash::FxHashMap;
@@ -44,8 +45,7 @@ pub(crate) struct Kernel {
     pub outcome: Outcome,
 
     origins: clock::Origins,
-    alarms: BTreeMap<clock::AlarmId, clock::Alarm>,
-    alarms_set: u64,
+    alarms: alarms::Alarms<clock::Alarm>,
 
     threads: Vec<scheduler::Thread>,
     /// Each thread's node and ordinal, as in `a.1`.
@@ -74,8 +74,7 @@ impl Kernel {
             halt: None,
             outcome: Outcome::default(),
             origins: clock::Origins::new(request.seed),
-            alarms: BTreeMap::new(),
-            alarms_set: 0,
+            alarms: alarms::Alarms::new(),
             threads: Vec::new(),
             labels: Vec::new(),
             ready: VecDeque::new(),

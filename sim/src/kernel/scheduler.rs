@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use super::choices::StreamId;
-use super::clock::{Alarm, AlarmId};
+use super::alarms::AlarmId;
+use super::clock::Alarm;
 use super::{Kernel, NodeId, Object, Time};
 use crate::choice::{Ask, Favour};
 use crate::run::{EventKind, Failure, FailureKind};
@@ -127,6 +128,7 @@ impl Kernel {
     }
 
     /// Blocks the current thread until something wakes it, or until the time given.
+    #[inline]
     pub fn block(&mut self, call: &'static str, until: Option<Time>) {
         let id = self.current;
         self.offer_holds(self.current_node(), call, Favour::Call, true);
@@ -146,11 +148,13 @@ impl Kernel {
         self.unblock(id);
     }
 
+    #[inline]
     pub(super) fn unblock(&mut self, id: ThreadId) {
         self.stop_waiting(id);
         self.enqueue(id, false);
     }
 
+    #[inline]
     pub(super) fn stop_waiting(&mut self, id: ThreadId) {
         let thread = self.thread_mut(id);
         thread.wakes += 1;
@@ -197,14 +201,17 @@ impl Kernel {
         stream
     }
 
+    #[inline]
     pub(super) fn enqueue(&mut self, id: ThreadId, yielding: bool) {
         if self.park_if_stopped(id) {
             return;
         }
         self.thread_mut(id).state = State::Ready;
-        if self.ready.is_empty() {
-            return self.ready.push_back(id);
-        }
+        if self.ready.is_empty() { self.ready.push_back(id) } else { self.choose_place(id, yielding) }
+    }
+
+    #[inline(never)]
+    fn choose_place(&mut self, id: ThreadId, yielding: bool) {
         let stream = self.thread_stream(id, Decision::Order);
         let (queue, labels) = (std::mem::take(&mut self.ready), std::mem::take(&mut self.labels));
         let overtaken = self.choose_in(stream, &Ask::Order { thread: id, yielding, queue: &queue, labels: &labels });
@@ -224,6 +231,7 @@ impl Kernel {
     }
 
     /// Picks the thread to run, letting time pass until there is one. `None` is a deadlock.
+    #[inline]
     pub fn next_thread(&mut self) -> Option<ThreadId> {
         loop {
             let Some(id) = self.ready.pop_front() else {

@@ -27,12 +27,17 @@ pub(super) struct Trace {
     kept_text: usize,
     max_steps: u64,
     break_at: Option<u64>,
+    /// No step before this one is kept or halts the run.
+    plain_until: u64,
     progress: &'static AtomicU64,
 }
 
 impl Trace {
     pub fn new(request: &Request, max_steps: u64, progress: &'static AtomicU64) -> Trace {
-        Trace { keep: request.keep.events.clone(), kept_text: 0, max_steps, break_at: request.break_at, progress }
+        let Request { keep, break_at, .. } = request;
+        let first_kept = keep.events.clone().next();
+        let plain_until = [first_kept, *break_at].into_iter().flatten().fold(max_steps, u64::min);
+        Trace { keep: keep.events.clone(), kept_text: 0, max_steps, break_at: *break_at, plain_until, progress }
     }
 }
 
@@ -42,7 +47,7 @@ impl Kernel {
     }
 
     /// Takes a step. The text is made only if the step is kept, so `digest` must stand for all that it says.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(
         &mut self,
         node: NodeId,
@@ -56,6 +61,21 @@ impl Kernel {
         self.outcome.fingerprint = mix(mix(mix(self.outcome.fingerprint, self.now.0), place), digest);
         self.outcome.steps += 1;
         self.trace.progress.store(step + 1, Ordering::Relaxed);
+        if step >= self.trace.plain_until {
+            self.keep_or_halt(step, node, kind, link, text);
+        }
+        step
+    }
+
+    #[cold]
+    fn keep_or_halt(
+        &mut self,
+        step: u64,
+        node: NodeId,
+        kind: EventKind,
+        link: Option<u64>,
+        text: impl FnOnce(&Kernel) -> String,
+    ) {
         if self.trace.keep.contains(&step) {
             let text = text(self);
             self.keep_event(step, node, kind, link, text);
@@ -63,7 +83,6 @@ impl Kernel {
         if step == self.trace.max_steps || Some(step) == self.trace.break_at {
             self.halt_at(step);
         }
-        step
     }
 
     /// Takes a step that has only text.
@@ -79,7 +98,6 @@ impl Kernel {
         }
     }
 
-    #[cold]
     fn keep_event(&mut self, step: u64, node: NodeId, kind: EventKind, link: Option<u64>, mut text: String) {
         let full = self.outcome.events.len() >= KEPT_LIMIT || self.trace.kept_text > TOTAL_TEXT_LIMIT;
         if full && kind != EventKind::Failure {
@@ -104,7 +122,6 @@ impl Kernel {
         });
     }
 
-    #[cold]
     fn halt_at(&mut self, step: u64) {
         if step != self.trace.max_steps {
             self.halt.get_or_insert(Halt::Break);

@@ -21,7 +21,7 @@ use crate::kernel::{Kernel, NodeId};
 use crate::run::EventKind;
 
 /// Calls `attempt` until it gives a value. Whenever it gives none, it must have blocked the current thread.
-#[inline]
+#[inline(always)]
 pub(crate) fn wait_until<T>(mut attempt: impl FnMut(&mut Kernel) -> Option<T>) -> T {
     loop {
         if let Some(value) = kernel(&mut attempt) {
@@ -50,15 +50,19 @@ pub(crate) fn yield_now() {
 
 /// Counts a call that a busy-wait would make. A thread that makes very many without blocking is charged simulated
 /// time, more and more, so that what it waits for can happen.
-#[inline]
+#[inline(always)]
 pub(crate) fn spin() {
     const FREE: u64 = 20_000;
     const PER_CHARGE: u64 = 50;
+    #[cold]
+    fn charge(charges: u64) {
+        let pause = Duration::from_micros(1 << (charges / 8).min(13));
+        kernel(|kernel| kernel.block("busy-wait", Some(kernel.now + pause)));
+        suspend();
+    }
     let spins = local::with(|local| local.spins.replace(local.spins.get() + 1));
     if spins >= FREE && spins.is_multiple_of(PER_CHARGE) {
-        let doublings = ((spins - FREE) / (8 * PER_CHARGE)).min(13);
-        kernel(|kernel| kernel.block("busy-wait", Some(kernel.now + Duration::from_micros(1 << doublings))));
-        suspend();
+        charge((spins - FREE) / PER_CHARGE);
     }
 }
 

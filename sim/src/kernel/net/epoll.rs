@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 use super::file::Kind;
 use super::{Errno, Fd, FileId, Result, ready};
@@ -16,12 +16,15 @@ type Target = (Fd, FileId);
 
 #[derive(Default)]
 pub(super) struct Epoll {
-    interests: FxHashMap<Target, Interest>,
+    targets: FxHashSet<Target>,
     /// The targets that may be ready. Each is checked when it is collected.
     pending: VecDeque<Target>,
 }
 
-struct Interest {
+/// A registration. The watched file keeps it, since that is where events come from.
+pub(super) struct Interest {
+    epoll: FileId,
+    fd: Fd,
     events: u32,
     data: u64,
     is_pending: bool,
@@ -53,86 +56,100 @@ impl Kernel {
         if self.is_watched_by(id, file) {
             return Err(if id == file { Errno::INVAL } else { Errno::LOOP });
         }
-        let epoll = self.epoll_mut(id)?;
-        match (control, epoll.interests.get_mut(&target)) {
+        self.epoll_mut(id)?;
+        let watchers = &mut self.net.files[file].watchers;
+        let index = match (control, watchers.iter().position(|it| (it.epoll, it.fd) == (id, fd))) {
             (Control::Add { .. }, Some(_)) => return Err(Errno::EXIST),
             (Control::Modify { .. } | Control::Delete, None) => return Err(Errno::NOENT),
             (Control::Add { events, data }, None) => {
-                let events = events | ready::ERR | ready::HUP;
-                epoll.interests.insert(target, Interest { events, data, is_pending: false });
-                self.net.files[file].watchers.push((id, fd));
+                let (index, events) = (watchers.len(), events | ready::ERR | ready::HUP);
+                watchers.push(Interest { epoll: id, fd, events, data, is_pending: false });
+                self.epoll_mut(id)?.targets.insert(target);
+                index
             }
-            (Control::Modify { events, data }, Some(interest)) => {
-                (interest.events, interest.data) = (events | ready::ERR | ready::HUP, data);
+            (Control::Modify { events, data }, Some(index)) => {
+                (watchers[index].events, watchers[index].data) = (events | ready::ERR | ready::HUP, data);
+                index
             }
             (Control::Delete, Some(_)) => {
                 self.unregister(id, target);
                 return Ok(());
             }
-        }
-        self.raise(id, target, self.readiness(file));
+        };
+        self.raise(file, index, self.readiness(file));
         Ok(())
     }
 
     /// Whether `outer` is this file, or watches it through any chain of epolls.
     fn is_watched_by(&self, file: FileId, outer: FileId) -> bool {
-        file == outer || self.net.files[file].watchers.iter().any(|&(epoll, _)| self.is_watched_by(epoll, outer))
+        file == outer || self.net.files[file].watchers.iter().any(|it| self.is_watched_by(it.epoll, outer))
     }
 
-    fn unregister(&mut self, id: FileId, target: Target) {
-        self.net.files[target.1].watchers.retain(|&watcher| watcher != (id, target.0));
-        if let Ok(epoll) = self.epoll_mut(id)
-            && epoll.interests.remove(&target).is_some_and(|interest| interest.is_pending)
-        {
-            epoll.pending.retain(|&other| other != target);
+    fn unregister(&mut self, id: FileId, target @ (fd, file): Target) {
+        let watchers = &mut self.net.files[file].watchers;
+        let interest = watchers.extract_if(.., |it| (it.epoll, it.fd) == (id, fd)).next();
+        if let (Some(interest), Ok(epoll)) = (interest, self.epoll_mut(id)) {
+            epoll.targets.remove(&target);
+            if interest.is_pending {
+                epoll.pending.retain(|&other| other != target);
+            }
         }
     }
 
     /// Removes every registration of a file that is closing, and every one in it.
     pub(super) fn forget_in_epolls(&mut self, file: FileId) {
-        for (epoll, fd) in std::mem::take(&mut self.net.files[file].watchers) {
+        while let Some(&Interest { epoll, fd, .. }) = self.net.files[file].watchers.last() {
             self.unregister(epoll, (fd, file));
         }
-        let interests = self.epoll_mut(file).map(|epoll| std::mem::take(&mut epoll.interests));
-        for target in interests.unwrap_or_default().into_keys() {
+        let epoll = self.epoll_mut(file).map(std::mem::take).unwrap_or_default();
+        for target in epoll.targets {
             self.unregister(file, target);
         }
     }
 
+    /// Tells one of the file's watchers that these bits may have become true.
     #[inline]
-    pub(super) fn raise(&mut self, id: FileId, target: Target, bits: u32) {
-        let Ok(epoll) = self.epoll_mut(id) else { return };
-        if let Some(interest) = epoll.interests.get_mut(&target).filter(|interest| interest.events & bits != 0) {
-            if !std::mem::replace(&mut interest.is_pending, true) {
-                epoll.pending.push_back(target);
-            }
-            self.notify(id, ready::IN);
+    pub(super) fn raise(&mut self, file: FileId, watcher: usize, bits: u32) {
+        let interest = &mut self.net.files[file].watchers[watcher];
+        if interest.events & bits == 0 {
+            return;
         }
+        let (id, fd) = (interest.epoll, interest.fd);
+        if !std::mem::replace(&mut interest.is_pending, true)
+            && let Ok(epoll) = self.epoll_mut(id)
+        {
+            epoll.pending.push_back((fd, file));
+        }
+        self.notify(id, ready::IN);
     }
 
-    pub(super) fn has_events(&self, epoll: &Epoll) -> bool {
-        epoll.pending.iter().any(|target| self.readiness(target.1) & epoll.interests[target].events != 0)
+    pub(super) fn has_events(&self, id: FileId, epoll: &Epoll) -> bool {
+        epoll.pending.iter().any(|&(fd, file)| {
+            let mut watchers = self.net.files[file].watchers.iter();
+            watchers.any(|it| (it.epoll, it.fd) == (id, fd) && it.events & self.readiness(file) != 0)
+        })
     }
 
     /// Hands up to `limit` events, as an index, bits and user data, to `emit`. Returns how many.
+    #[inline]
     pub fn collect_events(&mut self, id: FileId, limit: usize, mut emit: impl FnMut(usize, u32, u64)) -> Result<usize> {
         let mut count = 0;
         for _ in 0..self.epoll_mut(id)?.pending.len() {
-            let Some(target) = self.epoll_mut(id)?.pending.pop_front() else { break };
-            let readiness = self.readiness(target.1);
-            let epoll = self.epoll_mut(id)?;
-            let Some(interest) = epoll.interests.get_mut(&target) else { continue };
+            let Some((fd, file)) = self.epoll_mut(id)?.pending.pop_front() else { break };
+            let readiness = self.readiness(file);
+            let mut watchers = self.net.files[file].watchers.iter_mut();
+            let Some(interest) = watchers.find(|it| (it.epoll, it.fd) == (id, fd)) else { continue };
             let bits = readiness & interest.events;
             interest.is_pending = bits != 0 && interest.events & (ONE_SHOT | EDGE_TRIGGERED) == 0;
-            if interest.is_pending {
-                epoll.pending.push_back(target);
-            }
             if bits != 0 {
                 emit(count, bits, interest.data);
                 count += 1;
                 if interest.events & ONE_SHOT != 0 {
                     interest.events = 0;
                 }
+            }
+            if interest.is_pending {
+                self.epoll_mut(id)?.pending.push_back((fd, file));
             }
             if count == limit {
                 break;

@@ -1,6 +1,6 @@
 //! Descriptors, the files behind them, and telling those who watch a file that it is ready.
 
-use super::epoll::Epoll;
+use super::epoll::{Epoll, Interest};
 use super::socket::{Socket, State};
 use super::stream::{EndId, Medium};
 use super::{Address, Errno, Family, Result};
@@ -29,8 +29,8 @@ pub(super) struct File {
     pub nonblocking: bool,
     descriptors: u32,
     waiters: WaitList,
-    /// The epolls that have it registered, and under which descriptor.
-    pub watchers: Vec<(FileId, Fd)>,
+    /// Its registrations in epolls.
+    pub watchers: Vec<Interest>,
     pub kind: Kind,
 }
 
@@ -128,6 +128,7 @@ impl Kernel {
     }
 
     /// Which of the [`ready`] bits hold now.
+    #[inline]
     pub fn readiness(&self, file: FileId) -> u32 {
         let when = |holds: bool, bits: u32| if holds { bits } else { 0 };
         match &self.net.files[file].kind {
@@ -138,31 +139,27 @@ impl Kernel {
                 State::Datagram(mailbox) => mailbox.readiness(),
             },
             Kind::Pipe(end) => self.end_readiness(*end),
-            Kind::Epoll(epoll) => when(self.has_events(epoll), ready::IN),
+            Kind::Epoll(epoll) => when(self.has_events(file, epoll), ready::IN),
             Kind::Event { count, .. } => when(*count > 0, ready::IN) | when(*count < u64::MAX - 1, ready::OUT),
             Kind::Random => ready::IN | ready::OUT,
         }
     }
 
     /// Has the current thread woken at the file's next change. It must block next.
+    #[inline]
     pub fn watch(&mut self, file: FileId) {
-        let mut waiters = std::mem::take(&mut self.net.files[file].waiters);
-        self.join_list(&mut waiters);
-        self.net.files[file].waiters = waiters;
+        self.net.files[file].waiters.join(&self.threads, self.current);
     }
 
     /// Announces an edge: these bits may have become true.
     pub(super) fn notify(&mut self, id: FileId, bits: u32) {
-        let file = &mut self.net.files[id];
-        let watchers = file.watchers.len();
-        if !file.waiters.is_empty() {
-            let mut waiters = std::mem::take(&mut file.waiters);
-            self.wake_list(&mut waiters);
-            self.net.files[id].waiters = waiters;
+        let mut file = &mut self.net.files[id];
+        while let Some(thread) = file.waiters.pop(&self.threads) {
+            self.unblock(thread);
+            file = &mut self.net.files[id];
         }
-        for index in 0..watchers {
-            let (epoll, fd) = self.net.files[id].watchers[index];
-            self.raise(epoll, (fd, id), bits);
+        for index in 0..file.watchers.len() {
+            self.raise(id, index, bits);
         }
     }
 }

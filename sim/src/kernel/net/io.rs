@@ -21,6 +21,7 @@ impl Received {
 }
 
 impl Kernel {
+    #[inline]
     pub fn receive(&mut self, file: FileId, into: &mut [u8], peek: bool) -> Result<Received> {
         let end = match &mut self.net.files[file].kind {
             Kind::Socket(socket) => match socket.state {
@@ -51,6 +52,7 @@ impl Kernel {
         self.read_end(end, into, peek).map(Received::bytes)
     }
 
+    #[inline]
     pub fn send(&mut self, file: FileId, bytes: &[u8], to: Option<Address>) -> Result<usize> {
         let end = match &mut self.net.files[file].kind {
             Kind::Socket(socket) => match socket.state {

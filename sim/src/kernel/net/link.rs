@@ -32,6 +32,7 @@ pub(super) struct Link {
 }
 
 impl Link {
+    #[inline]
     pub fn is_cut(&self) -> bool {
         self.impairments.iter().any(|(_, impairment)| *impairment == Impairment::Cut)
     }
@@ -44,6 +45,7 @@ impl Link {
         self.impairments.iter().rev().find_map(loss).unwrap_or(0.0)
     }
 
+    #[inline]
     fn latency(&self) -> (u64, u64) {
         let latency = |&(_, impairment): &(u64, Impairment)| match impairment {
             Impairment::Latency(least, most) => Some((least, most)),
@@ -76,25 +78,30 @@ impl Kernel {
         }
     }
 
+    /// The link's range of latencies, and its streams of choices for latency and for splitting segments.
     #[inline]
-    fn link_streams(&mut self, from: NodeId, to: NodeId) -> [StreamId; 2] {
-        if let Some(streams) = self.link(from, to).streams {
-            return streams;
-        }
+    fn link_choices(&mut self, from: NodeId, to: NodeId) -> ((u64, u64), [StreamId; 2]) {
+        let link = self.link(from, to);
+        (link.latency(), link.streams.unwrap_or_else(|| self.open_link_streams(from, to)))
+    }
+
+    #[cold]
+    fn open_link_streams(&mut self, from: NodeId, to: NodeId) -> [StreamId; 2] {
         let streams =
             ["latency", "split"].map(|what| self.stream(from, &format!("net {what} to {}", self.node_name(to))));
         *self.link(from, to).streams.insert(streams)
     }
 
+    #[inline]
     pub(super) fn draw_latency(&mut self, from: NodeId, to: NodeId) -> Duration {
-        let (first, last) = self.link(from, to).latency();
-        let [stream, _] = self.link_streams(from, to);
+        let ((first, last), [stream, _]) = self.link_choices(from, to);
         Duration::from_nanos(first + self.choose_in(stream, &Ask::Duration { first, last, aim: None }))
     }
 
     /// How many bytes of a write travel ahead of the rest, which gives the reader a short read. Usually none.
+    #[inline]
     pub(super) fn draw_split(&mut self, from: NodeId, to: NodeId, length: usize) -> usize {
-        let [_, stream] = self.link_streams(from, to);
+        let (_, [_, stream]) = self.link_choices(from, to);
         self.choose_in(stream, &Ask::Noise { last: length as u64 - 1 }) as usize
     }
 }

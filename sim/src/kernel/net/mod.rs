@@ -56,6 +56,7 @@ pub(super) enum Due {
 }
 
 impl Kernel {
+    #[inline]
     pub(super) fn deliver(&mut self, due: Due) {
         match due {
             Due::Segment(end) => self.deliver_segments(end),

@@ -140,6 +140,7 @@ impl Kernel {
     }
 
     /// The socket's family and transport, and whether it is listening.
+    #[inline]
     pub fn socket_kind(&self, file: FileId) -> Result<(Family, Transport, bool)> {
         self.socket(file).map(|socket| (socket.family, socket.transport, matches!(socket.state, State::Listening(_))))
     }

@@ -1,11 +1,10 @@
 //! The two ends of a byte stream, as their programs see them: TCP, a unix stream socket or a pipe.
 
 use std::collections::VecDeque;
-use std::io::Read;
 
 use super::segment::{Content, Segment};
 use super::{Address, Errno, FileId, Result, ready};
-use crate::kernel::clock::AlarmId;
+use crate::kernel::alarms::AlarmId;
 use crate::kernel::{Kernel, NodeId};
 
 /// Writes to a pipe of up to this many bytes are never torn.
@@ -115,6 +114,7 @@ impl Kernel {
         }
     }
 
+    #[inline]
     pub(super) fn end_readiness(&self, id: EndId) -> u32 {
         let connection = &self.net.connections[id.connection];
         let end = &connection.ends[id.side];
@@ -133,6 +133,7 @@ impl Kernel {
         }
     }
 
+    #[inline]
     pub(super) fn read_end(&mut self, id: EndId, into: &mut [u8], peek: bool) -> Result<usize> {
         let connection = &mut self.net.connections[id.connection];
         let (had_room, medium) = (connection.has_room(id.side), connection.medium);
@@ -146,9 +147,17 @@ impl Kernel {
         }
         let count = end.arrived.min(into.len());
         let (front, back) = end.buffer.as_slices();
-        front.chain(back).read_exact(&mut into[..count]).expect("arrived bytes are in the buffer");
+        let (early, late) = into[..count].split_at_mut(count.min(front.len()));
+        early.copy_from_slice(&front[..early.len()]);
+        if !late.is_empty() {
+            late.copy_from_slice(&back[..late.len()]);
+        }
         if !peek {
-            end.buffer.drain(..count);
+            if count == end.buffer.len() {
+                end.buffer.clear();
+            } else {
+                end.buffer.drain(..count);
+            }
             end.arrived -= count;
             if !had_room && connection.has_room(id.side) {
                 self.notify_end(id.peer(), ready::OUT);
@@ -157,6 +166,7 @@ impl Kernel {
         Ok(count)
     }
 
+    #[inline]
     pub(super) fn write_end(&mut self, id: EndId, bytes: &[u8]) -> Result<usize> {
         let connection = &mut self.net.connections[id.connection];
         let (medium, room) = (connection.medium, connection.capacity - connection.ends[1 - id.side].buffer.len());

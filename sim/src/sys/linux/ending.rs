@@ -77,7 +77,9 @@ pub(super) fn deadlock() -> ! {
 
 #[inline(always)]
 pub(super) fn continue_deadlock_tour() {
-    if let Some(tour) = TOUR.with(Option::take) {
+    if TOUR.peek(Option::is_some)
+        && let Some(tour) = TOUR.with(Option::take)
+    {
         visit(tour, true);
     }
 }

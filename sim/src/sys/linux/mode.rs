@@ -2,14 +2,14 @@
 
 use std::cell::RefCell;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed, compiler_fence};
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed, compiler_fence};
 
 use super::{Parent, ending};
 use crate::kernel::Kernel;
 
-/// Each entry point simulates its call from some mode upward, and is libc's below it.
+/// Each entry point simulates its call from some mode upward, and is libc's below it. It compares the low byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
+#[repr(u16)]
 pub(super) enum Mode {
     /// Not a seed's process.
     Outside,
@@ -18,22 +18,20 @@ pub(super) enum Mode {
     /// The program's code, inside [`real_io`].
     Real,
     /// The program's code.
-    Simulated,
+    Simulated = 0x0103,
 }
 
-pub(super) static MODE: AtomicU8 = AtomicU8::new(Mode::Outside as u8);
+pub(super) static MODE: AtomicU16 = AtomicU16::new(Mode::Outside as u16);
 
-/// While this is 1, Linux turns a system call made from outside libc into a signal.
-pub(super) static TRAPPING: AtomicU8 = AtomicU8::new(0);
+/// The mode's high byte. While it is 1, Linux turns a system call made from outside libc into a signal.
+pub(super) fn trapping() -> *const u8 {
+    MODE.as_ptr().cast::<u8>().wrapping_add(1)
+}
 
 #[inline(always)]
 pub(super) fn get() -> Mode {
-    match MODE.load(Relaxed) {
-        0 => Mode::Outside,
-        1 => Mode::Kernel,
-        2 => Mode::Real,
-        _ => Mode::Simulated,
-    }
+    // SAFETY: only `set` stores to it.
+    unsafe { std::mem::transmute::<u16, Mode>(MODE.load(Relaxed)) }
 }
 
 /// Returns the mode that was in force.
@@ -44,8 +42,7 @@ pub(super) fn set(mode: Mode) -> Mode {
     // SAFETY: the assembly is empty.
     let barrier = || unsafe { std::arch::asm!("", options(nostack, preserves_flags)) };
     barrier();
-    MODE.store(mode as u8, Relaxed);
-    TRAPPING.store(u8::from(mode == Mode::Simulated), Relaxed);
+    MODE.store(mode as u16, Relaxed);
     compiler_fence(std::sync::atomic::Ordering::SeqCst);
     barrier();
     before
@@ -78,6 +75,12 @@ impl<T> Solo<T> {
         privately(|| f(&mut self.0.borrow_mut()))
     }
 
+    /// Like [`with`](Solo::with), but leaves the mode as it is. So `f` must not allocate, or call libc.
+    #[inline(always)]
+    pub fn peek<R>(&self, f: impl FnOnce(&T) -> R) -> R {
+        f(&self.0.borrow())
+    }
+
     /// Reaches the value even if it is borrowed.
     ///
     /// # Safety
@@ -98,6 +101,12 @@ pub(super) static REAL_IO: Solo<String> = Solo::new(String::new());
 pub(super) fn install(kernel: Kernel, parent: &'static dyn Parent) {
     KERNEL.with(|slot| *slot = Some(kernel));
     PARENT.get_or_init(|| parent);
+}
+
+/// Reads the kernel. `f` must not allocate, or call libc.
+#[inline(always)]
+pub(super) fn peek<R>(f: impl FnOnce(&Kernel) -> R) -> R {
+    KERNEL.peek(|kernel| f(kernel.as_ref().expect("a simulation is running")))
 }
 
 /// Calls into the kernel, and leaves any halt for the caller to act on.

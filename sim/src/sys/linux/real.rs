@@ -77,6 +77,7 @@ extern "C" fn missing() -> isize {
     -1
 }
 
+#[inline]
 pub(super) fn set_errno(errno: i32) {
     // SAFETY: libc gives each thread a valid `errno`.
     unsafe { *libc::__errno_location() = errno };

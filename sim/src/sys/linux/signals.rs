@@ -5,7 +5,7 @@ use std::{io, ptr};
 
 use libc::{c_int, siginfo_t};
 
-use super::mode::{self, Mode, REAL_IO, TRAPPING};
+use super::mode::{self, Mode, REAL_IO};
 use super::{arch, calls, ending, output, threads};
 use crate::run::FailureKind;
 
@@ -69,7 +69,7 @@ pub(super) fn trap_system_calls() {
     const PR_SET_SYSCALL_USER_DISPATCH: usize = 59;
     let (start, length) = libc_text();
     if length > 0 {
-        let arguments = [PR_SET_SYSCALL_USER_DISPATCH, 1, start, length, TRAPPING.as_ptr() as usize, 0];
+        let arguments = [PR_SET_SYSCALL_USER_DISPATCH, 1, start, length, mode::trapping() as usize, 0];
         // SAFETY: the selector is a static, and is only ever 0 or 1.
         unsafe { arch::system_call(libc::SYS_prctl, arguments) };
     }

@@ -7,6 +7,7 @@ use libc::clockid_t;
 use super::memory;
 use crate::kernel::net::{Errno, Result};
 use crate::kernel::{Kernel, Time};
+use crate::sys::linux::mode::peek;
 use crate::sys::{kernel, spin, wait_until, yield_now};
 
 #[inline]
@@ -25,16 +26,18 @@ pub(super) fn instant_of(clock: clockid_t, reading: Duration) -> Time {
     kernel(|kernel| kernel.now + reading.saturating_sub(read(kernel, clock)))
 }
 
+#[inline]
 pub(super) fn after(duration: Duration) -> Time {
-    kernel(|kernel| kernel.now + duration)
+    peek(|kernel| kernel.now + duration)
 }
 
-#[inline]
+#[inline(always)]
 fn now(clock: clockid_t) -> Duration {
     spin();
-    kernel(|kernel| read(kernel, clock))
+    peek(|kernel| read(kernel, clock))
 }
 
+#[inline(always)]
 pub(super) unsafe fn get_time(clock: clockid_t, out: usize) -> Result<usize> {
     let now = now(clock);
     // SAFETY: `out` is the call's `timespec`.

@@ -53,8 +53,24 @@ fn as_libc(result: isize) -> isize {
 #[inline(always)]
 pub(super) unsafe fn from_libc<const N: usize>(number: c_long, given: [usize; N]) -> isize {
     let arguments = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+    let [a, b, c, d, e, f] = arguments;
     // SAFETY: the caller vouches for the arguments.
-    as_libc(unsafe { dispatch(number, arguments) })
+    let result = unsafe {
+        // The number is a constant, so the calls of an event loop skip the cost of `dispatch`.
+        match number {
+            libc::SYS_clock_gettime => clocks::get_time(a as i32, b),
+            libc::SYS_epoll_wait => polling::epoll_wait(a as i32, b, c as i32, polling::millis(d as i32)),
+            libc::SYS_sendto if is_simulated(a) => transfer::send_to(a as i32, b, c, Some(d as i32), e, f as u32),
+            libc::SYS_recvfrom if is_simulated(a) => transfer::receive_from(a as i32, b, c, Some(d as i32), e, f),
+            _ => return as_libc(dispatch(number, arguments)),
+        }
+    };
+    as_libc(as_raw(result))
+}
+
+#[inline(always)]
+fn as_raw(result: Result<usize>) -> isize {
+    result.map_or_else(|Errno(errno)| -(errno as isize), |value| value as isize)
 }
 
 pub(super) unsafe extern "C" fn syscall(
@@ -189,5 +205,5 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             }
         }
     };
-    result.map_or_else(|Errno(errno)| -(errno as isize), |value| value as isize)
+    as_raw(result)
 }

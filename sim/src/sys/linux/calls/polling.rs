@@ -8,6 +8,7 @@ use crate::kernel::net::{Control, Errno, Fd, Result, ready};
 use crate::sys::{kernel, wait_until, yield_now};
 
 /// A negative count means no limit.
+#[inline]
 pub(super) fn millis(count: i32) -> Option<Duration> {
     u64::try_from(count).ok().map(Duration::from_millis)
 }

@@ -6,12 +6,12 @@ use super::{memory, offer_preemption, refuse};
 use crate::choice::Favour;
 use crate::kernel::Kernel;
 use crate::kernel::net::{Direction, Errno, Fd, FileId, Received, Result, Transport};
-use crate::sys::linux::mode::privately;
+use crate::sys::linux::mode::{peek, privately};
 use crate::sys::linux::output;
-use crate::sys::{checkpoint, kernel, spin, wait_until};
+use crate::sys::{checkpoint, spin, wait_until};
 
 /// Repeats `attempt` while it would block, unless the file is non-blocking or its timeout runs out.
-#[inline]
+#[inline(always)]
 pub(super) fn blocking<T>(
     fd: Fd,
     call: &'static str,
@@ -41,22 +41,23 @@ pub(super) fn blocking<T>(
 }
 
 /// The flags of a socket call. A plain read or write has none, and works on any file.
+#[inline(always)]
 fn check_flags(fd: Fd, flags: Option<i32>) -> Result<i32> {
     let Some(flags) = flags else { return Ok(0) };
     if flags & (libc::MSG_OOB | libc::MSG_ERRQUEUE | libc::MSG_FASTOPEN) != 0 {
         refuse(&format!("sending or receiving with the flags {flags:#x}"));
     }
-    kernel(|kernel| kernel.socket_kind(kernel.file_of(fd)?)).map(|_| flags)
+    peek(|kernel| kernel.socket_kind(kernel.file_of(fd)?)).map(|_| flags)
 }
 
 fn receive(fd: Fd, into: &mut [u8], flags: i32) -> Result<Received> {
-    let (peek, dont_wait) = (flags & libc::MSG_PEEK != 0, flags & libc::MSG_DONTWAIT != 0);
+    let (peeks, dont_wait) = (flags & libc::MSG_PEEK != 0, flags & libc::MSG_DONTWAIT != 0);
     let once = |into: &mut [u8]| {
-        blocking(fd, "read", Direction::Receive, dont_wait, |kernel, file| kernel.receive(file, into, peek))
+        blocking(fd, "read", Direction::Receive, dont_wait, |kernel, file| kernel.receive(file, into, peeks))
     };
     let mut received = once(into)?;
     while flags & libc::MSG_WAITALL != 0
-        && !peek
+        && !peeks
         && received.from.is_none()
         && (1..into.len()).contains(&received.count)
     {
@@ -89,8 +90,15 @@ pub(super) unsafe fn receive_from(
     length: usize,
 ) -> Result<usize> {
     let flags = check_flags(fd, flags)?;
-    // SAFETY: these are the call's buffer, address and length.
-    unsafe { report(&receive(fd, memory::slice_mut(buffer, size), flags)?, flags, address, length) }
+    // SAFETY: this is the call's buffer.
+    let into = unsafe { memory::slice_mut(buffer, size) };
+    if flags == 0 && address == 0 {
+        // Nearly every read is this one, and it is much quicker for returning only a count.
+        let read = |kernel: &mut Kernel, file| Ok(kernel.receive(file, into, false)?.count);
+        return blocking(fd, "read", Direction::Receive, false, read);
+    }
+    // SAFETY: these are the call's address and its length.
+    unsafe { report(&receive(fd, into, flags)?, flags, address, length) }
 }
 
 unsafe fn scatter(fd: Fd, vectors: &[iovec], flags: i32) -> Result<Received> {
@@ -130,7 +138,7 @@ fn send(fd: Fd, bytes: &[u8], flags: Option<i32>, address: &[u8]) -> Result<usiz
         return Ok(bytes.len());
     }
     let dont_wait = check_flags(fd, flags)? & libc::MSG_DONTWAIT != 0;
-    let transport = kernel(|kernel| kernel.socket_kind(kernel.file_of(fd)?)).ok().map(|(_, transport, _)| transport);
+    let transport = peek(|kernel| kernel.socket_kind(kernel.file_of(fd)?)).ok().map(|(_, transport, _)| transport);
     if transport.is_some() {
         checkpoint("send", Favour::Send);
     }

@@ -1,0 +1,79 @@
+//! The queue of things that are due at some instant.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::Time;
+use super::table::Table;
+
+pub(super) type AlarmId = u64;
+
+/// Alarms for one instant ring in the order in which they were set.
+pub(super) struct Alarms<T> {
+    set: Table<T>,
+    /// A cancelled alarm stays here until it comes to the front, or until such ones are most of the queue.
+    queue: BinaryHeap<Reverse<(Time, AlarmId)>>,
+}
+
+impl<T> Alarms<T> {
+    pub fn new() -> Alarms<T> {
+        Alarms { set: Table::default(), queue: BinaryHeap::new() }
+    }
+
+    #[inline]
+    pub fn set(&mut self, at: Time, alarm: T) -> AlarmId {
+        let id = self.set.insert(alarm);
+        self.queue.push(Reverse((at, id)));
+        id
+    }
+
+    pub fn cancel(&mut self, id: AlarmId) {
+        self.set.remove(id);
+        if self.queue.len() > 2 * self.set.len() + 8 {
+            self.queue.retain(|&Reverse((_, id))| self.set.get(id).is_some());
+        }
+    }
+
+    /// Takes the earliest alarm, unless it is set for later than `limit`.
+    #[inline]
+    pub fn take(&mut self, limit: Time) -> Option<(Time, T)> {
+        loop {
+            let &Reverse((at, id)) = self.queue.peek().filter(|Reverse((at, _))| *at <= limit)?;
+            self.queue.pop();
+            if let Some(alarm) = self.set.remove(id) {
+                return Some((at, alarm));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn alarms_ring_by_time_and_then_by_age_even_when_slots_are_reused() {
+        let mut alarms = Alarms::new();
+        let cancelled = alarms.set(Time(1), "cancelled");
+        alarms.set(Time(5), "older");
+        alarms.cancel(cancelled);
+        alarms.set(Time(5), "newer");
+        alarms.set(Time(9), "too late");
+        alarms.set(Time(3), "earliest");
+        alarms.cancel(cancelled);
+        let rung: Vec<_> = std::iter::from_fn(|| alarms.take(Time(5))).map(|(_, name)| name).collect();
+        assert_eq!(rung, ["earliest", "older", "newer"]);
+    }
+
+    #[test]
+    fn cancelled_alarms_do_not_pile_up() {
+        let mut alarms = Alarms::new();
+        alarms.set(Time(1), ());
+        for _ in 0..1000 {
+            let id = alarms.set(Time(2), ());
+            alarms.cancel(id);
+        }
+        assert!(alarms.queue.len() < 20);
+        assert_eq!(alarms.take(Time(2)), Some((Time(1), ())));
+    }
+}
