@@ -95,8 +95,10 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
     let mut charged = own_cpu();
     let mut open = socket.write_all(&[0]).is_ok();
     while open && socket.read_exact(&mut [0]).is_ok() {
+        let processors = Processors::keep_to_this_one();
+        // glibc's own `fork` would strike the blank threads that seeds inherit off its lists.
         // SAFETY: the only other thread, if there is one, is libtest's, which is waiting for this one.
-        let ended = match unsafe { libc::fork() } {
+        let ended = match unsafe { libc::syscall(libc::SYS_fork) } as i32 {
             ..0 => Err(io::Error::last_os_error()),
             0 => {
                 // SAFETY: the mask is initialised, and this process has no further use for the socket.
@@ -106,6 +108,7 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
                     libc::signal(libc::SIGCHLD, libc::SIG_DFL);
                     libc::close(socket.as_raw_fd());
                 }
+                drop(processors);
                 seed::run(scenarios, mailbox, folder)
             }
             child => {
@@ -120,6 +123,32 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
         open = socket.write_all(&Ended::encode(&ended)).is_ok();
     }
     Ok(())
+}
+
+/// The processors that this thread may run on. Dropping it allows them all again.
+struct Processors(libc::cpu_set_t);
+
+impl Processors {
+    /// Linux would start a child on another processor, and then wake its parent on this one again. The two take turns,
+    /// so that gains nothing, and it costs two interrupts and the warm caches.
+    fn keep_to_this_one() -> Option<Processors> {
+        // SAFETY: all zeroes is the empty set, every pointer is to a local, and the number is within the set.
+        unsafe {
+            let [mut all, mut one] = mem::zeroed::<[libc::cpu_set_t; 2]>();
+            let current = usize::try_from(libc::sched_getcpu()).ok().filter(|&it| it < libc::CPU_SETSIZE as usize)?;
+            libc::CPU_SET(current, &mut one);
+            let kept = libc::sched_getaffinity(0, size_of_val(&all), &mut all) == 0
+                && libc::sched_setaffinity(0, size_of_val(&one), &one) == 0;
+            kept.then(|| Processors(all))
+        }
+    }
+}
+
+impl Drop for Processors {
+    fn drop(&mut self) {
+        // SAFETY: the set has this size.
+        unsafe { libc::sched_setaffinity(0, size_of_val(&self.0), &self.0) };
+    }
 }
 
 /// Waits for a seed's process, and kills it if the socket closes first.

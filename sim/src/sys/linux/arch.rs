@@ -1,7 +1,10 @@
 //! Everything that is specific to x86-64.
 
 use std::arch::{asm, naked_asm};
+use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::threads::Start;
 
 /// Whether `wrfsbase` may be used. Old kernels and valgrind lack it.
 static CAN_WRITE_FS: AtomicBool = AtomicBool::new(false);
@@ -64,6 +67,28 @@ pub(super) unsafe extern "C" fn switch(save: *mut usize, stack: usize, thread: u
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn leave_os_thread(save: *mut usize) {
     naked_asm!(save_registers!(), "xor edi, edi", "mov eax, {exit}", "syscall", exit = const libc::SYS_exit)
+}
+
+/// Calls a function with the stack pointer lowered by `gap` bytes. Unwinding and backtraces pass through.
+///
+/// # Safety
+/// The argument must suit the function, `gap` must be a multiple of 16, and the stack must have room.
+#[unsafe(naked)]
+pub(super) unsafe extern "C-unwind" fn call_lower(argument: *mut c_void, function: Start, gap: usize) -> *mut c_void {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "sub rsp, rdx",
+        "call rsi",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
 }
 
 /// A system call, with its error as a negative number and `errno` untouched.

@@ -2,6 +2,7 @@
 
 mod arch;
 mod backtrace;
+mod blank;
 mod calls;
 mod ending;
 mod entries;
@@ -50,6 +51,8 @@ pub(crate) fn prepare() -> io::Result<()> {
     signals::install()?;
     sqlite::install();
     ending::catch_panics();
+    // The first generator asks the processor what it can do, which in a virtual machine is slow.
+    std::hint::black_box(crate::choice::generator(0, 0, "", 0));
     Ok(())
 }
 

@@ -1,41 +1,31 @@
-//! Running every simulated thread on one OS thread.
-//!
-//! The real `pthread_create` builds a thread's stack and thread-local block. The new OS thread then saves its
-//! registers and exits, and from there on the process's one remaining OS thread runs it by switching stacks.
+//! Running every simulated thread on one OS thread, by switching between the stacks of [blank](super::blank) ones.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
-use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::{io, ptr};
 
 use libc::{pthread_attr_t, pthread_t};
 use rand_chacha::rand_core::RngCore;
 
+use super::blank::{Blank, Stack, Stacks};
 use super::mode::{self, Mode, Solo, kernel, privately};
-use super::{arch, calls, ending, heap};
+use super::{arch, calls, ending};
 use crate::choice::generator;
 use crate::kernel::{NodeId, Object, ThreadId};
 use crate::sys::{local, wait_until};
 
-type Start = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
+pub(super) type Start = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
-const STACKS: usize = 0x2000_0000_0000;
 const DEFAULT_STACK: usize = 8 << 20;
 /// Added to every stack for the simulator's own frames, which include those that make backtraces.
 const HEADROOM: usize = 512 << 10;
-/// Left unmapped below each stack.
-const GUARD: usize = 64 << 10;
+/// How many threads with the default stack a worker builds for its seeds to inherit. One that a seed does not use
+/// adds to its fork about a tenth of what building it would cost.
+const INHERITED: usize = 8;
 
 struct Native {
-    /// Its stack pointer while it is not running.
-    saved: usize,
-    handle: pthread_t,
-    /// The base and size of its stack.
-    stack: (usize, usize),
+    blank: Blank,
     detached: bool,
-    /// The word that Linux would clear at its exit, which is how glibc's join knows.
-    exit_word: *mut i32,
     start: Start,
     argument: *mut c_void,
 }
@@ -46,9 +36,9 @@ struct Threads {
     by_handle: BTreeMap<pthread_t, ThreadId>,
     /// Detached threads that have exited, whose stacks can be used again.
     finished: Vec<ThreadId>,
-    spare_stacks: Vec<(usize, usize)>,
-    next_stack: usize,
-    /// How far below the top of its mapping each stack starts. The seed picks it, as hashers use stack addresses.
+    stacks: Stacks,
+    inherited: [Option<Blank>; INHERITED],
+    /// How far down its stack each thread starts. The seed picks it, as hashers use stack addresses.
     stack_offset: usize,
     /// The thread that forked this process. It runs nothing once the first simulated thread has started.
     host: pthread_t,
@@ -61,16 +51,13 @@ static THREADS: Solo<Threads> = Solo::new(Threads {
     all: Vec::new(),
     by_handle: BTreeMap::new(),
     finished: Vec::new(),
-    spare_stacks: Vec::new(),
-    next_stack: STACKS,
+    stacks: Stacks::new(),
+    inherited: [None; INHERITED],
     stack_offset: 0,
     host: 0,
     exit_key: 0,
     id_index: 0,
 });
-
-/// Linux clears this when the OS thread that is building a stack has gone.
-static BUILDING: AtomicU32 = AtomicU32::new(0);
 
 /// The id that a simulated thread has in place of a real one. No real one is this high.
 pub(super) fn fake_id(thread: ThreadId) -> i32 {
@@ -88,6 +75,9 @@ pub(super) fn prepare() -> io::Result<()> {
         threads.id_index = (176..512)
             .find(|&index| words.add(index).read() == id)
             .ok_or_else(|| io::Error::other("this glibc's thread block has an unknown layout"))?;
+        for slot in &mut threads.inherited {
+            *slot = Some(Blank::build(threads.stacks.take(DEFAULT_STACK + HEADROOM)?)?);
+        }
         match libc::pthread_key_create(&mut threads.exit_key, Some(leave)) {
             0 => Ok(()),
             error => Err(io::Error::from_raw_os_error(error)),
@@ -106,7 +96,7 @@ fn find(handle: pthread_t) -> Option<ThreadId> {
 /// Whether a fault at this address ran off the end of a thread's stack. Only for a signal that ends the run.
 pub(super) fn is_below_a_stack(address: usize) -> bool {
     // SAFETY: the interrupted code never runs again, and each `Native` is leaked.
-    unsafe { THREADS.seize().all.iter().any(|&native| (*native).stack.0.wrapping_sub(address) <= GUARD) }
+    unsafe { THREADS.seize().all.iter().any(|&native| (*native).blank.stack.is_overflowed_at(address)) }
 }
 
 pub(super) fn start_first(main: Box<dyn FnOnce()>) -> ! {
@@ -129,9 +119,9 @@ fn create(node: NodeId, size: usize, detached: bool, start: Start, argument: *mu
         for thread in std::mem::take(&mut threads.finished) {
             threads.reclaim(thread);
         }
-        let stack = threads.take_stack(size)?;
-        let native = Native { saved: 0, handle: 0, stack, detached, exit_word: ptr::null_mut(), start, argument };
-        threads.build(Box::into_raw(Box::new(native)))
+        let blank = threads.take_blank(size)?;
+        threads.add(Native { blank, detached, start, argument });
+        io::Result::Ok(blank.handle)
     });
     match built {
         Ok(handle) => {
@@ -143,40 +133,18 @@ fn create(node: NodeId, size: usize, detached: bool, start: Start, argument: *mu
 }
 
 impl Threads {
-    fn take_stack(&mut self, size: usize) -> io::Result<(usize, usize)> {
-        if let Some(index) = self.spare_stacks.iter().rposition(|stack| stack.1 == size) {
-            return Ok(self.spare_stacks.remove(index));
-        }
-        let base = self.next_stack + GUARD;
-        self.next_stack = base + size;
-        heap::map_at(base, size).then_some((base, size)).ok_or_else(io::Error::last_os_error)
+    fn take_blank(&mut self, size: usize) -> io::Result<Blank> {
+        let inherited = self.inherited.iter_mut().find_map(|slot| slot.take_if(|blank| blank.stack.size == size));
+        inherited.map_or_else(|| Blank::build(self.stacks.take(size)?), Ok)
     }
 
-    fn build(&mut self, native: *mut Native) -> io::Result<pthread_t> {
-        let id = self.all.len() as ThreadId;
-        let (mut attributes, mut handle) = (MaybeUninit::uninit(), 0);
-        // SAFETY: the stack is mapped and unused. The new OS thread alone touches `native` until `BUILDING` is clear.
-        // Its control block is then ours to write, and `id_index` lies within it.
-        unsafe {
-            let (base, size) = (*native).stack;
-            libc::pthread_attr_init(attributes.as_mut_ptr());
-            libc::pthread_attr_setstack(attributes.as_mut_ptr(), base as _, size - self.stack_offset);
-            let routine = std::mem::transmute::<Start, extern "C" fn(*mut c_void) -> *mut c_void>(begin);
-            BUILDING.store(1, SeqCst);
-            match libc::pthread_create(&mut handle, attributes.as_ptr(), routine, native.cast()) {
-                0 => {}
-                error => return Err(io::Error::from_raw_os_error(error)),
-            }
-            while BUILDING.load(SeqCst) != 0 {
-                arch::system_call(libc::SYS_futex, [BUILDING.as_ptr() as usize, libc::FUTEX_WAIT as usize, 1, 0, 0, 0]);
-            }
-            (*native).handle = handle;
-            // Recursive locks know their owner by this id, and Linux would hand the real one out again.
-            (handle as *mut i32).add(self.id_index).write(fake_id(id));
-        }
-        self.all.push(native);
+    fn add(&mut self, native: Native) {
+        let (id, handle) = (self.all.len() as ThreadId, native.blank.handle);
+        // Recursive locks know their owner by this id, and Linux would hand the real one out again.
+        // SAFETY: no OS thread uses the control block any more, and `id_index` lies within it.
+        unsafe { (handle as *mut i32).add(self.id_index).write(fake_id(id)) };
+        self.all.push(Box::into_raw(Box::new(native)));
         self.by_handle.insert(handle, id);
-        Ok(handle)
     }
 
     /// Frees what glibc holds for a thread that has exited, and returns its result.
@@ -184,35 +152,35 @@ impl Threads {
         let mut result = ptr::null_mut();
         // SAFETY: the thread will never run again, so we do what Linux does at a thread's exit, and then join it.
         unsafe {
-            let native = &*self.all[thread as usize];
-            (native.handle as *mut i32).add(self.id_index).write(0);
-            if !native.exit_word.is_null() {
-                native.exit_word.write(0);
+            let Blank { handle, stack, exit_word, .. } = (*self.all[thread as usize]).blank;
+            (handle as *mut i32).add(self.id_index).write(0);
+            if !exit_word.is_null() {
+                exit_word.write(0);
             }
-            libc::pthread_join(native.handle, &mut result);
-            self.by_handle.remove(&native.handle);
-            self.spare_stacks.push(native.stack);
+            libc::pthread_join(handle, &mut result);
+            self.by_handle.remove(&handle);
+            self.stacks.spare.push(stack);
         }
         result
     }
 }
 
-/// The start of every thread. Its first half runs on a real OS thread, and the rest in the simulation.
-unsafe extern "C-unwind" fn begin(native: *mut c_void) -> *mut c_void {
-    let native = native.cast::<Native>();
-    // SAFETY: `native` is leaked, and its creator leaves it alone until Linux clears `BUILDING` at this thread's exit.
-    // `start` and `argument` are what the program gave to `pthread_create`.
-    unsafe {
-        let exit_word = &raw mut (*native).exit_word as usize;
-        arch::system_call(libc::SYS_prctl, [libc::PR_GET_TID_ADDRESS as usize, exit_word, 0, 0, 0, 0]);
-        arch::system_call(libc::SYS_set_tid_address, [BUILDING.as_ptr() as usize, 0, 0, 0, 0, 0]);
-        arch::leave_os_thread(&raw mut (*native).saved);
-
-        arrive(Mode::Simulated);
-        libc::pthread_setspecific(THREADS.with(|threads| threads.exit_key), ptr::without_provenance(1));
-        crate::logging::attach_thread();
-        ((*native).start)((*native).argument)
+/// Where a thread finds itself at its first turn.
+#[inline(never)]
+pub(super) fn begin() -> *mut c_void {
+    unsafe extern "C-unwind" fn run(native: *mut c_void) -> *mut c_void {
+        let native = native.cast::<Native>();
+        // SAFETY: `native` is leaked, and `start` and `argument` are what the program gave to `pthread_create`.
+        unsafe {
+            libc::pthread_setspecific(THREADS.with(|threads| threads.exit_key), ptr::without_provenance(1));
+            crate::logging::attach_thread();
+            ((*native).start)((*native).argument)
+        }
     }
+    arrive(Mode::Simulated);
+    let own = native(kernel(|kernel| kernel.current_thread()));
+    // SAFETY: the offset is a multiple of 16, and less than the stack's headroom.
+    unsafe { arch::call_lower(own.cast(), run, THREADS.with(|threads| threads.stack_offset)) }
 }
 
 /// A key destructor. It puts itself off until glibc's last round, so that all other destructors run in the schedule.
@@ -241,9 +209,9 @@ pub(crate) fn suspend() {
     let (from, to) = mode::kernel_unchecked(|kernel| (kernel.current_thread(), kernel.next_thread()));
     let Some(to) = to else { ending::deadlock() };
     if to != from {
-        let (from, to) = THREADS.with(|threads| (threads.all[from as usize], threads.all[to as usize]));
+        let (from, to) = THREADS.peek(|threads| (threads.all[from as usize], threads.all[to as usize]));
         // SAFETY: `to` is not running, so its stack was saved, and the kernel picks it once for each time it was.
-        unsafe { arch::switch(&raw mut (*from).saved, (*to).saved, (*to).handle as usize) };
+        unsafe { arch::switch(&raw mut (*from).blank.saved, (*to).blank.saved, (*to).blank.handle as usize) };
     }
     arrive(mode);
 }
@@ -252,7 +220,7 @@ pub(crate) fn suspend() {
 pub(super) fn abandon_for(thread: ThreadId) -> ! {
     let (to, mut unused) = (native(thread), 0);
     // SAFETY: the thread is not running, so its stack was saved.
-    unsafe { arch::switch(&mut unused, (*to).saved, (*to).handle as usize) };
+    unsafe { arch::switch(&mut unused, (*to).blank.saved, (*to).blank.handle as usize) };
     unreachable!("an abandoned stack was resumed")
 }
 
@@ -351,7 +319,7 @@ pub(super) unsafe extern "C" fn pthread_getattr_np(handle: pthread_t, attributes
     let Some(thread) = find(handle) else { return libc::ESRCH };
     // SAFETY: each `Native` is leaked, and the program passes room for attributes.
     unsafe {
-        let (base, size) = (*native(thread)).stack;
+        let Stack { base, size } = (*native(thread)).blank.stack;
         libc::pthread_attr_init(attributes);
         libc::pthread_attr_setguardsize(attributes, 4096);
         libc::pthread_attr_setstack(attributes, base as _, size)
