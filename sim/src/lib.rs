@@ -37,12 +37,13 @@
 //! the same checks and points from `rerace-hooks`. Simulations run on x86-64 Linux with glibc; elsewhere the crate
 //! compiles, and a simulation fails with an error that says so.
 
-#![cfg_attr(not(native), allow(dead_code, unused_imports))]
+#![cfg_attr(any(not(native), madsim), allow(dead_code, unused_imports))]
 
 mod api;
 mod catalog;
 mod choice;
 mod cli;
+mod engines;
 mod explain;
 mod kernel;
 mod logging;
@@ -63,6 +64,8 @@ pub use api::{
     real_io, secs,
 };
 pub use cli::main;
+#[cfg(feature = "turmoil")]
+pub use engines::turmoil;
 pub use logging::trace_layer;
 pub use rerace_hooks::{Operation, always, fault, is_simulated, measure, note, operation, point, sometimes};
 pub use rerace_macros::test;

@@ -17,6 +17,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::engines::{self, Engine, Host};
 use crate::run::EventKind;
 use crate::sys::{self, Unpreempted};
 
@@ -53,6 +54,15 @@ pub(crate) fn attach_thread() {
 
 fn is_wanted(metadata: &Metadata<'_>) -> bool {
     FILTER.get().is_some_and(|filter| filter.would_enable(metadata.target(), metadata.level()))
+        || engine_of(metadata).is_some()
+}
+
+fn engine_of(metadata: &Metadata<'_>) -> Option<&'static dyn Engine> {
+    FILTER.get().and(engines::claiming(metadata))
+}
+
+fn host_of<S: Subscriber + for<'a> LookupSpan<'a>>(id: &Id, context: &Context<'_, S>) -> Option<Host> {
+    if engines::ANY { context.span(id)?.extensions().get().copied() } else { None }
 }
 
 /// A span's fields, as text.
@@ -72,10 +82,27 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         if let Some(span) = context.span(id).filter(|span| is_wanted(span.metadata())) {
             let _whole = Unpreempted::begin();
+            if let Some(engine) = engine_of(span.metadata()) {
+                let mut fields = engines::Fields::default();
+                attributes.record(&mut fields);
+                let parent = span.parent().and_then(|parent| host_of(&parent.id(), &context));
+                if let Some(host) = engine.host(span.name(), &fields, parent) {
+                    span.extensions_mut().replace(host);
+                }
+                return;
+            }
             let mut text = String::new();
             attributes.record(&mut |field: &Field, value: &dyn Debug| write_field(&mut text, field, value));
             span.extensions_mut().replace(Fields(text));
         }
+    }
+
+    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
+        host_of(id, &context).inspect(|host| host.enter());
+    }
+
+    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
+        host_of(id, &context).inspect(|host| host.leave());
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
@@ -93,8 +120,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
             return;
         }
         let _whole = Unpreempted::begin();
+        if let Some(engine) = engine_of(metadata) {
+            let mut fields = engines::Fields::default();
+            event.record(&mut fields);
+            return engine.event(&fields);
+        }
         let mut text = format!("{} ", metadata.level());
-        for span in context.event_scope(event).into_iter().flat_map(|scope| scope.from_root()) {
+        let spans = context.event_scope(event).into_iter().flat_map(|scope| scope.from_root());
+        for span in spans.filter(|span| engine_of(span.metadata()).is_none()) {
             let _ = match span.extensions().get() {
                 Some(Fields(fields)) if !fields.is_empty() => write!(text, "{}{{{fields}}}: ", span.name()),
                 _ => write!(text, "{}: ", span.name()),
@@ -119,7 +152,11 @@ impl<S: Subscriber> Layer<S> for Gatekeeper {
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        FILTER.get().map_or(Some(LevelFilter::OFF), Layer::<S>::max_level_hint)
+        match FILTER.get() {
+            None => Some(LevelFilter::OFF),
+            Some(_) if engines::ANY => Some(LevelFilter::TRACE),
+            Some(filter) => Layer::<S>::max_level_hint(filter),
+        }
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {

@@ -5,6 +5,15 @@ use std::mem::ManuallyDrop;
 use tokio::runtime::Builder;
 use tokio::task::LocalSet;
 
+#[cfg(madsim)]
+pub(super) use crate::engines::madsim::block_on as run_body;
+
+/// Runs an async scenario's body.
+#[cfg(not(madsim))]
+pub(super) fn run_body<F: Future>(body: F) -> F::Output {
+    block_on(None, body)
+}
+
 /// Runs a future on a new runtime, which is multi-threaded if it is given workers.
 pub(super) fn block_on<F: Future>(workers: Option<usize>, future: F) -> F::Output {
     let mut builder = workers.map_or_else(Builder::new_current_thread, |workers| {

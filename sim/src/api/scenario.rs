@@ -73,11 +73,13 @@ pub struct Scenario {
 
 impl Scenario {
     /// A scenario whose body runs on a stock single-threaded tokio runtime. Slashes in the name group scenarios.
+    ///
+    /// In a build with `--cfg madsim`, the body runs on a madsim runtime instead.
     pub fn new<F>(name: impl Into<String>, body: impl Fn(Sim) -> F + Send + Sync + 'static) -> Scenario
     where
         F: Future<Output: Verdict>,
     {
-        Scenario::blocking(name, move |sim| super::runtime::block_on(None, async { body(sim).await }))
+        Scenario::blocking(name, move |sim| super::runtime::run_body(async { body(sim).await }))
     }
 
     /// A scenario whose body runs on a plain thread.

@@ -34,6 +34,11 @@ impl<T> Alarms<T> {
         }
     }
 
+    /// A cancelled alarm may count.
+    pub fn are_all_after(&self, limit: Time) -> bool {
+        self.queue.peek().is_none_or(|Reverse((at, _))| *at > limit)
+    }
+
     /// Takes the earliest alarm, unless it is set for later than `limit`.
     #[inline]
     pub fn take(&mut self, limit: Time) -> Option<(Time, T)> {

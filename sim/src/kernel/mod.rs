@@ -7,6 +7,8 @@ mod alarms;
 mod choices;
 mod clock;
 mod findings;
+#[cfg_attr(not(any(feature = "turmoil", madsim)), allow(dead_code))]
+mod guest;
 mod hold;
 pub(crate) mod net;
 mod node;

@@ -108,8 +108,7 @@ impl Kernel {
             text = format!("{}...", &text[..end]);
         }
         self.trace.kept_text += text.len();
-        let acting =
-            self.threads.get(self.current as usize).is_some_and(|t| t.node == node && t.state == State::Running);
+        let acting = self.node(node).threads.contains(&self.current) && self.thread(self.current).state == State::Running;
         self.outcome.events.push(Event {
             step,
             time: self.now.since_start(),

@@ -46,7 +46,11 @@ pub(super) fn run(scenarios: &'static [Scenario], mailbox: &'static Mailbox, fol
         scratch: folder.join(SCRATCH),
         main: Box::new(move || match (scenario.body)(Sim::begin(request.params.clone(), fixtures)) {
             Some(error) => fail_with_error("the scenario", &error),
-            None => sys::finish(None),
+            None => {
+                #[cfg(madsim)]
+                crate::engines::madsim::demand_a_runtime();
+                sys::finish(None)
+            }
         }),
     })
 }

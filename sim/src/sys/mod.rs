@@ -17,7 +17,7 @@ pub(crate) use linux::*;
 pub(crate) use local::{Unpreempted, spawn_on};
 
 use crate::choice::Favour;
-use crate::kernel::{Kernel, NodeId};
+use crate::kernel::{Kernel, NodeId, Time};
 use crate::run::EventKind;
 
 /// Calls `attempt` until it gives a value. Whenever it gives none, it must have blocked the current thread.
@@ -46,6 +46,28 @@ pub(crate) fn yield_now() {
         suspend();
     }
     spin();
+}
+
+pub(crate) fn sleep_until(until: Time) {
+    if kernel(|kernel| kernel.now >= until) {
+        return yield_now();
+    }
+    wait_until(|kernel| {
+        let over = kernel.now >= until;
+        if !over {
+            kernel.block("sleep", Some(until));
+        }
+        over.then_some(())
+    });
+}
+
+/// Like [`sleep_until`], but takes no step if nothing else would happen in the meantime.
+#[cfg(any(feature = "turmoil", madsim))]
+pub(crate) fn skip_to(until: Time) {
+    local::with(|local| local.spins.set(0));
+    if !kernel(|kernel| kernel.skip_to(until)) {
+        sleep_until(until);
+    }
 }
 
 /// Counts a call that a busy-wait would make. A thread that makes very many without blocking is charged simulated

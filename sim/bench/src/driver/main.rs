@@ -22,14 +22,15 @@ struct Options {
     /// Only check that everything runs, briefly and in a debug build. The figures mean nothing
     #[arg(long)]
     smoke: bool,
+    /// A `rerace` binary to run lease/takeover-race with, in place of building one
+    #[arg(long, value_name = "FILE")]
+    scenarios: PathBuf,
     #[arg(long, hide = true)]
     on_rerace: PathBuf,
     #[arg(long, hide = true)]
     on_turmoil: PathBuf,
     #[arg(long, hide = true)]
     on_madsim: PathBuf,
-    #[arg(long, hide = true)]
-    scenarios: PathBuf,
 }
 
 impl Options {

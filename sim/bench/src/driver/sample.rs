@@ -43,6 +43,9 @@ pub fn sweep(binary: &Path, scenario: &str, setting: &str, seeds: u64, jobs: u32
     let (range, jobs) = (format!("0..{seeds}"), jobs.to_string());
     let mut command = Command::new(binary);
     command.args(["sweep", scenario, "--json", "--set", setting, "--seeds", &range, "--jobs", &jobs]);
+    // A sweep would first replay the seed files that it finds in the current folder.
+    let saved = tempfile::tempdir()?;
+    command.arg("--save-dir").arg(saved.path());
     let (out, cost) = run(command.env("RERACE_SHARD", "0/1").stderr(Stdio::null()))?;
     let report = serde_json::from_str::<Value>(&out)?["scenarios"][0].take();
     if report["passed"] != seeds {

@@ -1,6 +1,7 @@
 //! The libc symbols that this crate defines. Outside a simulation each one jumps straight to libc's.
 //!
 //! They are in one module so that they land in one object file, which the constructor at the end pulls into the link.
+//! Under `--cfg madsim`, those that madsim defines are left out.
 
 use libc::*;
 
@@ -13,17 +14,17 @@ use super::{ending, heap, threads};
 macro_rules! entries {
     (
         |$a:ident, $b:ident, $c:ident, $d:ident, $e:ident, $f:ident|
-        system_calls { $($($call:ident)|+ => $number:ident($($argument:expr),*),)* }
+        system_calls { $($(#[$call_if:meta])? $($call:ident)|+ => $number:ident($($argument:expr),*),)* }
         refused { $($refused:ident)* }
-        simulated { $($($simulated:ident)|+ => $handler:path,)* }
-        even_in_real_io { $($guarded:ident => $guard:path,)* }
+        simulated { $($(#[$simulated_if:meta])? $($simulated:ident)|+ => $handler:path,)* }
+        even_in_real_io { $($(#[$guarded_if:meta])? $guarded:ident => $guard:path,)* }
         heap { $($($allocator:ident)|+ => $allocate:path,)* }
     ) => {
         entries!(@real $($($call)+)* $($refused)* $($($simulated)+)* $($guarded)* $($($allocator)+)*);
-        $(entries!(@system_call [$($call)+] |$a, $b, $c, $d, $e, $f| calls::from_libc($number, [$($argument),*]));)*
+        $($(#[$call_if])? entries!(@system_call [$($call)+] |$a, $b, $c, $d, $e, $f| calls::from_libc($number, [$($argument),*]));)*
         $(entries!(@system_call [$refused] |$a, $b, $c, $d, $e, $f| calls::refuse(stringify!($refused)));)*
-        $($(entry_point!(".globl" $simulated, Mode::Simulated, real::$simulated, $handler, "");)+)*
-        $(entry_point!(".globl" $guarded, Mode::Real, real::$guarded, $guard, "");)*
+        $($(#[$simulated_if])? entries!(@simulated [$($simulated)+] $handler);)*
+        $($(#[$guarded_if])? entry_point!(".globl" $guarded, Mode::Real, real::$guarded, $guard, "");)*
         $($(allocator_entry_point!($allocator, Mode::Kernel, real::$allocator, $allocate);)+)*
     };
     (@real $($name:ident)*) => {
@@ -32,6 +33,9 @@ macro_rules! entries {
             $(pub(in crate::sys) static $name: super::Real = super::Real::new(concat!(stringify!($name), "\0"));)*
             pub(super) static ALL: &[&super::Real] = &[$(&$name),*];
         }
+    };
+    (@simulated [$($name:ident)+] $handler:path) => {
+        $(entry_point!(".globl" $name, Mode::Simulated, real::$name, $handler, "");)+
     };
     (@system_call [$first:ident $($alias:ident)*] |$($parameter:ident),*| $body:expr) => {
         #[allow(non_snake_case)]
@@ -54,8 +58,8 @@ const HERE: usize = AT_FDCWD as usize;
 entries! {
     |a, b, c, d, e, f|
     system_calls {
-        clock_gettime => SYS_clock_gettime(a, b),
-        gettimeofday => SYS_gettimeofday(a, b),
+        #[cfg(not(madsim))] clock_gettime => SYS_clock_gettime(a, b),
+        #[cfg(not(madsim))] gettimeofday => SYS_gettimeofday(a, b),
         time => SYS_time(a),
         nanosleep => SYS_nanosleep(a, b),
         sched_yield => SYS_sched_yield(),
@@ -126,10 +130,10 @@ entries! {
         clock_nanosleep => clocks::clock_nanosleep,
         usleep => clocks::usleep,
         sleep => clocks::sleep,
-        gethostname => identity::gethostname,
-        sysconf => identity::sysconf,
+        #[cfg(not(madsim))] gethostname => identity::gethostname,
+        #[cfg(not(madsim))] sysconf => identity::sysconf,
         get_nprocs => identity::get_nprocs,
-        sched_getaffinity => identity::sched_getaffinity,
+        #[cfg(not(madsim))] sched_getaffinity => identity::sched_getaffinity,
         sched_getcpu => identity::sched_getcpu,
         getaddrinfo => resolver::getaddrinfo,
         posix_spawn_file_actions_adddup2 => refusals::prepare_spawn,
@@ -165,8 +169,8 @@ entries! {
     }
     even_in_real_io {
         syscall => calls::syscall,
-        getrandom => identity::getrandom,
-        getentropy => identity::getentropy,
+        #[cfg(not(madsim))] getrandom => identity::getrandom,
+        #[cfg(not(madsim))] getentropy => identity::getentropy,
         arc4random => identity::arc4random,
         arc4random_buf => identity::getrandom,
         pthread_create => threads::pthread_create,

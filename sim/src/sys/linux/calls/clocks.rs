@@ -8,7 +8,8 @@ use super::memory;
 use crate::kernel::net::{Errno, Result};
 use crate::kernel::{Kernel, Time};
 use crate::sys::linux::mode::peek;
-use crate::sys::{kernel, spin, wait_until, yield_now};
+pub(super) use crate::sys::sleep_until;
+use crate::sys::{kernel, spin};
 
 #[inline]
 fn read(kernel: &Kernel, clock: clockid_t) -> Duration {
@@ -55,19 +56,6 @@ pub(super) unsafe fn seconds(out: usize) -> Result<usize> {
     // SAFETY: `out` is the call's `time_t`, or null.
     let _ = unsafe { memory::write(out, seconds) };
     Ok(seconds as usize)
-}
-
-pub(super) fn sleep_until(until: Time) {
-    if kernel(|kernel| kernel.now >= until) {
-        return yield_now();
-    }
-    wait_until(|kernel| {
-        let over = kernel.now >= until;
-        if !over {
-            kernel.block("sleep", Some(until));
-        }
-        over.then_some(())
-    });
 }
 
 pub(super) unsafe fn sleep_on(clock: clockid_t, flags: i32, time: usize) -> Result<usize> {
