@@ -110,7 +110,7 @@ impl Kernel {
         *skew = Skew { offset: skew.at(now) + step, parts_per_million, since: now };
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_alarm(&mut self, at: Time, alarm: Alarm) -> AlarmId {
         self.alarms.set(at.max(self.now), alarm)
     }

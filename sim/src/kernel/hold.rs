@@ -67,6 +67,7 @@ impl Kernel {
     }
 
     /// Whether reaching a point could have any effect on the current thread.
+    #[inline]
     pub fn heeds_points(&self) -> bool {
         let node = self.node(self.current_node());
         !node.armed.is_empty() || node.stops > 0

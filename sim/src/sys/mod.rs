@@ -77,14 +77,16 @@ pub(crate) fn spin() {
     const FREE: u64 = 20_000;
     const PER_CHARGE: u64 = 50;
     #[cold]
-    fn charge(charges: u64) {
-        let pause = Duration::from_micros(1 << (charges / 8).min(13));
-        kernel(|kernel| kernel.block("busy-wait", Some(kernel.now + pause)));
-        suspend();
+    fn charge(beyond: u64) {
+        if beyond.is_multiple_of(PER_CHARGE) {
+            let pause = Duration::from_micros(1 << (beyond / (8 * PER_CHARGE)).min(13));
+            kernel(|kernel| kernel.block("busy-wait", Some(kernel.now + pause)));
+            suspend();
+        }
     }
-    let spins = local::with(|local| local.spins.replace(local.spins.get() + 1));
-    if spins >= FREE && spins.is_multiple_of(PER_CHARGE) {
-        charge((spins - FREE) / PER_CHARGE);
+    let spins = local::with(|local| local.spins.replace(local.spins.get().wrapping_add(1)));
+    if spins >= FREE {
+        charge(spins - FREE);
     }
 }
 

@@ -108,7 +108,7 @@ impl Kernel {
     }
 
     /// Tells one of the file's watchers that these bits may have become true.
-    #[inline]
+    #[inline(always)]
     pub(super) fn raise(&mut self, file: FileId, watcher: usize, bits: u32) {
         let interest = &mut self.net.files[file].watchers[watcher];
         if interest.events & bits == 0 {

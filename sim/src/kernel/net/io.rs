@@ -1,8 +1,9 @@
 //! Reading and writing any kind of file.
 
 use super::file::Kind;
-use super::socket::State;
-use super::{Address, Errno, Family, FileId, Result, ready};
+use super::socket::{Socket, State};
+use super::stream::EndId;
+use super::{Address, Errno, Family, Fd, FileId, Result, ready};
 use crate::kernel::Kernel;
 
 pub(crate) struct Received {
@@ -75,6 +76,29 @@ impl Kernel {
             Kind::Random => return Ok(bytes.len()),
         };
         self.write_end(end, bytes)
+    }
+
+    /// The end behind a descriptor, if that is a connected stream socket that never blocks.
+    #[inline]
+    fn polled_end(&self, fd: Fd) -> Option<EndId> {
+        let file = &self.net.files[self.file_of(fd).ok()?];
+        match file.kind {
+            Kind::Socket(Socket { state: State::Stream(end), .. }) if file.nonblocking => Some(end),
+            _ => None,
+        }
+    }
+
+    /// A short cut to [`receive`](Kernel::receive) for the sockets of an event loop. `None` for any other descriptor.
+    #[inline]
+    pub fn receive_polled(&mut self, fd: Fd, into: &mut [u8]) -> Option<Result<usize>> {
+        Some(self.read_end(self.polled_end(fd)?, into, false))
+    }
+
+    /// The same for [`send`](Kernel::send). A send is a point, so this is also `None` if one could have an effect.
+    #[inline]
+    pub fn send_polled(&mut self, fd: Fd, bytes: &[u8]) -> Option<Result<usize>> {
+        let end = self.polled_end(fd).filter(|_| !self.heeds_points())?;
+        Some(self.write_end(end, bytes))
     }
 
     /// Whether a write to the file may be taken in parts.

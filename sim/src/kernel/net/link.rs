@@ -92,7 +92,7 @@ impl Kernel {
         *self.link(from, to).streams.insert(streams)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn draw_latency(&mut self, from: NodeId, to: NodeId) -> Duration {
         let ((first, last), [stream, _]) = self.link_choices(from, to);
         Duration::from_nanos(first + self.choose_in(stream, &Ask::Duration { first, last, aim: None }))

@@ -52,7 +52,7 @@ pub(super) struct Segment {
 
 impl Kernel {
     /// Records a message leaving, with the start of its first line.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record_send(&mut self, from: NodeId, to: NodeId, content: Content, bytes: &[u8]) -> u64 {
         let digest = mix(mix(self.node(to).hash, content.digest()), xxh3_64(bytes));
         self.record(from, EventKind::Send, None, digest, |kernel| {
@@ -64,7 +64,7 @@ impl Kernel {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn record_receive(&mut self, from: NodeId, to: NodeId, content: Content, sent: u64) {
         self.record(to, EventKind::Receive, Some(sent), content.digest(), |kernel| {
             format!("{} from {}", content.describe(), kernel.node_name(from))

@@ -95,6 +95,9 @@ pub(super) fn open(seed: u64, cap: u64) {
     let heap = unsafe { heap(PROGRAM) };
     heap.next += offset;
     heap.limit = heap.limit.min(heap.next.saturating_add(cap as usize));
+    // Almost any run uses this much, and one call is quicker than a fault for each page. Linux before 5.14 refuses.
+    // SAFETY: this advice changes no byte.
+    unsafe { libc::madvise((heap.next & !4095) as _, 64 << 10, libc::MADV_POPULATE_WRITE) };
 }
 
 /// Whether Rust's global allocator comes here.

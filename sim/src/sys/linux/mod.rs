@@ -51,9 +51,16 @@ pub(crate) fn prepare() -> io::Result<()> {
     signals::install()?;
     sqlite::install();
     ending::catch_panics();
-    // The first generator asks the processor what it can do, which in a virtual machine is slow.
-    std::hint::black_box(crate::choice::generator(0, 0, "", 0));
+    warm_up();
     Ok(())
+}
+
+/// Makes the lookups that each seed would otherwise repeat. None of this changes a run.
+fn warm_up() {
+    // The first generator asks the processor what it can do, which is slow in a virtual machine.
+    std::hint::black_box(crate::choice::generator(0, 0, "", 0));
+    // No such stack can be mapped, but by then the standard library has asked the loader for what it needs.
+    drop(std::thread::Builder::new().stack_size(1 << 60).spawn(|| ()));
 }
 
 /// The first thing that a seed's process does. From here on it allocates from heaps that start out the same each time.

@@ -14,7 +14,7 @@ pub(super) fn millis(count: i32) -> Option<Duration> {
 }
 
 /// Calls `collect` until it finds something or the time is up. It watches its files if it is told that a wait follows.
-#[inline]
+#[inline(always)]
 fn wait_for_events(
     call: &'static str,
     timeout: Option<Duration>,

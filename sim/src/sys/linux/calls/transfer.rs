@@ -8,10 +8,10 @@ use crate::kernel::Kernel;
 use crate::kernel::net::{Direction, Errno, Fd, FileId, Received, Result, Transport};
 use crate::sys::linux::mode::{peek, privately};
 use crate::sys::linux::output;
-use crate::sys::{checkpoint, spin, wait_until};
+use crate::sys::{checkpoint, kernel, spin, wait_until};
 
 /// Repeats `attempt` while it would block, unless the file is non-blocking or its timeout runs out.
-#[inline(always)]
+#[inline]
 pub(super) fn blocking<T>(
     fd: Fd,
     call: &'static str,
@@ -41,7 +41,6 @@ pub(super) fn blocking<T>(
 }
 
 /// The flags of a socket call. A plain read or write has none, and works on any file.
-#[inline(always)]
 fn check_flags(fd: Fd, flags: Option<i32>) -> Result<i32> {
     let Some(flags) = flags else { return Ok(0) };
     if flags & (libc::MSG_OOB | libc::MSG_ERRQUEUE | libc::MSG_FASTOPEN) != 0 {
@@ -50,6 +49,7 @@ fn check_flags(fd: Fd, flags: Option<i32>) -> Result<i32> {
     peek(|kernel| kernel.socket_kind(kernel.file_of(fd)?)).map(|_| flags)
 }
 
+#[inline(never)]
 fn receive(fd: Fd, into: &mut [u8], flags: i32) -> Result<Received> {
     let (peeks, dont_wait) = (flags & libc::MSG_PEEK != 0, flags & libc::MSG_DONTWAIT != 0);
     let once = |into: &mut [u8]| {
@@ -81,6 +81,7 @@ unsafe fn report(received: &Received, flags: i32, address: usize, length: usize)
     Ok(if flags & libc::MSG_TRUNC != 0 { received.length.max(received.count) } else { received.count })
 }
 
+#[inline]
 pub(super) unsafe fn receive_from(
     fd: Fd,
     buffer: usize,
@@ -89,14 +90,18 @@ pub(super) unsafe fn receive_from(
     address: usize,
     length: usize,
 ) -> Result<usize> {
-    let flags = check_flags(fd, flags)?;
     // SAFETY: this is the call's buffer.
     let into = unsafe { memory::slice_mut(buffer, size) };
-    if flags == 0 && address == 0 {
-        // Nearly every read is this one, and it is much quicker for returning only a count.
-        let read = |kernel: &mut Kernel, file| Ok(kernel.receive(file, into, false)?.count);
-        return blocking(fd, "read", Direction::Receive, false, read);
+    if flags.unwrap_or(0) == 0
+        && address == 0
+        && let Some(result) = kernel(|kernel| kernel.receive_polled(fd, into))
+    {
+        if matches!(result, Err(Errno::AGAIN)) {
+            spin();
+        }
+        return result;
     }
+    let flags = check_flags(fd, flags)?;
     // SAFETY: these are the call's address and its length.
     unsafe { report(&receive(fd, into, flags)?, flags, address, length) }
 }
@@ -132,7 +137,20 @@ pub(super) unsafe fn receive_message(fd: Fd, header: usize, flags: i32) -> Resul
     }
 }
 
+#[inline]
 fn send(fd: Fd, bytes: &[u8], flags: Option<i32>, address: &[u8]) -> Result<usize> {
+    let is_plain = flags.unwrap_or(0) & !libc::MSG_NOSIGNAL == 0;
+    let Some(result) = kernel(|kernel| is_plain.then(|| kernel.send_polled(fd, bytes))?) else {
+        return send_to_any(fd, bytes, flags, address);
+    };
+    if result.map_or_else(|error| error == Errno::AGAIN, |count| count < bytes.len()) {
+        spin();
+    }
+    result
+}
+
+#[inline(never)]
+fn send_to_any(fd: Fd, bytes: &[u8], flags: Option<i32>, address: &[u8]) -> Result<usize> {
     if fd == 1 || fd == 2 {
         output::write(fd == 2, bytes);
         return Ok(bytes.len());
@@ -158,6 +176,7 @@ fn send(fd: Fd, bytes: &[u8], flags: Option<i32>, address: &[u8]) -> Result<usiz
     if sent > 0 { Ok(sent) } else { result.map(|()| 0) }
 }
 
+#[inline]
 pub(super) unsafe fn send_to(
     fd: Fd,
     buffer: usize,
