@@ -74,7 +74,8 @@ async fn takeover(scenario: Sim) -> io::Result<()> {
     let handle = Handle::current();
     let node = |name: &str, host: u8| handle.create_node().name(name).ip([10, 0, 0, host].into()).build();
     node("store", 1).spawn(store(scenario.param("flaw") != "no-fencing"));
-    let workers = [("a", 2), ("b", 3)].map(|(name, host)| node(name, host).spawn(worker(format!("10.0.0.{host}:7000"))));
+    let workers =
+        [("a", 2), ("b", 3)].map(|(name, host)| node(name, host).spawn(worker(format!("10.0.0.{host}:7000"))));
 
     sleep(WORK).await;
     handle.pause("a");

@@ -86,7 +86,9 @@ impl Engine for Turmoil {
             // This one never travels: turmoil hands it over directly.
             "Send" if content == "TCP SYN-ACK" => {}
             "Send" => open(packet(), None, EventKind::Send, format_args!("to {}: {content}", name_of(to))),
-            "Delivered" => answer(&packet(), None, EventKind::Receive, format_args!("from {}: {content}", name_of(from))),
+            "Delivered" => {
+                answer(&packet(), None, EventKind::Receive, format_args!("from {}: {content}", name_of(from)))
+            }
             "Hold" => drop(sys::say(None, EventKind::Log, None, format_args!("held on its way to {}", name_of(to)))),
             "Drop" => {
                 close(&packet());

@@ -92,7 +92,10 @@ impl Kernel {
     /// The same on every node, so that a scenario can compare `Instant`s.
     #[inline]
     pub fn monotonic_clock(&self) -> Duration {
-        Duration::new(self.origins.monotonic.as_secs() + self.now.0 / 1_000_000_000, (self.now.0 % 1_000_000_000) as u32)
+        Duration::new(
+            self.origins.monotonic.as_secs() + self.now.0 / 1_000_000_000,
+            (self.now.0 % 1_000_000_000) as u32,
+        )
     }
 
     /// Time since 1970, as this node believes it.

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::choices::StreamId;
 use super::alarms::AlarmId;
+use super::choices::StreamId;
 use super::clock::Alarm;
 use super::{Kernel, NodeId, Object, Time};
 use crate::choice::{Ask, Favour};

@@ -108,7 +108,8 @@ impl Kernel {
             text = format!("{}...", &text[..end]);
         }
         self.trace.kept_text += text.len();
-        let acting = self.node(node).threads.contains(&self.current) && self.thread(self.current).state == State::Running;
+        let acting =
+            self.node(node).threads.contains(&self.current) && self.thread(self.current).state == State::Running;
         self.outcome.events.push(Event {
             step,
             time: self.now.since_start(),

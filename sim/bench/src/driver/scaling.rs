@@ -54,7 +54,8 @@ pub fn takeover_race(options: &Options) -> Result<Vec<Provider>> {
     eprintln!("measuring lease/takeover-race");
     let seeds = options.seeds(300);
     let measure = |name| {
-        let (_, cost) = sample::sweep(&options.scenarios, "lease/takeover-race", &format!("provider={name}"), seeds, 1)?;
+        let (_, cost) =
+            sample::sweep(&options.scenarios, "lease/takeover-race", &format!("provider={name}"), seeds, 1)?;
         Ok(Provider { name, seeds_per_cpu_s: seeds as f64 / cost.cpu_s, peak_bytes: cost.peak_bytes })
     };
     ["sqlite", "duroxide-sqlite"].into_iter().map(measure).collect()
