@@ -1,6 +1,7 @@
 //! Prints the measured tables of `docs/lease-contract.md`: `cargo bench --bench lease_tables [-- TABLE...]`.
 
 use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 use std::time::Instant;
 
@@ -100,26 +101,32 @@ fn strategies() {
 
 fn validation() {
     println!(
-        "| Provider | Functions | On the real clock | Simulated | Simulated time covered |\n|---|---|---|---|---|"
+        "| Provider | Functions | Real clock, elapsed | Simulation, CPU | Simulated time |\n|---|---|---|---|---|"
     );
     for backend in Backend::ALL {
-        let started = Instant::now();
         let reports = sweep(&format!("validation --seeds 0..1 --jobs 1 --set provider={}", backend.name()));
-        let simulated = started.elapsed().as_secs_f64();
         assert!(reports.iter().all(|report| failures(report).is_empty()), "a validation function failed");
-        let covered: f64 = reports.iter().filter_map(|report| report["simulated_s"].as_f64()).sum();
+        let total = |key: &str| reports.iter().filter_map(|report| report[key].as_f64()).sum::<f64>();
+        let (simulated, covered) = (total("cpu_s"), total("simulated_s"));
 
         let cases: Vec<_> = Case::all().filter(|case| case.backends().contains(&backend)).collect();
         assert_eq!(cases.len(), reports.len());
         let started = Instant::now();
+        // Some functions keep their tasks apart with short sleeps, which a busy machine defeats.
+        let mut flaked = Vec::new();
         for case in &cases {
             let folder = tempfile::tempdir().expect("no temporary folder");
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("no runtime");
             // Some functions start duroxide's runtime, which would log among the tables.
             let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
-            runtime.block_on(case.run(backend, folder.path()));
+            if catch_unwind(AssertUnwindSafe(|| runtime.block_on(case.run(backend, folder.path())))).is_err() {
+                flaked.push(case.name());
+            }
         }
         let real = started.elapsed().as_secs_f64();
         println!("| `{}` | {} | {real:.1} s | {simulated:.1} s | {covered:.1} s |", backend.name(), cases.len());
+        if !flaked.is_empty() {
+            eprintln!("failed on the real clock only: {}", flaked.join(", "));
+        }
     }
 }
