@@ -25,6 +25,7 @@ struct Split {
     began: Time,
     ended: Option<Time>,
     cause: Cause,
+    unheard: Vec<&'static str>,
 }
 
 /// The fleet's views of one group.
@@ -116,15 +117,18 @@ impl Track {
         true
     }
 
-    /// A split lasts from the first moment at which pods differ to the first at which they no longer do. It is counted
-    /// once two or more pods have been seen to agree, as one pod alone cannot differ.
+    /// A split lasts from the first moment at which pods differ to the first at which they no longer do. It is not over
+    /// until each pod has been seen to agree with another, since the odd one out may only have missed a trigger.
     fn end_moment(&mut self, at: Time) {
         if let Some(cause) = self.differ.take() {
-            let split = self.split.get_or_insert(Split { began: at, ended: None, cause });
-            (split.ended, split.cause) = (None, split.cause.max(cause));
+            let (began, cause) = self.split.take().map_or((at, cause), |split| (split.began, split.cause.max(cause)));
+            self.split = Some(Split { began, ended: None, cause, unheard: self.last_served.keys().copied().collect() });
         } else if let Some(split) = &mut self.split {
             let ended = *split.ended.get_or_insert(at);
             if self.answered.len() > 1 {
+                split.unheard.retain(|pod| !self.answered.contains(pod));
+            }
+            if split.unheard.is_empty() {
                 measure(label(split.cause), seconds(split.began, ended));
                 self.split = None;
             }
