@@ -116,3 +116,18 @@ fn a_late_flip_splits_the_fleet_with_no_fault_unless_the_guard_refuses_it() {
     assert_eq!(first_finding(&format!("{line}=off")).as_deref(), Some("fleet-agrees"));
     assert!(reached(&passes(&format!("sweep {line}=on")), "the guard refused"));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_accepted_design_passes_and_repeats_on_postgres() {
+    passes("verify mint/operators mint/rolling-deploy --seeds 0..3 --set store=postgres --jobs 1");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn postgres_deadlocks_on_unordered_locks_and_backdates_a_stamp_taken_at_begin() {
+    let (code, report) = run("replay", &[in_crate("seeds-postgres")]);
+    assert_eq!(code, 0, "{report:#}");
+    let found: BTreeSet<_> = report["runs"].as_array().unwrap().iter().map(|run| run["check"].as_str()).collect();
+    assert_eq!(found, [Some("stamp-not-backdated"), Some("writers-never-deadlock")].into());
+}

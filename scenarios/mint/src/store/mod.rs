@@ -1,6 +1,7 @@
 //! The two real databases behind [`FlagStore`](crate::system::FlagStore). They share a table and its row format.
 
 mod locks;
+pub mod postgres;
 pub mod sqlite;
 
 use crate::system::{Flag, Scope, StoreError, Tables};

@@ -10,12 +10,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rerace::{Scenario, Sim};
+use rerace_postgres::{Database, Postgres};
 
 pub use self::admin::{Admin, Edit, Server};
 pub use self::fleet::{Fleet, ORGANIZATIONS};
 use self::judge::Judge;
 use self::plane::ControlPlane;
 use crate::check::{Check, Keys, ORDINARY_STALENESS, Terms};
+use crate::store::SCHEMA;
+use crate::store::postgres::PostgresStore;
 use crate::store::sqlite::SqliteStore;
 use crate::system::{Flag, FlagStore, Flaw, Hosting, Release, Settings, ShardList};
 
@@ -26,11 +29,12 @@ pub const ROUTABLE: &str = "a,b,c,d,e,f";
 pub fn with_parameters(scenario: Scenario, guard: [&str; 2]) -> Scenario {
     scenario
         .param("flaw", Flaw::NAMED.map(|(name, _)| name))
-        .param("store", ["sqlite"])
+        .param("store", ["sqlite", "postgres"])
         .param("guard", guard)
         .param("faults", ["all", "none"])
         .param("check", ["all"].into_iter().chain(Check::NAMED.map(|(name, _)| name)))
         .param("score-bits", ["8", "16", "32"])
+        .fixture_when("store", "postgres", Postgres::new().migrate_sql(SCHEMA))
 }
 
 /// How a scenario begins.
@@ -56,6 +60,7 @@ impl<'a> Start<'a> {
             late_flips_excused: !self.strict && settings.guard.is_none(),
         };
         let store: Box<dyn FlagStore> = match sim.param("store") {
+            "postgres" => Box::new(PostgresStore { url: Database::start(sim).await.url().to_owned() }),
             _ => Box::new(SqliteStore::start(sim).await?),
         };
         let judge = Judge::new(terms, named(&Check::NAMED, sim.param("check")));
