@@ -33,6 +33,8 @@ pub(crate) mod sealed {
 /// A parameter's name and the value that it must have. `None` always holds.
 type Condition = Option<(String, String)>;
 
+type SharedFixture = Mutex<Box<dyn Fixture>>;
+
 fn holds(condition: &Condition, params: &BTreeMap<String, String>) -> bool {
     condition.as_ref().is_none_or(|(key, value)| params.get(key) == Some(value))
 }
@@ -68,7 +70,7 @@ pub struct Scenario {
     pub(crate) timeout: Duration,
     pub(crate) log_filter: String,
     known_failures: Vec<(Condition, String)>,
-    fixtures: Vec<(Condition, String, Mutex<Box<dyn Fixture>>)>,
+    fixtures: Vec<(Condition, String, SharedFixture)>,
 }
 
 impl Scenario {
@@ -225,7 +227,7 @@ impl Scenario {
     pub(crate) fn fixtures_for<'a>(
         &'a self,
         params: &BTreeMap<String, String>,
-    ) -> impl Iterator<Item = (&'a str, &'a Mutex<Box<dyn Fixture>>)> {
+    ) -> impl Iterator<Item = (&'a str, &'a SharedFixture)> {
         let needed = self.fixtures.iter().filter(|(condition, ..)| holds(condition, params));
         needed.map(|(_, name, fixture)| (name.as_str(), fixture))
     }

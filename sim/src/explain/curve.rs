@@ -2,7 +2,7 @@
 //!
 //! Place `i` is the moment before the run's `i`th decision, and the last place is its end.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 /// How many continuations are drawn at each place.
 pub(super) const DRAWS: u32 = 32;
@@ -38,8 +38,8 @@ impl Curve {
     ) -> Result<Curve, E> {
         let mut curve = Curve(BTreeMap::new());
         for place in suspects.iter().flat_map(|&place| [place, place + 1]).chain([0, decisions]) {
-            if !curve.0.contains_key(&place) {
-                curve.0.insert(place, failures(place)?);
+            if let Entry::Vacant(entry) = curve.0.entry(place) {
+                entry.insert(failures(place)?);
             }
         }
         let mut budget = BUDGET;

@@ -17,7 +17,7 @@ pub fn scenarios() -> Vec<Scenario> {
             .covers(concat!(module_path!(), "::dice")),
         Scenario::new("runner/lease", lease).param("edit", ["none", "unrelated", "renamed", "fixed", "rewritten"]),
         Scenario::blocking("runner/leaky", leaky),
-        Scenario::blocking("runner/endless", |_| (0_u64..).for_each(|lap| note!("lap {lap}"))).max_steps(250_000),
+        Scenario::blocking("runner/endless", |_| (0..u64::MAX).for_each(|lap| note!("lap {lap}"))).max_steps(250_000),
         Scenario::blocking("runner/unsupported", |sim| {
             if sim.number("noise", 0..1000) > 0 {
                 sim.unsupported(format_args!("teleport"));

@@ -155,7 +155,7 @@ macro_rules! entry_point {
             concat!(".size ", stringify!($name), ", . - ", stringify!($name)),
             ".popsection",
             mode = sym $crate::sys::linux::mode::MODE,
-            least = const $mode as u8,
+            least = const $mode as u32,
             real = sym $real,
             handler = sym $handler,
         );

@@ -23,10 +23,10 @@ pub(super) unsafe fn slice<'a, T>(address: usize, length: usize) -> &'a [T] {
 }
 
 pub(super) unsafe fn slice_mut<'a, T>(address: usize, length: usize) -> &'a mut [T] {
-    // SAFETY: see the module's note.
     if address == 0 || length == 0 {
         &mut []
     } else {
+        // SAFETY: see the module's note.
         unsafe { std::slice::from_raw_parts_mut(address as *mut T, length) }
     }
 }
