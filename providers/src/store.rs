@@ -22,6 +22,8 @@ pub trait Store: Send + Sync + 'static {
     fn open(&self, sim: &Sim) -> impl Future<Output = Arc<dyn ProviderFactory>>;
 }
 
+type Body = fn(Sim, Factory) -> Pin<Box<dyn Future<Output = ()>>>;
+
 /// A scenario that has yet to be given a store.
 pub(crate) struct Plan {
     pub name: &'static str,
@@ -30,7 +32,7 @@ pub(crate) struct Plan {
     /// The module that holds its `sometimes!` labels, if it has any.
     pub covers: Option<&'static str>,
     pub known_failure: Option<&'static str>,
-    pub body: fn(Sim, Factory) -> Pin<Box<dyn Future<Output = ()>>>,
+    pub body: Body,
 }
 
 impl Plan {
