@@ -1,0 +1,99 @@
+//! The `lease/` scenarios: which provider passes, and which flaw each one finds.
+
+use crate::{failures, repository, rerace, rerace_in, sweep};
+
+const FIRST_FIVE: &str = "lease/ack-after-takeover lease/renewal-extends lease/renewal-after-takeover \
+                          lease/renewal-after-release lease/renewal-never-shortens";
+
+#[test]
+fn each_flaw_is_found_under_the_rule_that_it_breaks() {
+    for (flaw, scenario, rule) in [
+        ("check-then-commit", "takeover-race", "consumed-once"),
+        ("renewal-shortens", "renewal-never-shortens", "renewal-never-shortens"),
+        ("renewal-relocks", "renewal-after-release", "dead-renewal"),
+        ("renewal-ignores-token", "renewal-after-takeover", "dead-renewal"),
+        ("renewal-does-nothing", "renewal-extends", "one-owner"),
+        ("partial-ack", "takeover-race", "atomic-ack"),
+        ("ack-deletes-unfetched", "renewal-race", "nothing-lost"),
+        ("abandon-ignores-token", "renewal-race", "one-owner"),
+        ("fetch-then-lock", "storm", "one-owner"),
+        ("reused-token", "ack-after-takeover", "fenced-ack"),
+    ] {
+        let reports = sweep(&format!("lease/{scenario} --seeds 0..200 --set flaw={flaw}"), 1);
+        assert_eq!(failures(&reports), [format!("lease/{scenario}: {rule}")], "{flaw}");
+    }
+}
+
+#[test]
+fn check_then_commit_passes_five_tests_and_fails_a_quarter_of_takeover_races() {
+    assert_eq!(sweep(&format!("{FIRST_FIVE} --seeds 0..10 --set flaw=check-then-commit"), 0).len(), 5);
+    let race = sweep("lease/takeover-race --seeds 0..200 --keep-going --set flaw=check-then-commit", 1);
+    assert!(race[0]["failed"].as_u64().unwrap() >= 50, "{}", race[0]["failed"]);
+}
+
+#[test]
+fn an_exhaustive_search_tells_our_provider_from_check_then_commit() {
+    assert_eq!(sweep("lease/takeover-race --exhaust", 0)[0]["exhausted"], true);
+    let flawed = sweep("lease/takeover-race --exhaust --set flaw=check-then-commit", 1);
+    assert_eq!(failures(&flawed), ["lease/takeover-race: consumed-once"]);
+}
+
+#[test]
+fn the_takeover_falls_before_inside_and_after_the_ack_on_both_providers() {
+    for provider in ["sqlite", "duroxide-sqlite"] {
+        let reports = sweep(&format!("lease/takeover-race --seeds 0..60 --set provider={provider}"), 0);
+        for label in
+            ["b fetched before a's ack", "b fetched inside a's ack", "b fetched after a's ack", "a won", "b won"]
+        {
+            assert!(reports[0]["reached"][label].as_u64() > Some(0), "{provider}: {label}");
+        }
+    }
+}
+
+#[test]
+fn duroxides_provider_breaks_one_rule() {
+    let reports = sweep("lease --seeds 0..3 --keep-going --set provider=duroxide-sqlite", 1);
+    assert_eq!(reports.len(), 8);
+    assert_eq!(failures(&reports), ["lease/renewal-never-shortens: renewal-never-shortens"]);
+}
+
+#[test]
+fn runs_repeat_across_launches_on_both_providers() {
+    // A divergence is exit 3. duroxide's provider gives 1, for the rule that it breaks.
+    for (provider, exit) in [("sqlite", 0), ("duroxide-sqlite", 1)] {
+        let output = rerace(&format!("verify lease runtime/exactly-once --seeds 0..2 --set provider={provider}"));
+        assert_eq!(output.status.code(), Some(exit), "{}", String::from_utf8_lossy(&output.stdout));
+    }
+}
+
+#[test]
+fn a_flaw_cannot_be_planted_in_duroxides_provider() {
+    let output = rerace("sweep lease --set provider=duroxide-sqlite --set flaw=partial-ack");
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("provider=sqlite"));
+}
+
+#[test]
+fn the_report_of_check_then_commit_is_short_and_tells_the_race() {
+    let report = String::from_utf8(rerace("sweep lease/takeover-race --set flaw=check-then-commit").stdout).unwrap();
+    assert!(report.lines().count() <= 30, "{report}");
+    let mut rest = report.as_str();
+    for event in ["ack(t1) begins", "held before BEGIN IMMEDIATE", "fetch -> m1, token t2", "ack(t1) -> ok"] {
+        rest = rest.split_once(event).unwrap_or_else(|| panic!("no {event:?} in its place:\n{report}")).1;
+    }
+}
+
+#[test]
+fn the_pinned_race_reads_as_it_did() {
+    let output = rerace_in(&repository(), "replay seeds/lease/takeover-race/check-then-commit.toml");
+    let report = String::from_utf8(output.stdout).unwrap();
+    // Step numbers follow the build, so the snapshot has only the sentence and each step's time, node and event.
+    let step = |line: &str| {
+        line.trim_start()
+            .split_once(' ')
+            .filter(|(step, _)| step.parse::<u64>().is_ok())
+            .map(|(_, rest)| rest.trim().to_owned())
+    };
+    let sentence = report.lines().filter(|line| line.starts_with("consumed-once")).map(str::to_owned);
+    insta::assert_snapshot!(sentence.chain(report.lines().filter_map(step)).collect::<Vec<_>>().join("\n"));
+}
