@@ -160,3 +160,17 @@ async fn back_off_overflow(sim: Sim, factory: Factory) {
     serve(&sim.node("a"), &factory, hooks, || ()).await;
     sleep(secs(300)).await;
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With overflow checks on, duroxide panics before it can trip this check.
+    #[rerace::test(seeds = 1, known_failure = "fetch-backs-off")]
+    async fn a_retry_with_no_pause_is_caught(sim: Sim) {
+        let outage = Outage { sim, last_fetch: Mutex::default() };
+        for _ in 0..2 {
+            assert!(outage.fetch(Box::pin(async { Ok(None) })).await.is_err());
+        }
+    }
+}
