@@ -116,8 +116,15 @@ fn diagnose(text: &str, error: &toml::de::Error) -> (usize, String) {
     let cause = error.message().trim_end().replace('\n', ", ");
     let missing = cause.starts_with("missing field") && span.start == 0;
     let on_last_line = !text.get(span.end..end).is_some_and(|rest| rest.contains('\n'));
-    let hint = if missing || on_last_line { "; is the file cut short?" } else { "" };
-    (line_at(text.as_bytes(), if missing { end } else { span.start.min(end) }), format!("{cause}{hint}"))
+    let line = line_at(text.as_bytes(), if missing { end } else { span.start.min(end) });
+    let hint = match text.lines().nth(line - 1) {
+        Some(words) if words.contains('\u{a0}') => {
+            "; the line has a no-break space, which TOML does not take for a space"
+        }
+        _ if missing || on_last_line => "; is the file cut short?",
+        _ => "",
+    };
+    (line, format!("{cause}{hint}"))
 }
 
 impl Entry {

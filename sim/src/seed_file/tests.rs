@@ -92,6 +92,7 @@ fn damage_is_named_with_its_line() {
         ("seed = 21", "<<<<<<< HEAD\nseed = 21\n=======\nseed = 22\n>>>>>>> other", 5, "merge conflict"),
         ("seed = 21", "seed = -1", 5, "a whole number from 0 to"),
         ("seed = 21", "seed = 18446744073709551616", 5, "a whole number from 0 to"),
+        ("seed = 21", "seed =\u{a0}21", 5, "no-break space"),
         ("seed = 21", "sede = 21", 5, "unknown field `sede`"),
         ("expect = \"fail\"", "expect = \"red\"", 7, "expected `pass` or `fail`"),
         ("00c0ffee", "tea", 10, "hexadecimal"),
