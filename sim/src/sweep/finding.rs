@@ -29,6 +29,7 @@ impl Session {
         options: &Options,
     ) -> Result<Group, Error> {
         let declared = summary.declares(&group);
+        // A drawn run can be replayed by its seed, but an enumerated one only from a file.
         if declared && options.save_dir.is_none() && matches!(request.plan, Plan::Search) {
             return Ok(group);
         }
@@ -39,9 +40,6 @@ impl Session {
         }
         group.detail.clone_from(&failure.detail);
         let told = !summary.declares(&group);
-        if !told && options.save_dir.is_none() {
-            return Ok(group);
-        }
         if told {
             let (word, name) = (text::verdict("FAIL", false), text::line(&summary.name));
             self.console.say(format_args!("{word} {name}  seed {}  {}", request.seed, summary.share(&group)));

@@ -38,7 +38,7 @@ pub(crate) struct Options {
     pub strategy: Strategy,
     pub shard: Shard,
     pub keep_going: bool,
-    /// A declared failure is saved only if the user named a folder.
+    /// A seed that shows a declared failure is saved only if the user named a folder.
     pub save_dir: Option<PathBuf>,
     /// The time for shrinking each failure.
     pub shrink: Option<Duration>,

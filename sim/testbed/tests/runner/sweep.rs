@@ -94,6 +94,8 @@ fn a_declared_failure_must_be_found_and_is_saved_only_on_request() {
         .run(1, "sweep runner/declared --set edit=fixed --seeds 0..9")
         .says("declared to fail, but did not in 9 seeds");
     place.run(0, "sweep runner/declared --save-dir pins");
+    place.run(0, "sweep runner/declared --exhaust --label roll --label stake");
+    place.run(0, "replay seeds");
     place.run(0, "replay pins").says("fails no-rich-five, as expected");
 }
 
