@@ -1,10 +1,11 @@
 //! The database as a scenario sees it.
 
+use std::ffi::CString;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rerace::{Node, Sim};
+use rerace::{Node, Sim, real_io};
 use tokio::sync::Notify;
 
 use crate::proxy::{PORT, Proxy};
@@ -28,6 +29,8 @@ pub enum Commit {
 
 impl Database {
     /// Starts the node `postgres`. Call it once in a run, and clone the result.
+    ///
+    /// Within the run, `PGHOST` and libpq's other variables then describe this database, whatever they were outside.
     pub async fn start(sim: &Sim) -> Self {
         Self::start_named(sim, DEFAULT_NAME).await
     }
@@ -38,6 +41,7 @@ impl Database {
             proxy: Arc::new(Proxy::new(sim, name)),
             url: format!("postgres://{APP}:{APP}@{name}:{PORT}/{APP}?sslmode=disable"),
         };
+        point_libpq_variables_at(name);
         let listening = Arc::new(Notify::new());
         let (proxy, signal) = (database.proxy.clone(), listening.clone());
         let node = database.node();
@@ -100,6 +104,27 @@ impl fmt::Debug for Database {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_tuple("Database").field(&self.url).finish()
     }
+}
+
+/// Clients read these variables even when given a URL. Without `PGHOST`, sqlx also looks for a socket of the host's
+/// own server, so a seed would run differently while one is up.
+fn point_libpq_variables_at(host: &str) {
+    const OTHERS: &str =
+        "PGHOSTADDR PGOPTIONS PGAPPNAME PGPASSFILE PGSERVICE PGSSLMODE PGSSLROOTCERT PGSSLCERT PGSSLKEY";
+    // How much this allocates depends on the size of the environment.
+    real_io("the environment to be set", || {
+        let text = |text: &str| CString::new(text).expect("a node's name has no zero byte");
+        let port = PORT.to_string();
+        let ours = [("PGHOST", host), ("PGPORT", &port), ("PGDATABASE", APP), ("PGUSER", APP), ("PGPASSWORD", APP)];
+        for (name, value) in ours {
+            // SAFETY: both strings are terminated, and no other thread runs during `real_io`.
+            unsafe { libc::setenv(text(name).as_ptr(), text(value).as_ptr(), 1) };
+        }
+        for name in OTHERS.split(' ') {
+            // SAFETY: as above.
+            unsafe { libc::unsetenv(text(name).as_ptr()) };
+        }
+    });
 }
 
 #[track_caller]

@@ -47,6 +47,8 @@ async fn notify(sim: Sim, db: Database) -> Result<()> {
 }
 
 async fn extended(_: Sim, db: Database) -> Result<()> {
+    assert_eq!(std::env::var("PGPORT")?, "5432");
+    assert_eq!(std::env::var_os("PGOPTIONS"), None);
     let mut client = connect(db.url()).await?;
     let insert = client.prepare("INSERT INTO jobs (owner) VALUES ($1) RETURNING id, owner").await?;
     let long = "CURRENT_TIMESTAMP ".repeat(30_000);

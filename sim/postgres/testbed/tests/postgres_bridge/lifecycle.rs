@@ -62,8 +62,9 @@ fn an_ordinary_user_runs_it_whatever_libpq_variables_are_set_and_leaves_nothing(
     // where a test forking at that moment would make the copy busy.
     assert!(Command::new("cp").arg(TESTBED).arg(work.path()).status().unwrap().success());
     let mut sweep = Command::new(work.path().join("postgres-testbed"));
-    sweep.args(["sweep", "works/many-waiters", "--seeds", "0..3", "--jobs", "1"]).current_dir(&work);
+    sweep.args(["sweep", "works/many-waiters", "works/extended", "--seeds", "0..3", "--jobs", "1"]).current_dir(&work);
     sweep.env("TMPDIR", temporary.path()).env("PGDATA", temporary.path().join("theirs")).env("PGPORT", "1");
+    sweep.env("PGOPTIONS", "-c nonsense=1");
     // SAFETY: `geteuid` has no preconditions.
     if unsafe { libc::geteuid() } == 0 {
         sweep.uid(65_534).gid(65_534);
