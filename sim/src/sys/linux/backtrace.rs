@@ -18,6 +18,12 @@ pub(super) fn capture(with_libraries: bool, limit: usize) -> String {
     trim(&Backtrace::force_capture().to_string(), with_libraries, limit)
 }
 
+/// Whether the place lies in this crate. It may be relative to the working directory, or have been shortened.
+fn is_ours(place: &str) -> bool {
+    let folder = place.trim_start_matches("./").rsplit_once("/src/");
+    folder.is_some_and(|(folder, _)| std::path::Path::new(env!("CARGO_MANIFEST_DIR")).ends_with(folder))
+}
+
 fn trim(backtrace: &str, with_libraries: bool, limit: usize) -> String {
     let mut frames: Vec<(&str, &str)> = Vec::new();
     for line in backtrace.lines().map(str::trim) {
@@ -31,9 +37,7 @@ fn trim(backtrace: &str, with_libraries: bool, limit: usize) -> String {
         // With line tables alone, an inlined function has a place but no path in its name.
         let is_library =
             among(&LIBRARIES) || place.starts_with("library/") || !function.contains("::") && !place.contains(".rs");
-        !among(&OURS)
-            && !place.contains(concat!(env!("CARGO_MANIFEST_DIR"), "/src/"))
-            && (with_libraries || !is_library)
+        !among(&OURS) && !is_ours(place) && (with_libraries || !is_library)
     };
     let mut text = String::new();
     for (function, place) in frames.iter().filter(is_shown).take(limit) {
