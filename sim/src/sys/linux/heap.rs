@@ -20,6 +20,7 @@ const BASES: [usize; 2] = [0x1000_0000_0000, 0x1100_0000_0000];
 const PROGRAM: usize = 0;
 const SIMULATOR: usize = 1;
 const SPAN: usize = 64 << 30;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// Two words before each allocation: the start of its block, and the block's class.
 const HEADER: usize = 16;
@@ -74,6 +75,10 @@ pub(super) fn reserve() -> io::Result<()> {
         // Strict overcommit or a limit on address space may refuse the whole span.
         let mut sizes = (0..10).map(|halvings| SPAN >> halvings);
         let size = sizes.find(|&size| map_at(base, size)).ok_or_else(io::Error::last_os_error)?;
+        // Many nodes touch more pages than the processor can map at once. A small run never gets this far, and so is
+        // spared clearing a huge page.
+        // SAFETY: this advice changes no byte, and Linux may ignore it.
+        unsafe { libc::madvise((base + HUGE_PAGE) as _, size - HUGE_PAGE, libc::MADV_HUGEPAGE) };
         // SAFETY: nothing allocates from these heaps yet.
         let heap = unsafe { heap(which) };
         (heap.next, heap.limit) = (base, base + size);
