@@ -12,7 +12,8 @@ const PEERS: usize = 4;
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let scenario = Scenario::new("cluster/heartbeats", heartbeats)
-        .about("each node exchanges heartbeats with four others over TCP")
+        .about("each node exchanges heartbeats with four others")
+        .param("protocol", ["tcp", "http"])
         .param("nodes", ["5", "200"])
         .param("heartbeats", ["4000", "100000"]);
     let chaos = Scenario::new("cluster/chaos", chaos)
@@ -23,13 +24,16 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
 
 async fn heartbeats(sim: Sim) -> anyhow::Result<()> {
     let [count, total] = ["nodes", "heartbeats"].map(|key| sim.param(key).parse::<usize>().unwrap());
-    let nodes: Vec<_> = (0..count).map(|index| sim.node(&format!("n{index}")).start(answer)).collect();
+    let is_http = sim.param("protocol") == "http";
+    let nodes = (0..count).map(|index| sim.node(&format!("n{index}")));
+    let nodes: Vec<_> = nodes.map(|node| if is_http { node.start(answer_http) } else { node.start(answer) }).collect();
     tokio::time::sleep(ms(1)).await;
     let mut tasks = Vec::new();
     for (index, node) in nodes.iter().enumerate() {
         for step in 1..=PEERS {
             let peer = nodes[(index + step) % count].name().to_owned();
-            tasks.push(node.spawn(beat(peer, (total / count / PEERS) as u64)));
+            let each = (total / count / PEERS) as u64;
+            tasks.push(if is_http { node.spawn(beat_http(peer, each)) } else { node.spawn(beat(peer, each)) });
         }
     }
     for task in tasks {
@@ -72,7 +76,21 @@ async fn answer() -> io::Result<()> {
     }
 }
 
-async fn beat(peer: String, count: u64) -> io::Result<()> {
+async fn answer_http() -> io::Result<()> {
+    let routes = axum::Router::new().route("/", axum::routing::post(async |text: String| text));
+    axum::serve(TcpListener::bind("0.0.0.0:80").await?, routes).await
+}
+
+async fn beat_http(peer: String, count: u64) -> anyhow::Result<()> {
+    let (client, url) = (reqwest::Client::builder().no_proxy().build()?, format!("http://{peer}/"));
+    for number in 0..count {
+        assert_eq!(client.post(&url).body(number.to_string()).send().await?.text().await?, number.to_string());
+        tokio::time::sleep(ms(100)).await;
+    }
+    Ok(())
+}
+
+async fn beat(peer: String, count: u64) -> anyhow::Result<()> {
     let mut stream = TcpStream::connect((peer, 7000)).await?;
     for number in 0..count {
         stream.write_u64(number).await?;
