@@ -6,7 +6,10 @@ mod validation;
 
 use rerace::Scenario;
 
+// These two serve the benchmark, and are not part of the API.
+#[doc(hidden)]
 pub use store::Backend;
+#[doc(hidden)]
 pub use validation::Case;
 
 /// The `lease/`, `runtime/` and `validation/` scenarios.

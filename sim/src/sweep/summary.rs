@@ -41,7 +41,13 @@ impl Summary {
     /// The scenario's result, then the given problems. `counts` adds how often each label was reached.
     pub fn describe(&self, problems: &[Problem], counts: bool) -> String {
         let good = self.status() == Status::Passed;
-        let (word, title) = (text::verdict(if good { "ok" } else { "FAIL" }, good), text::line(&self.title()));
+        let word = match (good, self.seeds) {
+            (false, _) => "FAIL",
+            // Nothing ran, so nothing has passed.
+            (true, 0) => "none",
+            (true, _) => "ok",
+        };
+        let (word, title) = (text::verdict(word, good), text::line(&self.title()));
         let effort = format!(
             "{}, {} simulated, {} CPU",
             text::count(self.steps, "step"),
