@@ -42,6 +42,8 @@ pub(crate) struct Failure {
     pub check: String,
     /// The same in every run of the seed. It may have several lines.
     pub message: String,
+    /// For a panic, its file and line. All panics are one check, and this tells them apart within a build.
+    pub place: Option<String>,
     /// Backtraces, where there are any to show. Not part of the fingerprint.
     pub detail: String,
 }
@@ -49,7 +51,7 @@ pub(crate) struct Failure {
 impl Failure {
     /// A failure that has no check of its own.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Failure {
-        Failure { kind, check: kind.name().to_owned(), message: message.into(), detail: String::new() }
+        Failure { kind, check: kind.name().to_owned(), message: message.into(), place: None, detail: String::new() }
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Simulator;
 use crate::process::Error;
-use crate::run::{Choice, Keep, Outcome, Plan, Question, Request};
+use crate::run::{Choice, Failure, Keep, Outcome, Plan, Question, Request};
 
 /// A failing run, with the choices that it made.
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub(crate) struct Probe<'a> {
     simulator: &'a dyn Simulator,
     base: &'a Request,
     check: &'a str,
+    /// Where a panic must be, once that is known.
+    pub(super) place: Option<String>,
     /// `None` is beyond any clock.
     deadline: Option<Instant>,
     /// Hashes of the scripts that are known not to fail the check.
@@ -35,12 +37,14 @@ pub(crate) struct Probe<'a> {
 impl<'a> Probe<'a> {
     pub fn new(simulator: &'a dyn Simulator, base: &'a Request, check: &'a str, budget: Duration) -> Probe<'a> {
         let deadline = Instant::now().checked_add(budget);
-        Probe { simulator, base, check, deadline, harmless: BTreeSet::new(), runs: 0, cut_short: false, error: None }
+        let harmless = BTreeSet::new();
+        Probe { simulator, base, check, place: None, deadline, harmless, runs: 0, cut_short: false, error: None }
     }
 
     /// The first of these plans that fails the check, and its place among them.
     pub(super) fn first(&mut self, plans: impl Iterator<Item = (u64, Plan)> + Send) -> Option<(usize, Found)> {
-        let (base, check) = (self.base, self.check);
+        let (base, check, line) = (self.base, self.check, self.place.clone());
+        let is_wanted = move |failure: &Failure| failure.check == check && (line.is_none() || failure.place == line);
         let known = std::mem::take(&mut self.harmless);
         let (places, order) = std::sync::mpsc::channel();
         let fresh = plans.enumerate().filter_map(|(place, (seed, plan))| {
@@ -55,7 +59,7 @@ impl<'a> Probe<'a> {
         let (slot, passed) = (&mut found, &mut harmless);
         self.stream(fresh, move |request, outcome| {
             let (place, hash) = order.recv().expect("each request was announced");
-            if !outcome.truncated && outcome.failure.as_ref().is_some_and(|failure| failure.check == check) {
+            if !outcome.truncated && outcome.failure.as_ref().is_some_and(&is_wanted) {
                 *slot = Some((place, Found { seed: request.seed, outcome }));
                 return ControlFlow::Break(());
             }

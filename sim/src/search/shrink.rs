@@ -17,8 +17,9 @@ const FRESH_RUNS: u64 = 200;
 const RESTARTS: usize = 4;
 
 impl Probe<'_> {
-    /// The simplest run that could be found to fail the same check.
+    /// The simplest run that could be found to fail the same check, or to panic on the same line.
     pub fn shrink(&mut self, found: Found) -> Found {
+        self.place = found.outcome.failure.as_ref().and_then(|failure| failure.place.clone());
         let mut best = self.minimise(found);
         if let Some(plainer) = self.plainer(&best) {
             best = self.minimise(plainer);

@@ -229,7 +229,7 @@ impl Summary {
 }
 
 impl Group {
-    pub fn new(seed: u64, Failure { kind, check, message, detail }: &Failure) -> Group {
+    pub fn new(seed: u64, Failure { kind, check, message, detail, .. }: &Failure) -> Group {
         let (check, message, detail) = (check.clone(), text::clip(message, MESSAGE_BYTES), detail.clone());
         Group { kind: *kind, check, message, detail, count: 1, first_seed: seed, file: None, replay: String::new() }
     }

@@ -18,6 +18,11 @@ pub fn scenarios() -> Vec<Scenario> {
         Scenario::new("runner/lease", lease).param("edit", ["none", "unrelated", "renamed", "fixed", "rewritten"]),
         Scenario::blocking("runner/leaky", leaky),
         Scenario::blocking("runner/endless", |_| (0..u64::MAX).for_each(|lap| note!("lap {lap}"))).max_steps(250_000),
+        Scenario::blocking("runner/two-panics", |sim| {
+            let amount = sim.number("amount", 0..1_000_000);
+            assert!(amount >= 10, "too little");
+            assert!(amount < 500, "too much");
+        }),
         Scenario::blocking("runner/unsupported", |sim| {
             if sim.number("noise", 0..1000) > 0 {
                 sim.unsupported(format_args!("teleport"));

@@ -101,11 +101,20 @@ fn visit(mut tour: Tour, is_stuck: bool) -> ! {
 
 /// Fails the run, in the name of the current thread, from any state.
 pub(super) fn fail(kind: FailureKind, message: impl FnOnce(&str) -> String) -> ! {
-    mode::set(Mode::Kernel);
-    // SAFETY: this function never returns to whatever it interrupted.
-    let kernel = unsafe { KERNEL.seize() }.as_ref();
-    let thread = kernel.map(|kernel| kernel.describe_thread(kernel.current_thread())).unwrap_or_default();
+    // SAFETY: the run ends here.
+    let thread = unsafe { last_thread() };
     finish(Some(Failure::new(kind, message(&thread))))
+}
+
+/// Leaves the program's code, from any state, and describes the thread that was running.
+///
+/// # Safety
+/// The caller must never return to whatever it interrupted.
+unsafe fn last_thread() -> String {
+    mode::set(Mode::Kernel);
+    // SAFETY: by the caller's promise, whoever has borrowed the kernel never runs again.
+    let kernel = unsafe { KERNEL.seize() }.as_ref();
+    kernel.map(|kernel| kernel.describe_thread(kernel.current_thread())).unwrap_or_default()
 }
 
 pub(super) fn catch_panics() {
@@ -118,10 +127,11 @@ fn panicked(info: &PanicHookInfo<'_>) -> ! {
     let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
     let text = text.unwrap_or("(not a string)");
     let text = if mode::get() == Mode::Kernel { text.to_owned() } else { render(format_args!("{text}")) };
-    fail(FailureKind::Panic, |thread| {
-        let place = info.location().map(|at| format!(" at {}:{}", backtrace::short_path(at.file()), at.line()));
-        format!("{thread} panicked{}: {text}", place.unwrap_or_default())
-    })
+    // SAFETY: the run ends here.
+    let thread = unsafe { last_thread() };
+    let place = info.location().map(|at| format!("{}:{}", backtrace::short_path(at.file()), at.line()));
+    let at = place.as_ref().map(|place| format!(" at {place}")).unwrap_or_default();
+    finish(Some(Failure { place, ..Failure::new(FailureKind::Panic, format!("{thread} panicked{at}: {text}")) }))
 }
 
 /// Catches the panics that our hook does not see because the program has replaced it.

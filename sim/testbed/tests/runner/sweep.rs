@@ -77,6 +77,13 @@ fn keep_going_saves_one_file_for_each_check() {
 }
 
 #[test]
+fn shrinking_does_not_slip_from_one_panic_to_another() {
+    let place = Place::new();
+    let file = place.read(&place.failure("runner/two-panics"));
+    assert!(file.contains("too much") && file.contains("number = 500 }"), "{file}");
+}
+
+#[test]
 fn labels_that_no_seed_reached_are_listed_even_if_their_line_never_ran() {
     let summary = &Place::new().json(0, "sweep runner/dice")["scenarios"][0];
     assert!(summary["reached"]["rolled a one"].as_u64().unwrap() > 0);
