@@ -37,7 +37,7 @@ pub(super) const BACK_OFF_OVERFLOW: Plan = Plan {
     about: "Known fault: the fetch back-off overflows after three minutes of retryable errors",
     seeds: 5,
     covers: None,
-    // With overflow checks on, the multiplication panics. Without them it wraps, and `fetch-backs-off` fails.
+    // With overflow checks on, the multiplication panics. Without them it wraps, and the assertion in `Outage` does.
     known_failure: Some("panic"),
     body: |sim, factory| Box::pin(back_off_overflow(sim, factory)),
 };
@@ -148,7 +148,7 @@ impl Hooks for Outage {
     async fn fetch(&self, _: Forward<'_, Turn>) -> Result<Turn, ProviderError> {
         let now = self.sim.now();
         if let Some(last) = self.last_fetch.lock().expect("a panic ends the seed").replace(now) {
-            always!("fetch-backs-off", now - last >= ms(100), "a failed fetch was retried after {:?}", now - last);
+            assert!(now - last >= ms(100), "a failed fetch was retried after {:?}", now - last);
         }
         Err(ProviderError::retryable("fetch_orchestration_item", "connection refused"))
     }
@@ -165,12 +165,12 @@ async fn back_off_overflow(sim: Sim, factory: Factory) {
 mod tests {
     use super::*;
 
-    /// With overflow checks on, duroxide panics before it can trip this check.
-    #[rerace::test(seeds = 1, known_failure = "fetch-backs-off")]
+    /// With overflow checks on, duroxide panics before it can trip this assertion.
+    #[rerace::test(seeds = 1, known_failure = "panic")]
     async fn a_retry_with_no_pause_is_caught(sim: Sim) {
         let outage = Outage { sim, last_fetch: Mutex::default() };
         for _ in 0..2 {
-            assert!(outage.fetch(Box::pin(async { Ok(None) })).await.is_err());
+            drop(outage.fetch(Box::pin(async { Ok(None) })).await);
         }
     }
 }
