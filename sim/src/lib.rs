@@ -30,7 +30,7 @@
 //! | Place a race | [`Sim::deadline`], [`Node::hold_across`], [`point`] |
 //! | Break things | [`Sim::partition`], [`Node::pause`], [`Node::crash`], [`fault`], [`Sim::chaos`] |
 //! | Judge a run | [`always!`], [`sometimes!`], [`measure`] |
-//! | Make a failure easy to read | [`note!`], [`operation`], and any `tracing` event |
+//! | Make a failure easy to read | [`note!`], [`operation`], [`Sim::lease`], and any `tracing` event |
 //! | Use something real, such as a database | [`Fixture`], [`real_io`] |
 //!
 //! This crate defines libc's symbols in any program that links it, so keep it a dev-dependency. Production code gets

@@ -216,8 +216,10 @@ impl Dispatcher {
         };
         let answer = async {
             answer.await?;
-            if let Request::Renew(_, extension) = request {
-                self.ledger.leased_for(*extension);
+            match request {
+                Request::Renew(lease, extension) => _ = self.ledger.leased_for(&lease.name, *extension),
+                Request::Ack(lease, _) | Request::Abandon(lease) => self.ledger.released(&lease.name),
+                Request::Enqueue(_) | Request::Fetch(..) => {}
             }
             Ok((Reply::Done, None))
         };
@@ -242,7 +244,8 @@ impl Dispatcher {
             }
         };
         let Some((key, instance, messages, token)) = found else { return Ok((Reply::Empty, None)) };
-        let (name, end) = (self.ledger.token_name(&token), self.ledger.leased_for(self.lease));
+        let name = self.ledger.token_name(&token);
+        let end = self.ledger.leased_for(&name, self.lease);
         Ok((Reply::leased(key, &name, &messages), Some(Lease { queue, instance, token, name, messages, end })))
     }
 

@@ -39,6 +39,8 @@ struct State {
     /// The provider's tokens, in order of first appearance.
     tokens: Vec<String>,
     serials: BTreeMap<&'static str, u64>,
+    /// By the token's short name.
+    lease_ends: BTreeMap<String, Duration>,
     last_lease_end: Duration,
 }
 
@@ -77,12 +79,30 @@ impl Ledger {
         format!("t{}", index + 1)
     }
 
-    /// Notes that a lease may run for `length` from now, and returns that time.
-    pub fn leased_for(&self, length: Duration) -> Duration {
-        let end = self.now() + length;
-        let mut state = self.state();
-        state.last_lease_end = state.last_lease_end.max(end + self.skew);
+    /// Notes that a token's lease runs for at least `length` from now, and returns its end.
+    pub fn leased_for(&self, token: &str, length: Duration) -> Duration {
+        let now = self.now();
+        let end = {
+            let mut state = self.state();
+            state.last_lease_end = state.last_lease_end.max(now + length + self.skew);
+            let end = state.lease_ends.entry(token.to_owned()).or_default();
+            *end = (now + length).max(*end);
+            *end
+        };
+        self.draw_lease(token, end - now);
         end
+    }
+
+    /// Notes that a token has been acknowledged or abandoned.
+    pub fn released(&self, token: &str) {
+        self.state().lease_ends.remove(token);
+        self.draw_lease(token, Duration::ZERO);
+    }
+
+    fn draw_lease(&self, token: &str, left: Duration) {
+        if let Some(sim) = &self.sim {
+            sim.lease(&format!("lease {token}"), left);
+        }
     }
 
     /// When every lease granted so far has ended, by every clock.

@@ -173,6 +173,14 @@ impl Sim {
         sys::say(None, kind, None, format_args!("{text}"));
     }
 
+    /// Records that the current node holds a lease, a lock or a token for this long from now. Timelines draw a bar.
+    ///
+    /// A later call with the same name on the same node renews it, or ends it if the time left is zero. Unlike a
+    /// [deadline](Sim::deadline), a lease draws no faults toward itself.
+    pub fn lease(&self, name: &str, left: Duration) {
+        kernel(|kernel| kernel.record_until(EventKind::Lease, name, kernel.now + left));
+    }
+
     /// Ends the run with exit code 3, because the program asked for this and it cannot be simulated faithfully.
     pub fn unsupported(&self, what: impl Display) -> ! {
         let message = sys::render(format_args!("{what} is not simulated"));

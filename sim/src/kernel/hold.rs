@@ -44,7 +44,7 @@ impl Kernel {
         let at = self.now + after;
         self.deadlines = self.deadlines.split_off(&self.now);
         self.deadlines.insert(at);
-        self.record_deadline(name, at);
+        self.record_until(EventKind::Deadline, name, at);
         at
     }
 

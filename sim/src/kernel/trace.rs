@@ -90,9 +90,10 @@ impl Kernel {
         self.record(node, kind, link, xxh3_64(text.as_bytes()), |_| text.to_owned())
     }
 
-    pub(super) fn record_deadline(&mut self, name: &str, at: Time) {
+    /// Takes a step of the current node that names an instant.
+    pub fn record_until(&mut self, kind: EventKind, name: &str, at: Time) {
         let digest = mix(xxh3_64(name.as_bytes()), at.0);
-        let step = self.record(self.current_node(), EventKind::Deadline, None, digest, |_| name.to_owned());
+        let step = self.record(self.current_node(), kind, None, digest, |_| name.to_owned());
         if let Some(event) = self.outcome.events.last_mut().filter(|event| event.step == step) {
             event.until = Some(at.since_start());
         }

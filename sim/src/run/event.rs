@@ -27,6 +27,8 @@ pub enum EventKind {
     Idle,
     /// A deadline was declared.
     Deadline,
+    /// A [lease](crate::Sim::lease) was taken, renewed or given up.
+    Lease,
     /// A fault began: a hold, a pause, a partition, a crash and so on.
     Fault,
     /// A fault ended.
@@ -53,11 +55,12 @@ pub(crate) struct Event {
     /// The node's name and the thread's ordinal on it, as in `a.1`. Empty when no thread of the node acted.
     pub thread: String,
     pub kind: EventKind,
-    /// For `Begin`, the operation's name. For `End` and `Idle`, `name -> result`. For `Deadline`, its name.
+    /// For `Begin`, the operation's name. For `End` and `Idle`, `name -> result`. For `Deadline` and `Lease`,
+    /// its name.
     pub text: String,
     /// The step that this one answers: the `Send` of a `Receive`, the `Begin` of an `End` or `Idle`, the `Fault` of a
     /// `Heal`.
     pub link: Option<u64>,
-    /// The instant that a `Deadline` names.
+    /// The instant that a `Deadline` names, or at which a `Lease` ends.
     pub until: Option<Duration>,
 }

@@ -12,11 +12,11 @@ use crate::run::{Event, EventKind, Outcome, Request};
 /// How long a step is drawn. Steps take no simulated time, but a viewer needs them apart to order and link them.
 const SLICE: Duration = Duration::from_nanos(1);
 
-/// Each node is a process. Steps are slices on its threads, messages are flows, and operations, faults and deadlines
-/// are spans.
+/// Each node is a process. Steps are slices on its threads, messages are flows, and operations, faults, deadlines
+/// and leases are spans.
 pub(crate) fn perfetto(request: &Request, outcome: &Outcome) -> String {
     let events = &outcome.events;
-    let (answers, starts) = (answers(events), spread(events));
+    let (answers, renewals, starts) = (answers(events), renewals(events), spread(events));
     let last = starts.last().map_or(Duration::ZERO, |&start| start + SLICE);
     let mut tracks = Tracks::default();
     let mut records = Vec::new();
@@ -35,8 +35,10 @@ pub(crate) fn perfetto(request: &Request, outcome: &Outcome) -> String {
         let args = json!({"step": event.step, "simulated_s": event.time.as_secs_f64()});
         record("X", kind, &describe(event), starts[at], json!({"dur": micros(SLICE), "args": args}));
         match event.kind {
-            EventKind::Begin | EventKind::Fault | EventKind::Deadline => {
-                let end = event.until.or(answers[at].map(|end| starts[end])).unwrap_or(last).max(starts[at]);
+            EventKind::Lease if event.until == Some(event.time) => {}
+            EventKind::Begin | EventKind::Fault | EventKind::Deadline | EventKind::Lease => {
+                let cut = answers[at].or(renewals.get(&at).copied()).map(|end| starts[end]);
+                let end = event.until.into_iter().chain(cut).min().unwrap_or(last).max(starts[at]);
                 let category = if event.kind == EventKind::Begin { "operation" } else { kind };
                 let id = json!({"id2": {"local": format!("{:#x}", event.step)}});
                 record("b", category, &event.text, starts[at], id.clone());
@@ -57,6 +59,13 @@ pub(crate) fn perfetto(request: &Request, outcome: &Outcome) -> String {
     }
     let about = json!({"scenario": request.scenario, "seed": request.seed.to_string(), "params": request.params});
     format!("{{\"displayTimeUnit\":\"ns\",\"otherData\":{about},\"traceEvents\":[\n{}\n]}}\n", records.join(",\n"))
+}
+
+/// For the position of a deadline or a lease, that of the next of its name on its node.
+fn renewals(events: &[Event]) -> BTreeMap<usize, usize> {
+    let mut latest = BTreeMap::new();
+    let timed = events.iter().enumerate().filter(|(_, event)| event.until.is_some());
+    timed.filter_map(|(at, event)| Some((latest.insert((event.kind, &event.node, &event.text), at)?, at))).collect()
 }
 
 /// Each event's time, moved later just enough that no two slices touch.

@@ -37,8 +37,9 @@ impl Sample {
         self.answer(begin, node, end, &format!("{name} -> {result}"));
     }
 
-    pub fn deadline(&mut self, node: &str, name: &str, millis: u64) {
-        let step = self.add(node, EventKind::Deadline, name);
+    /// Adds a deadline or a lease.
+    pub fn lasting(&mut self, node: &str, kind: EventKind, name: &str, millis: u64) {
+        let step = self.add(node, kind, name);
         self.events[step as usize].until = Some(self.now + Duration::from_millis(millis));
     }
 
@@ -51,6 +52,19 @@ impl Sample {
         let failure = Failure { check: check.to_owned(), ..Failure::new(FailureKind::Check, message) };
         Outcome { failure: Some(failure), ..self.passed() }
     }
+}
+
+/// One lease is renewed and then given up. Another, of a node that has no part in the story, runs out.
+pub(crate) fn leases() -> Outcome {
+    let mut run = Sample::default();
+    run.lasting("c", EventKind::Lease, "lease t0", 500);
+    for (name, left) in [("fetch", 5000), ("renew(t1)", 5000), ("ack(t1)", 0)] {
+        run.wait(1000);
+        run.call("a", name, EventKind::End, "ok");
+        run.lasting("a", EventKind::Lease, "lease t1", left);
+    }
+    run.wait(9000);
+    run.failed("consumed-once", "t1 came back")
 }
 
 /// A stalled owner commits after a takeover, with this many unrelated jobs before the race and again after it.
@@ -69,7 +83,7 @@ pub(crate) fn takeover(noise: usize) -> Outcome {
     unrelated(&mut run, "x");
     run.wait(4);
     run.call("a", "fetch", EventKind::End, "m1, token t1");
-    run.deadline("a", "lease end", 5000);
+    run.lasting("a", EventKind::Deadline, "lease end", 5000);
     run.wait(2);
     let ack = run.add("a", EventKind::Begin, "ack(t1)");
     run.add("a", EventKind::Choice, "hold before INSERT INTO executions #0 = lease end + 1 ms");

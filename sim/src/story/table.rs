@@ -48,7 +48,7 @@ pub(super) fn style(kind: EventKind) -> Style {
         EventKind::Failure => AnsiColor::Red.on_default().bold(),
         EventKind::Fault => AnsiColor::Yellow.on_default(),
         EventKind::Heal => AnsiColor::Green.on_default(),
-        EventKind::Choice | EventKind::Deadline => AnsiColor::Cyan.on_default(),
+        EventKind::Choice | EventKind::Deadline | EventKind::Lease => AnsiColor::Cyan.on_default(),
         EventKind::Run | EventKind::Idle => DIM,
         _ => Style::new(),
     }

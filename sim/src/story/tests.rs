@@ -4,7 +4,7 @@ use clap::Parser;
 use proptest::prelude::*;
 use serde_json::Value;
 
-use super::sample::{Sample, takeover};
+use super::sample::{Sample, leases, takeover};
 use super::text::KINDS;
 use super::*;
 use crate::run::{EventKind, Outcome, Request};
@@ -157,6 +157,14 @@ fn perfetto_gets_spans_and_flows_on_named_tracks() {
     }
     let starts: Vec<f64> = records.iter().filter(|r| r["ph"] == "X").map(|r| r["ts"].as_f64().unwrap()).collect();
     assert!(starts.len() == 34 && starts.is_sorted_by(|a, b| a < b));
+}
+
+#[test]
+fn perfetto_ends_a_lease_where_it_is_renewed_given_up_or_over() {
+    let json: Value = serde_json::from_str(&perfetto(&Request::default(), &leases())).unwrap();
+    let edges = json["traceEvents"].as_array().unwrap().iter().filter(|r| r["cat"] == "lease" && r["ph"] != "X");
+    let millis: Vec<u64> = edges.map(|record| (record["ts"].as_f64().unwrap() / 1e3) as u64).collect();
+    assert_eq!(millis, [0, 500, 1000, 2000, 2000, 3000]);
 }
 
 proptest! {

@@ -52,6 +52,8 @@ pub(crate) fn describe(event: &Event) -> String {
         (EventKind::Point, _) => format!("at {text}"),
         (EventKind::Begin, _) => format!("{text} begins"),
         (EventKind::Deadline, Some(until)) => format!("{text} is at {}", seconds(until, 3)),
+        (EventKind::Lease, Some(until)) if until == event.time => format!("{text} is given up"),
+        (EventKind::Lease, Some(until)) => format!("{text} until {}", seconds(until, 3)),
         (EventKind::Send, _) => format!("sends {text}"),
         (EventKind::Receive, _) => format!("receives {text}"),
         (EventKind::Output, _) => format!("prints {text}"),
@@ -60,7 +62,7 @@ pub(crate) fn describe(event: &Event) -> String {
 }
 
 /// Every kind, under the name that `--kind` and the outputs use.
-pub(super) const KINDS: [(&str, EventKind); 16] = [
+pub(super) const KINDS: [(&str, EventKind); 17] = [
     ("run", EventKind::Run),
     ("choice", EventKind::Choice),
     ("point", EventKind::Point),
@@ -70,6 +72,7 @@ pub(super) const KINDS: [(&str, EventKind); 16] = [
     ("end", EventKind::End),
     ("idle", EventKind::Idle),
     ("deadline", EventKind::Deadline),
+    ("lease", EventKind::Lease),
     ("fault", EventKind::Fault),
     ("heal", EventKind::Heal),
     ("send", EventKind::Send),

@@ -7,10 +7,10 @@ const events = run.events.map(([step, time, node, thread, kind, text, link, unti
   node: run.texts[node], thread: run.texts[thread], kind: run.kinds[kind], text: run.texts[text],
   asked: link, // the event that this one answers
   answer: null, // the first event that answers this one
-  renewal: null, // the next deadline of the same name on the same node
+  renewal: null, // the next deadline or lease of the same name on the same node
 }));
 
-const [latestDeadlines, begun] = [new Map(), new Map()];
+const [latestOfName, begun] = [new Map(), new Map()];
 for (const event of events) {
   event.asked = events[event.asked] ?? null;
   if (event.asked) event.asked.answer ??= event;
@@ -19,10 +19,10 @@ for (const event of events) {
   if (event.kind === "fault" && event.text === "crashed") {
     for (const operation of begun.get(event.node).splice(0)) operation.answer ??= event;
   }
-  if (event.kind === "deadline") {
-    const key = JSON.stringify([event.node, event.text]);
-    if (latestDeadlines.has(key)) latestDeadlines.get(key).renewal = event;
-    latestDeadlines.set(key, event);
+  if (event.until !== null) {
+    const key = JSON.stringify([event.kind, event.node, event.text]);
+    if (latestOfName.has(key)) latestOfName.get(key).renewal = event;
+    latestOfName.set(key, event);
   }
 }
 
@@ -46,6 +46,15 @@ const partner = (event) => event.asked ?? event.answer;
 // A bar or an arrow needs both its ends.
 const story = new Set(run.story.flatMap((index) => [events[index], partner(events[index])]));
 if (run.explanation?.decided) story.add(atStep(run.explanation.decided.step));
+
+// A lease is in the story if the operation or the note next to it on its node is.
+for (const order of [events, events.toReversed()]) {
+  const neighbours = new Map();
+  for (const event of order) {
+    if (["begin", "end", "note"].includes(event.kind)) neighbours.set(event.node, event);
+    if (event.kind === "lease" && event.until > event.time && story.has(neighbours.get(event.node) ?? event)) story.add(event);
+  }
+}
 
 const isRoutine = ({ kind, text, answer }) =>
   kind === "run" || kind === "idle" || answer?.kind === "idle" || (kind === "choice" && /^(net|order of|preempt) /.test(text));
@@ -111,6 +120,7 @@ function describe(event) {
     case "run": return `thread ${event.thread}${event.text && ` (${event.text})`} runs`;
     case "begin": return `${event.text} begins`;
     case "deadline": return event.until === null ? event.text : `${event.text} is at ${seconds(event.until, 3)}`;
+    case "lease": return event.until > event.time ? `${event.text} until ${seconds(event.until, 3)}` : `${event.text} is given up`;
     default: return event.text;
   }
 }

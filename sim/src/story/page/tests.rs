@@ -8,7 +8,7 @@ use std::process::Command;
 use super::html;
 use crate::explain::{Chance, Decision, Explanation};
 use crate::run::{Outcome, Request};
-use crate::story::sample::{Sample, takeover};
+use crate::story::sample::{Sample, leases, takeover};
 use crate::story::text::KINDS;
 
 const HOSTILE: &str = "</script><img src=x onerror=console.error(1)><!--<script>/* scripts */\x1b[2J";
@@ -139,6 +139,20 @@ fn the_page_answers_to_keys_clicks_and_searches() {
         expect(looks().every((look, index) => look !== light[index]), true);
     "##;
     browse(&html(&request("lease/takeover-race"), &outcome, Some(&explanation)), script).unwrap();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_lease_is_a_bar_until_it_is_renewed_given_up_or_over() {
+    let script = r##"
+        const bars = () => [...scene.lanes.values()].flatMap((lane) => lane.bars).filter((bar) => bar.event.kind === "lease");
+        const spans = () => `[${bars().map((bar) => `${bar.label}: ${bar.start}..${bar.end}`).join(", ")}]`;
+        press("t");
+        expect(spans(), "[lease t1 until 6.000 s: 1..2, lease t1 until 7.000 s: 2..3]");
+        expect(labels(() => press("2")).map((label) => label.text), "lease t0 until");
+        expect(spans(), "lease t0 until 0.500 s: 0..0.5");
+    "##;
+    browse(&html(&request("leases"), &leases(), None), script).unwrap();
 }
 
 #[test]

@@ -7,7 +7,7 @@ const [AXIS, CHANCE, ROW, TICKS, PAD, MOST_ROWS, LONGEST_LABEL] = [26, 64, 29, 2
 const ROOMY = 200;
 const FONT = "12px Inter, system-ui, sans-serif";
 const TONES = {
-  begin: "operation", end: "operation", deadline: "deadline", fault: "fault", heal: "fault", choice: "fault",
+  begin: "operation", end: "operation", deadline: "deadline", lease: "deadline", fault: "fault", heal: "fault", choice: "fault",
   failure: "failure", send: "message", receive: "message", note: "ink",
 };
 
@@ -37,8 +37,10 @@ function barOf(event, end) {
     }
     case "fault":
       return { ...bar, ...closing };
+    case "lease":
     case "deadline": {
-      const renewed = event.renewal && event.renewal.time < event.until && isShown(event.renewal);
+      if (event.kind === "lease" && event.until <= event.time) return null;
+      const renewed = event.renewal?.time < event.until && (event.kind === "lease" || isShown(event.renewal));
       const until = Math.max(start, renewed ? place(event.renewal) : placeOfTime(event.until));
       return { ...bar, end: until, label: describe(event), expires: !renewed && event.until <= events.at(-1).time };
     }
