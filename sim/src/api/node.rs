@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::{mpsc, oneshot};
 
 use super::scenario::sealed::Verdict as _;
+use super::task::stoppable;
 use super::{Task, Verdict, fail_with_error, runtime};
 use crate::kernel::{NodeId, net};
 use crate::run::EventKind;
@@ -118,18 +119,11 @@ impl Node {
 
     /// Runs a future on the node's runtime, once.
     pub fn spawn<T: Send + 'static>(&self, future: impl Future<Output = T> + Send + 'static) -> Task<T> {
-        let (abort, aborted) = oneshot::channel();
+        let (stop, task) = stoppable(future);
         self.process(|process| {
             let (finish, result) = self.track(process);
-            let task = async move {
-                finish(tokio::select! {
-                    biased;
-                    Ok(()) = aborted => None,
-                    value = future => Some(value),
-                });
-            };
-            self.submit(process, Box::new(move || drop(tokio::spawn(task))));
-            Task::new(result, Some(abort))
+            self.submit(process, Box::new(move || drop(tokio::spawn(async move { finish(task.await) }))));
+            Task::new(result, Some(stop))
         })
     }
 

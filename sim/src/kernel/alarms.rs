@@ -12,7 +12,21 @@ pub(super) type AlarmId = u64;
 pub(super) struct Alarms<T> {
     set: Table<T>,
     /// A cancelled alarm stays here until it comes to the front, or until such ones are most of the queue.
-    queue: BinaryHeap<Reverse<(Time, AlarmId)>>,
+    queue: BinaryHeap<Reverse<Key>>,
+}
+
+/// An alarm's time and then its id, as one number, which compares without a branch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key(u128);
+
+impl Key {
+    fn time(self) -> Time {
+        Time((self.0 >> 64) as u64)
+    }
+
+    fn id(self) -> AlarmId {
+        self.0 as u64
+    }
 }
 
 impl<T> Alarms<T> {
@@ -20,33 +34,33 @@ impl<T> Alarms<T> {
         Alarms { set: Table::default(), queue: BinaryHeap::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, at: Time, alarm: T) -> AlarmId {
         let id = self.set.insert(alarm);
-        self.queue.push(Reverse((at, id)));
+        self.queue.push(Reverse(Key(u128::from(at.0) << 64 | u128::from(id))));
         id
     }
 
     pub fn cancel(&mut self, id: AlarmId) {
         self.set.remove(id);
         if self.queue.len() > 2 * self.set.len() + 8 {
-            self.queue.retain(|&Reverse((_, id))| self.set.get(id).is_some());
+            self.queue.retain(|Reverse(key)| self.set.get(key.id()).is_some());
         }
     }
 
     /// A cancelled alarm may count.
     pub fn are_all_after(&self, limit: Time) -> bool {
-        self.queue.peek().is_none_or(|Reverse((at, _))| *at > limit)
+        self.queue.peek().is_none_or(|Reverse(key)| key.time() > limit)
     }
 
     /// Takes the earliest alarm, unless it is set for later than `limit`.
     #[inline]
     pub fn take(&mut self, limit: Time) -> Option<(Time, T)> {
         loop {
-            let &Reverse((at, id)) = self.queue.peek().filter(|Reverse((at, _))| *at <= limit)?;
+            let &Reverse(key) = self.queue.peek().filter(|Reverse(key)| key.time() <= limit)?;
             self.queue.pop();
-            if let Some(alarm) = self.set.remove(id) {
-                return Some((at, alarm));
+            if let Some(alarm) = self.set.remove(key.id()) {
+                return Some((key.time(), alarm));
             }
         }
     }

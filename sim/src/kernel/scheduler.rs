@@ -128,7 +128,7 @@ impl Kernel {
     }
 
     /// Blocks the current thread until something wakes it, or until the time given.
-    #[inline]
+    #[inline(always)]
     pub fn block(&mut self, call: &'static str, until: Option<Time>) {
         let id = self.current;
         self.offer_holds(self.current_node(), call, Favour::Call, true);
@@ -231,7 +231,7 @@ impl Kernel {
     }
 
     /// Picks the thread to run, letting time pass until there is one. `None` is a deadlock.
-    #[inline]
+    #[inline(always)]
     pub fn next_thread(&mut self) -> Option<ThreadId> {
         loop {
             let Some(id) = self.ready.pop_front() else {

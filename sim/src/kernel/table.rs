@@ -28,7 +28,7 @@ impl<T> Table<T> {
         self.slots.len() - self.free.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, entry: T) -> u64 {
         let slot = self.free.pop().unwrap_or_else(|| self.grow());
         self.issued += 1 << SLOT_BITS;

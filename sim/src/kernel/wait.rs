@@ -21,26 +21,43 @@ type Waiter = (ThreadId, u64);
 
 /// Oldest first. A thread woken by something else leaves a stale entry.
 #[derive(Default)]
-pub(super) struct WaitList(VecDeque<Waiter>);
+pub(super) struct WaitList {
+    /// Most lists never hold more than this one.
+    first: Option<Waiter>,
+    rest: VecDeque<Waiter>,
+}
 
 impl WaitList {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.first.is_none() && self.rest.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn join(&mut self, threads: &[Thread], id: ThreadId) {
-        if !self.0.is_empty() {
-            self.0.retain(|&waiter| still_waits(threads, waiter));
+        let waiter = (id, threads[id as usize].wakes);
+        if self.rest.is_empty() && self.first.is_none_or(|first| first.0 == id || !still_waits(threads, first)) {
+            self.first = Some(waiter);
+        } else {
+            self.queue(threads, waiter);
         }
-        self.0.push_back((id, threads[id as usize].wakes));
+    }
+
+    #[inline(never)]
+    fn queue(&mut self, threads: &[Thread], waiter: Waiter) {
+        self.rest.retain(|&waiter| still_waits(threads, waiter));
+        self.rest.push_back(waiter);
     }
 
     /// Takes the oldest thread that is still waiting.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, threads: &[Thread]) -> Option<ThreadId> {
-        std::iter::from_fn(|| self.0.pop_front()).find(|&waiter| still_waits(threads, waiter)).map(|(id, _)| id)
+        loop {
+            let waiter = self.first.take().or_else(|| self.rest.pop_front())?;
+            if still_waits(threads, waiter) {
+                return Some(waiter.0);
+            }
+        }
     }
 }
 

@@ -26,8 +26,7 @@ pub(super) struct Host(Launched);
 
 impl Host {
     pub fn launch(entry: &Entry) -> Result<Host, Error> {
-        let launched = Launched::start(entry, None).and_then(|host| host.socket.set_read_timeout(None).map(|()| host));
-        launched.map(Host).map_err(Error::io("start a process for fixtures"))
+        Launched::start(entry, None).map(Host).map_err(Error::io("start a process for fixtures"))
     }
 
     /// Sets up or resets each fixture that the run needs.

@@ -76,7 +76,6 @@ impl Launched {
             let message = format!("it ended ({status}) before it reached the simulation\n{said}");
             return Err(io::Error::other(message.trim_end().to_owned()));
         }
-        launched.socket.set_read_timeout(Some(Duration::from_millis(100)))?;
         Ok(launched)
     }
 }
@@ -139,7 +138,21 @@ pub(super) fn silence(descriptor: RawFd) -> io::Result<()> {
     if unsafe { libc::dup2(null.as_raw_fd(), descriptor) } < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// Whether a read on a launched process's socket only ran out of time.
-pub(super) fn is_tick(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut | io::ErrorKind::Interrupted)
+/// Reads from a launched process's socket, or gives `TimedOut`.
+///
+/// It waits in `poll`, because Linux also wakes a blocked `read` when the peer takes what was last written. That would
+/// be two needless wakes for each seed.
+pub(super) fn read_within(mut socket: &UnixStream, into: &mut [u8], limit: Option<Duration>) -> io::Result<usize> {
+    let mut wanted = libc::pollfd { fd: socket.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    loop {
+        // SAFETY: `wanted` is one valid `pollfd`.
+        match unsafe { libc::poll(&mut wanted, 1, limit.map_or(-1, |limit| limit.as_millis() as i32)) } {
+            0 => return Err(io::ErrorKind::TimedOut.into()),
+            1.. => return socket.read(into),
+            _ => match io::Error::last_os_error() {
+                error if error.kind() == io::ErrorKind::Interrupted => {}
+                error => return Err(error),
+            },
+        }
+    }
 }

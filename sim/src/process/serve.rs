@@ -1,7 +1,7 @@
 //! A worker's own loop. It allocates nothing between seeds, so each one forks from the same memory.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
@@ -94,7 +94,7 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
 
     let mut charged = own_cpu();
     let mut open = socket.write_all(&[0]).is_ok();
-    while open && socket.read_exact(&mut [0]).is_ok() {
+    while open && launch::read_within(&socket, &mut [0], None).is_ok_and(|count| count == 1) {
         let processors = Processors::keep_to_this_one();
         // glibc's own `fork` would strike the blank threads that seeds inherit off its lists.
         // SAFETY: the only other thread, if there is one, is libtest's, which is waiting for this one.

@@ -1,19 +1,21 @@
 //! One job, as the sweeping process sees it: sending a seed, watching over it, and reading its outcome.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use super::fixtures::Host;
-use super::launch::{Launched, is_tick};
+use super::launch::{Launched, read_within};
 use super::mailbox::{Mailbox, Order};
 use super::serve::{Ended, SCRATCH};
 use super::{Entry, Error};
 use crate::Scenario;
 use crate::run::{Failure, FailureKind, Outcome, Request};
 
+/// How often a running seed is looked at.
+const TICK: Duration = Duration::from_millis(100);
 /// How long an overrunning seed is given to say where it is stuck.
 const LAST_WORDS: Duration = Duration::from_secs(20);
 
@@ -89,10 +91,10 @@ impl Worker {
         let (mut watch, mut steps, mut idle, mut last_tick) = (Watch::Running, 0, Duration::ZERO, Instant::now());
         let mut reply = [0; Ended::SIZE];
         loop {
-            match (&self.process.socket).read(&mut reply) {
+            match read_within(&self.process.socket, &mut reply, Some(TICK)) {
                 Ok(Ended::SIZE) => return Ended::decode(reply).map(|ended| (ended, watch)),
                 Ok(_) => return Err(io::Error::other("it has died")),
-                Err(error) if is_tick(&error) => {}
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => {}
                 Err(error) => return Err(error),
             }
             // A long gap means that this process was itself stopped, which is not the seed's fault.

@@ -187,7 +187,8 @@ impl Kernel {
             return Ok(());
         }
         for _ in 0..self.draw_copies(sender, receiver) {
-            let at = self.now + self.draw_latency(sender, receiver);
+            let link = self.link_id(sender, receiver);
+            let at = self.now + self.draw_latency(link);
             self.set_alarm(at, Alarm::Net(Due::Datagram(Box::new(packet.clone()))));
         }
         Ok(())
@@ -229,7 +230,8 @@ impl Kernel {
             None if sender == receiver => self.report_unreachable(origin),
             None if self.link(receiver, sender).is_cut() => {}
             None => {
-                let at = self.now + self.draw_latency(receiver, sender);
+                let back = self.link_id(receiver, sender);
+                let at = self.now + self.draw_latency(back);
                 self.set_alarm(at, Alarm::Net(Due::Unreachable(origin)));
             }
         }

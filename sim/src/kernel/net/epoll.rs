@@ -120,7 +120,9 @@ impl Kernel {
         {
             epoll.pending.push_back((fd, file));
         }
-        self.notify(id, ready::IN);
+        if self.wake_waiters(id) > 0 {
+            self.notify(id, ready::IN);
+        }
     }
 
     pub(super) fn has_events(&self, id: FileId, epoll: &Epoll) -> bool {
@@ -131,7 +133,7 @@ impl Kernel {
     }
 
     /// Hands up to `limit` events, as an index, bits and user data, to `emit`. Returns how many.
-    #[inline]
+    #[inline(always)]
     pub fn collect_events(&mut self, id: FileId, limit: usize, mut emit: impl FnMut(usize, u32, u64)) -> Result<usize> {
         let mut count = 0;
         for _ in 0..self.epoll_mut(id)?.pending.len() {

@@ -1,11 +1,21 @@
 //! Linux's error numbers. The model keeps its own, so that it builds on any target.
 
+/// As wide as a count of bytes, so that a `Result` of either travels in two registers. With a narrower one it goes
+/// through memory, where writing it in halves and reading it whole stalls the processor on every call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Errno(pub i32);
+pub(crate) struct Errno(isize);
 
 pub(crate) type Result<T> = std::result::Result<T, Errno>;
 
 impl Errno {
+    pub const fn new(number: i32) -> Errno {
+        Errno(number as isize)
+    }
+
+    pub const fn number(self) -> i32 {
+        self.0 as i32
+    }
+
     pub const NOENT: Errno = Errno(2);
     pub const BADF: Errno = Errno(9);
     pub const AGAIN: Errno = Errno(11);

@@ -28,7 +28,7 @@ pub(super) struct File {
     pub node: NodeId,
     pub nonblocking: bool,
     descriptors: u32,
-    waiters: WaitList,
+    pub waiters: WaitList,
     /// Its registrations in epolls.
     pub watchers: Vec<Interest>,
     pub kind: Kind,
@@ -128,8 +128,15 @@ impl Kernel {
     }
 
     /// Which of the [`ready`] bits hold now.
-    #[inline]
+    #[inline(always)]
     pub fn readiness(&self, file: FileId) -> u32 {
+        match self.net.files[file].kind {
+            Kind::Socket(Socket { state: State::Stream(end), .. }) => self.end_readiness(end),
+            _ => self.readiness_of_any(file),
+        }
+    }
+
+    fn readiness_of_any(&self, file: FileId) -> u32 {
         let when = |holds: bool, bits: u32| if holds { bits } else { 0 };
         match &self.net.files[file].kind {
             Kind::Socket(socket) => match &socket.state {
@@ -153,13 +160,23 @@ impl Kernel {
 
     /// Announces an edge: these bits may have become true.
     pub(super) fn notify(&mut self, id: FileId, bits: u32) {
-        let mut file = &mut self.net.files[id];
-        while let Some(thread) = file.waiters.pop(&self.threads) {
-            self.unblock(thread);
-            file = &mut self.net.files[id];
-        }
-        for index in 0..file.watchers.len() {
+        for index in 0..self.wake_waiters(id) {
             self.raise(id, index, bits);
+        }
+    }
+
+    /// Wakes the threads that wait on the file itself, and counts its registrations in epolls.
+    #[inline(always)]
+    pub(super) fn wake_waiters(&mut self, id: FileId) -> usize {
+        loop {
+            let file = &mut self.net.files[id];
+            let watchers = file.watchers.len();
+            let Some(thread) = file.waiters.pop(&self.threads) else { return watchers };
+            let was_last = file.waiters.is_empty();
+            self.unblock(thread);
+            if was_last {
+                return watchers;
+            }
         }
     }
 }

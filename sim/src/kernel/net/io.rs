@@ -89,13 +89,13 @@ impl Kernel {
     }
 
     /// A short cut to [`receive`](Kernel::receive) for the sockets of an event loop. `None` for any other descriptor.
-    #[inline]
+    #[inline(always)]
     pub fn receive_polled(&mut self, fd: Fd, into: &mut [u8]) -> Option<Result<usize>> {
         Some(self.read_end(self.polled_end(fd)?, into, false))
     }
 
     /// The same for [`send`](Kernel::send). A send is a point, so this is also `None` if one could have an effect.
-    #[inline]
+    #[inline(always)]
     pub fn send_polled(&mut self, fd: Fd, bytes: &[u8]) -> Option<Result<usize>> {
         let end = self.polled_end(fd).filter(|_| !self.heeds_points())?;
         Some(self.write_end(end, bytes))

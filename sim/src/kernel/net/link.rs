@@ -21,8 +21,11 @@ pub(crate) enum Impairment {
     Loss(f64),
 }
 
-#[derive(Default)]
+pub(super) type LinkId = u32;
+
 pub(super) struct Link {
+    from: NodeId,
+    to: NodeId,
     /// Each with the step of its fault. Of two of a kind, the later applies.
     impairments: Vec<(u64, Impairment)>,
     /// Ends whose next segment is waiting for a cut to heal.
@@ -56,9 +59,18 @@ impl Link {
 }
 
 impl Kernel {
-    #[inline]
+    /// Finds the link, or adds it. A connection keeps the ids of its two, and so is spared this lookup.
+    pub(super) fn link_id(&mut self, from: NodeId, to: NodeId) -> LinkId {
+        let links = &mut self.net.links;
+        *self.net.link_ids.entry((from, to)).or_insert_with(|| {
+            links.push(Link { from, to, impairments: Vec::new(), stalled: Vec::new(), streams: None });
+            links.len() as LinkId - 1
+        })
+    }
+
     pub(super) fn link(&mut self, from: NodeId, to: NodeId) -> &mut Link {
-        self.net.links.entry((from, to)).or_default()
+        let id = self.link_id(from, to);
+        &mut self.net.links[id as usize]
     }
 
     pub fn impair(&mut self, from: NodeId, to: NodeId, fault: u64, impairment: Impairment) {
@@ -78,30 +90,30 @@ impl Kernel {
         }
     }
 
-    /// The link's range of latencies, and its streams of choices for latency and for splitting segments.
-    #[inline]
-    fn link_choices(&mut self, from: NodeId, to: NodeId) -> ((u64, u64), [StreamId; 2]) {
-        let link = self.link(from, to);
-        (link.latency(), link.streams.unwrap_or_else(|| self.open_link_streams(from, to)))
+    /// The link's streams of choices for latency and for splitting segments.
+    #[inline(always)]
+    fn link_streams(&mut self, id: LinkId) -> [StreamId; 2] {
+        self.net.links[id as usize].streams.unwrap_or_else(|| self.open_link_streams(id))
     }
 
     #[cold]
-    fn open_link_streams(&mut self, from: NodeId, to: NodeId) -> [StreamId; 2] {
+    fn open_link_streams(&mut self, id: LinkId) -> [StreamId; 2] {
+        let Link { from, to, .. } = self.net.links[id as usize];
         let streams =
             ["latency", "split"].map(|what| self.stream(from, &format!("net {what} to {}", self.node_name(to))));
-        *self.link(from, to).streams.insert(streams)
+        *self.net.links[id as usize].streams.insert(streams)
     }
 
     #[inline(always)]
-    pub(super) fn draw_latency(&mut self, from: NodeId, to: NodeId) -> Duration {
-        let ((first, last), [stream, _]) = self.link_choices(from, to);
+    pub(super) fn draw_latency(&mut self, id: LinkId) -> Duration {
+        let ((first, last), [stream, _]) = (self.net.links[id as usize].latency(), self.link_streams(id));
         Duration::from_nanos(first + self.choose_in(stream, &Ask::Duration { first, last, aim: None }))
     }
 
     /// How many bytes of a write travel ahead of the rest, which gives the reader a short read. Usually none.
     #[inline]
-    pub(super) fn draw_split(&mut self, from: NodeId, to: NodeId, length: usize) -> usize {
-        let (_, [_, stream]) = self.link_choices(from, to);
+    pub(super) fn draw_split(&mut self, id: LinkId, length: usize) -> usize {
+        let [_, stream] = self.link_streams(id);
         self.choose_in(stream, &Ask::Noise { last: length as u64 - 1 }) as usize
     }
 }

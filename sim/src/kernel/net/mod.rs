@@ -41,8 +41,9 @@ pub(super) struct Net {
     ports: FxHashMap<(NodeId, Transport, u16), Vec<FileId>>,
     /// Unix socket names. Nodes share them, as they share the file system.
     names: FxHashMap<Vec<u8>, FileId>,
+    links: Vec<link::Link>,
     /// By sender and receiver.
-    links: FxHashMap<(NodeId, NodeId), link::Link>,
+    link_ids: FxHashMap<(NodeId, NodeId), link::LinkId>,
 }
 
 /// Something that the network has scheduled.

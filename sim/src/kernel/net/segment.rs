@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::stream::{EndId, Medium, Phase};
+use super::link::LinkId;
+use super::stream::{Connection, EndId, Medium, Phase};
 use super::{Due, Errno, ready};
 use crate::kernel::clock::Alarm;
 use crate::kernel::trace::mix;
@@ -50,6 +51,29 @@ pub(super) struct Segment {
     sent: u64,
 }
 
+/// One direction of a connection.
+#[derive(Clone, Copy)]
+struct Path {
+    sender: NodeId,
+    receiver: NodeId,
+    link: LinkId,
+    is_tcp: bool,
+}
+
+impl Path {
+    fn has_latency(self) -> bool {
+        self.is_tcp && self.sender != self.receiver
+    }
+}
+
+impl Connection {
+    #[inline(always)]
+    fn path(&self, from: usize) -> Path {
+        let (sender, receiver) = (self.ends[from].node, self.ends[1 - from].node);
+        Path { sender, receiver, link: self.links[from], is_tcp: self.medium == Medium::Tcp }
+    }
+}
+
 impl Kernel {
     /// Records a message leaving, with the start of its first line.
     #[inline(always)]
@@ -71,46 +95,38 @@ impl Kernel {
         });
     }
 
-    /// The sender's node, then the receiver's.
-    #[inline]
-    fn path(&self, from: EndId) -> (NodeId, NodeId) {
-        let ends = &self.net.connections[from.connection].ends;
-        (ends[from.side].node, ends[1 - from.side].node)
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(super) fn transmit_bytes(&mut self, from: EndId, bytes: &[u8]) {
-        let (sender, receiver) = self.path(from);
         let connection = &mut self.net.connections[from.connection];
         connection.ends[1 - from.side].buffer.extend(bytes);
-        let crosses = connection.medium == Medium::Tcp && sender != receiver;
-        let ahead = if crosses { self.draw_split(sender, receiver, bytes.len()) } else { 0 };
+        let path = connection.path(from.side);
+        let ahead = if path.has_latency() { self.draw_split(path.link, bytes.len()) } else { 0 };
         let (first, rest) = bytes.split_at(ahead);
         if !first.is_empty() {
-            self.send_segment(from, Content::Bytes(first.len()), first, Duration::ZERO);
+            self.send_segment(from, path, Content::Bytes(first.len()), first, false);
         }
-        self.send_segment(from, Content::Bytes(rest.len()), rest, Duration::from_micros(u64::from(ahead > 0)));
+        self.send_segment(from, path, Content::Bytes(rest.len()), rest, ahead > 0);
     }
 
     pub(super) fn transmit(&mut self, from: EndId, content: Content) {
-        self.send_segment(from, content, &[], Duration::ZERO);
+        let path = self.net.connections[from.connection].path(from.side);
+        self.send_segment(from, path, content, &[], false);
     }
 
-    /// `gap` is the least time between the previous segment's arrival and this one's.
-    fn send_segment(&mut self, from: EndId, content: Content, bytes: &[u8], gap: Duration) {
-        let (sender, receiver) = self.path(from);
-        let is_tcp = self.net.connections[from.connection].medium == Medium::Tcp;
+    /// A segment that `lags` arrives a moment after the previous one at the earliest, and not together with it.
+    fn send_segment(&mut self, from: EndId, path: Path, content: Content, bytes: &[u8], lags: bool) {
+        let Path { sender, receiver, link, is_tcp } = path;
         if !is_tcp && sender == receiver {
             return self.accept_segment(from.peer(), content);
         }
         let sent = self.record_send(sender, receiver, content, bytes);
-        if !is_tcp || sender == receiver {
+        if !path.has_latency() {
             self.record_receive(sender, receiver, content, sent);
             return self.accept_segment(from.peer(), content);
         }
-        let at = self.now + self.draw_latency(sender, receiver);
+        let at = self.now + self.draw_latency(link);
         let end = self.end_mut(from.peer());
-        let at = end.flight.back().map_or(at, |previous| at.max(previous.at + gap));
+        let at = end.flight.back().map_or(at, |previous| at.max(previous.at + Duration::from_micros(lags.into())));
         end.flight.push_back(Segment { content, at, sent });
         if !std::mem::replace(&mut end.expecting, true) {
             self.set_alarm(at, Alarm::Net(Due::Segment(from.peer())));
@@ -118,11 +134,9 @@ impl Kernel {
     }
 
     pub(super) fn deliver_segments(&mut self, to: EndId) {
-        if self.net.connections.get(to.connection).is_none() {
-            return;
-        }
-        let (sender, receiver) = self.path(to.peer());
-        let link = self.link(sender, receiver);
+        let Some(connection) = self.net.connections.get(to.connection) else { return };
+        let Path { sender, receiver, link, .. } = connection.path(1 - to.side);
+        let link = &mut self.net.links[link as usize];
         if link.is_cut() {
             return link.stalled.push(to);
         }
@@ -132,10 +146,14 @@ impl Kernel {
             let next = end.flight.front().map(|segment| segment.at);
             let Some(segment) = next.filter(|&at| at <= now).and_then(|_| end.flight.pop_front()) else {
                 end.expecting = next.is_some();
+                let closed = end.closed;
                 if let Some(at) = next {
                     self.set_alarm(at, Alarm::Net(Due::Segment(to)));
                 }
-                return self.release_if_done(to.connection);
+                if closed {
+                    self.release_if_done(to.connection);
+                }
+                return;
             };
             self.record_receive(sender, receiver, segment.content, segment.sent);
             self.accept_segment(to, segment.content);

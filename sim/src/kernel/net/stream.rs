@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::link::LinkId;
 use super::segment::{Content, Segment};
 use super::{Address, Errno, FileId, Result, ready};
 use crate::kernel::alarms::AlarmId;
@@ -42,6 +43,8 @@ pub(super) struct Connection {
     pub medium: Medium,
     /// The most bytes that one direction holds, in flight and unread together.
     pub capacity: usize,
+    /// By the side that sends.
+    pub links: [LinkId; 2],
     pub ends: [End; 2],
 }
 
@@ -86,6 +89,7 @@ impl Kernel {
     }
 
     pub(super) fn join_ends(&mut self, medium: Medium, near: (NodeId, Address), far: (NodeId, Address)) -> [EndId; 2] {
+        let links = [self.link_id(near.0, far.0), self.link_id(far.0, near.0)];
         let ends = [near, far].map(|(node, address)| End {
             node,
             address,
@@ -103,7 +107,7 @@ impl Kernel {
             error: None,
         });
         let capacity = if medium == Medium::Pipe { 64 << 10 } else { 256 << 10 };
-        let connection = self.net.connections.insert(Connection { medium, capacity, ends });
+        let connection = self.net.connections.insert(Connection { medium, capacity, links, ends });
         [0, 1].map(|side| EndId { connection, side })
     }
 
@@ -114,7 +118,7 @@ impl Kernel {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_readiness(&self, id: EndId) -> u32 {
         let connection = &self.net.connections[id.connection];
         let end = &connection.ends[id.side];
@@ -133,10 +137,10 @@ impl Kernel {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn read_end(&mut self, id: EndId, into: &mut [u8], peek: bool) -> Result<usize> {
         let connection = &mut self.net.connections[id.connection];
-        let (had_room, medium) = (connection.has_room(id.side), connection.medium);
+        let medium = connection.medium;
         let end = &mut connection.ends[id.side];
         if end.arrived == 0 {
             if end.finished && medium == Medium::Tcp {
@@ -145,6 +149,13 @@ impl Kernel {
             let over = end.finished || end.read_shut || (into.is_empty() && medium == Medium::Pipe);
             return end.error.take().map_or(if over { Ok(0) } else { Err(Errno::AGAIN) }, Err);
         }
+        self.take_bytes(id, into, peek)
+    }
+
+    fn take_bytes(&mut self, id: EndId, into: &mut [u8], peek: bool) -> Result<usize> {
+        let connection = &mut self.net.connections[id.connection];
+        let had_room = connection.has_room(id.side);
+        let end = &mut connection.ends[id.side];
         let count = end.arrived.min(into.len());
         let (front, back) = end.buffer.as_slices();
         let (early, late) = into[..count].split_at_mut(count.min(front.len()));
@@ -166,7 +177,7 @@ impl Kernel {
         Ok(count)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn write_end(&mut self, id: EndId, bytes: &[u8]) -> Result<usize> {
         let connection = &mut self.net.connections[id.connection];
         let (medium, room) = (connection.medium, connection.capacity - connection.ends[1 - id.side].buffer.len());

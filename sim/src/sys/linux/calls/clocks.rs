@@ -67,7 +67,7 @@ pub(super) unsafe fn sleep_on(clock: clockid_t, flags: i32, time: usize) -> Resu
 
 pub(in crate::sys) unsafe extern "C" fn clock_nanosleep(clock: clockid_t, flags: i32, time: usize) -> i32 {
     // SAFETY: `time` is the call's `timespec`.
-    unsafe { sleep_on(clock, flags, time) }.err().map_or(0, |Errno(errno)| errno)
+    unsafe { sleep_on(clock, flags, time) }.err().map_or(0, Errno::number)
 }
 
 pub(in crate::sys) extern "C" fn usleep(micros: u32) -> i32 {

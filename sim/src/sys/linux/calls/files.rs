@@ -110,7 +110,7 @@ pub(super) unsafe fn ioctl(fd: Fd, request: u32, argument: usize) -> Result<usiz
         // SAFETY: this request's argument points to an int.
         libc::FIONREAD => unsafe { memory::write(argument, kernel(|kernel| kernel.unread(file)) as i32) },
         libc::FIOCLEX | libc::FIONCLEX => Ok(0),
-        libc::TCGETS | libc::TIOCGWINSZ => Err(Errno(libc::ENOTTY)),
+        libc::TCGETS | libc::TIOCGWINSZ => Err(Errno::new(libc::ENOTTY)),
         _ => refuse(&format!("ioctl request {request:#x} on a socket or a pipe")),
     }
 }

@@ -45,8 +45,8 @@ unsafe fn acquire(attempt: &Real, lock: usize, name: &'static str, until: Option
         WAITING.fetch_add(1, Relaxed);
         let waited = futex::wait(lock, name, until);
         WAITING.fetch_sub(1, Relaxed);
-        if let Err(Errno(errno)) = waited {
-            return errno;
+        if let Err(errno) = waited {
+            return errno.number();
         }
     }
 }
@@ -71,12 +71,12 @@ unsafe fn timed(clock: clockid_t, time: usize, wait: impl FnOnce(Option<Time>) -
     // SAFETY: `time` is the call's `timespec`.
     match unsafe { memory::timeout(time) } {
         Ok(time) => wait(time.map(|time| clocks::instant_of(clock, time))),
-        Err(Errno(errno)) => errno,
+        Err(errno) => errno.number(),
     }
 }
 
 fn errno_of(result: Result<()>) -> i32 {
-    result.err().map_or(0, |Errno(errno)| errno)
+    result.err().map_or(0, Errno::number)
 }
 
 /// Defines entry points whose whole body rests on the program having passed what the C function asks for.
@@ -135,8 +135,8 @@ handlers! {
         let errno = timed(clock, time, |until| loop {
             if libc::sem_trywait(semaphore as _) == 0 {
                 return 0;
-            } else if let Err(Errno(errno)) = futex::wait(semaphore, "sem_wait", until) {
-                return errno;
+            } else if let Err(errno) = futex::wait(semaphore, "sem_wait", until) {
+                return errno.number();
             }
         });
         if errno != 0 {

@@ -70,7 +70,7 @@ pub(super) unsafe fn from_libc<const N: usize>(number: c_long, given: [usize; N]
 
 #[inline(always)]
 fn as_raw(result: Result<usize>) -> isize {
-    result.map_or_else(|Errno(errno)| -(errno as isize), |value| value as isize)
+    result.map_or_else(|errno| -(errno.number() as isize), |value| value as isize)
 }
 
 pub(super) unsafe extern "C" fn syscall(
@@ -99,7 +99,7 @@ pub(super) unsafe extern "C" fn syscall(
 unsafe fn pass(number: c_long, arguments: [usize; 6]) -> Result<usize> {
     // SAFETY: the caller vouches for the arguments.
     match mode::privately(|| unsafe { arch::system_call(number, arguments) }) {
-        error @ -4095..0 => Err(Errno(-error as i32)),
+        error @ -4095..0 => Err(Errno::new(-error as i32)),
         value => Ok(value as usize),
     }
 }

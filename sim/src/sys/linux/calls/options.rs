@@ -46,7 +46,7 @@ pub(super) unsafe fn get(fd: Fd, option: (i32, i32), out: usize, length: usize) 
             kernel.options(file)?.stored.iter().find(|(other, _)| *other == option).map(|(_, bytes)| bytes.clone());
         let int = |value: i32| value.to_ne_bytes().to_vec();
         let bytes = match (option, stored) {
-            ((SOL_SOCKET, SO_ERROR), _) => int(kernel.take_error(file)?.map_or(0, |Errno(errno)| errno)),
+            ((SOL_SOCKET, SO_ERROR), _) => int(kernel.take_error(file)?.map_or(0, Errno::number)),
             ((SOL_SOCKET, SO_TYPE), _) => int(if transport == Transport::Stream { SOCK_STREAM } else { SOCK_DGRAM }),
             ((SOL_SOCKET, SO_PROTOCOL), _) if family != Family::Unix => {
                 int(if transport == Transport::Stream { IPPROTO_TCP } else { IPPROTO_UDP })

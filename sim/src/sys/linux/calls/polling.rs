@@ -25,16 +25,19 @@ fn wait_for_events(
         yield_now();
     }
     let until = timeout.map(clocks::after);
-    wait_until(|kernel| {
-        let may_wait = until.is_none_or(|until| kernel.now < until);
-        match collect(kernel, may_wait) {
-            Ok(0) if may_wait => {
-                kernel.block(call, until);
-                None
+    wait_until(
+        #[inline(always)]
+        |kernel| {
+            let may_wait = until.is_none_or(|until| kernel.now < until);
+            match collect(kernel, may_wait) {
+                Ok(0) if may_wait => {
+                    kernel.block(call, until);
+                    None
+                }
+                result => Some(result),
             }
-            result => Some(result),
-        }
-    })
+        },
+    )
 }
 
 pub(super) unsafe fn control(epoll: Fd, operation: i32, fd: Fd, event: usize) -> Result<usize> {
@@ -46,7 +49,7 @@ pub(super) unsafe fn control(epoll: Fd, operation: i32, fd: Fd, event: usize) ->
             status.st_mode & libc::S_IFMT
         };
         if matches!(kind, libc::S_IFREG | libc::S_IFDIR) {
-            return Err(Errno(libc::EPERM));
+            return Err(Errno::new(libc::EPERM));
         }
         refuse("epoll_ctl on a real socket, pipe or device");
     }
@@ -61,21 +64,27 @@ pub(super) unsafe fn control(epoll: Fd, operation: i32, fd: Fd, event: usize) ->
     kernel(|kernel| kernel.control_epoll(kernel.file_of(epoll)?, fd, control)).map(|()| 0)
 }
 
+#[inline(always)]
 pub(super) unsafe fn epoll_wait(epoll: Fd, events: usize, limit: i32, timeout: Option<Duration>) -> Result<usize> {
     // SAFETY: this is the call's array.
     let out = unsafe { memory::slice_mut::<libc::epoll_event>(events, limit.max(0) as usize) };
     if out.is_empty() {
         return Err(Errno::INVAL);
     }
-    wait_for_events("epoll_wait", timeout, |kernel, may_wait| {
-        let file = kernel.file_of(epoll)?;
-        let count = kernel
-            .collect_events(file, out.len(), |index, events, u64| out[index] = libc::epoll_event { events, u64 })?;
-        if count == 0 && may_wait {
-            kernel.watch(file);
-        }
-        Ok(count)
-    })
+    wait_for_events(
+        "epoll_wait",
+        timeout,
+        #[inline(always)]
+        |kernel, may_wait| {
+            let file = kernel.file_of(epoll)?;
+            let count = kernel
+                .collect_events(file, out.len(), |index, events, u64| out[index] = libc::epoll_event { events, u64 })?;
+            if count == 0 && may_wait {
+                kernel.watch(file);
+            }
+            Ok(count)
+        },
+    )
 }
 
 pub(super) unsafe fn poll(entries: usize, count: usize, timeout: Option<Duration>) -> Result<usize> {

@@ -49,7 +49,6 @@ fn check_flags(fd: Fd, flags: Option<i32>) -> Result<i32> {
     peek(|kernel| kernel.socket_kind(kernel.file_of(fd)?)).map(|_| flags)
 }
 
-#[inline(never)]
 fn receive(fd: Fd, into: &mut [u8], flags: i32) -> Result<Received> {
     let (peeks, dont_wait) = (flags & libc::MSG_PEEK != 0, flags & libc::MSG_DONTWAIT != 0);
     let once = |into: &mut [u8]| {
@@ -81,7 +80,7 @@ unsafe fn report(received: &Received, flags: i32, address: usize, length: usize)
     Ok(if flags & libc::MSG_TRUNC != 0 { received.length.max(received.count) } else { received.count })
 }
 
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn receive_from(
     fd: Fd,
     buffer: usize,
@@ -101,8 +100,20 @@ pub(super) unsafe fn receive_from(
         }
         return result;
     }
-    let flags = check_flags(fd, flags)?;
     // SAFETY: these are the call's address and its length.
+    unsafe { receive_from_any(fd, into, flags, address, length) }
+}
+
+#[inline(never)]
+unsafe fn receive_from_any(
+    fd: Fd,
+    into: &mut [u8],
+    flags: Option<i32>,
+    address: usize,
+    length: usize,
+) -> Result<usize> {
+    let flags = check_flags(fd, flags)?;
+    // SAFETY: the caller passes the call's address and its length.
     unsafe { report(&receive(fd, into, flags)?, flags, address, length) }
 }
 
@@ -137,7 +148,7 @@ pub(super) unsafe fn receive_message(fd: Fd, header: usize, flags: i32) -> Resul
     }
 }
 
-#[inline]
+#[inline(always)]
 fn send(fd: Fd, bytes: &[u8], flags: Option<i32>, address: &[u8]) -> Result<usize> {
     let is_plain = flags.unwrap_or(0) & !libc::MSG_NOSIGNAL == 0;
     let Some(result) = kernel(|kernel| is_plain.then(|| kernel.send_polled(fd, bytes))?) else {
@@ -176,7 +187,7 @@ fn send_to_any(fd: Fd, bytes: &[u8], flags: Option<i32>, address: &[u8]) -> Resu
     if sent > 0 { Ok(sent) } else { result.map(|()| 0) }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn send_to(
     fd: Fd,
     buffer: usize,
