@@ -119,6 +119,10 @@ impl Search {
 
 impl Source for Search {
     fn choose(&mut self, stream: &mut Stream, ask: &Ask<'_>, _: u64) -> u64 {
+        // Every send asks this, so it is answered without fetching the stream if it can be.
+        if matches!(ask, Ask::Noise { .. }) && self.noise == 0.0 {
+            return 0;
+        }
         let planned = stream.planned == Some(stream.occurrence);
         let draw = stream.generator(self.seed, self.salt);
         match *ask {
@@ -130,7 +134,7 @@ impl Source for Search {
             Ask::Number { .. } | Ask::Pick(_) => draw.up_to(ask.last()),
             Ask::Duration { first, last, aim } => self.duration(draw, first, last, aim),
             Ask::Fault(names) => self.fault(draw, names),
-            Ask::Noise { last } if self.noise > 0.0 && draw.chance(self.noise) => draw.up_to(last),
+            Ask::Noise { last } if draw.chance(self.noise) => draw.up_to(last),
             Ask::Noise { .. } => 0,
             Ask::Hold { favour, first, .. } => self.hold(draw, favour, first),
             Ask::Order { thread, yielding, queue, .. } => match &mut self.schedule {

@@ -87,7 +87,7 @@ impl Kernel {
 
     fn unregister(&mut self, id: FileId, target @ (fd, file): Target) {
         let watchers = &mut self.net.files[file].watchers;
-        let interest = watchers.extract_if(.., |it| (it.epoll, it.fd) == (id, fd)).next();
+        let interest = watchers.iter().position(|it| (it.epoll, it.fd) == (id, fd)).map(|at| watchers.remove(at));
         if let (Some(interest), Ok(epoll)) = (interest, self.epoll_mut(id)) {
             epoll.targets.remove(&target);
             if interest.is_pending {

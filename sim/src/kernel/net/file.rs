@@ -1,5 +1,7 @@
 //! Descriptors, the files behind them, and telling those who watch a file that it is ready.
 
+use smallvec::SmallVec;
+
 use super::epoll::{Epoll, Interest};
 use super::socket::{Socket, State};
 use super::stream::{EndId, Medium};
@@ -29,8 +31,8 @@ pub(super) struct File {
     pub nonblocking: bool,
     descriptors: u32,
     pub waiters: WaitList,
-    /// Its registrations in epolls.
-    pub watchers: Vec<Interest>,
+    /// Its registrations in epolls. Most files have one, and keeping it here saves each event a cache miss.
+    pub watchers: SmallVec<[Interest; 1]>,
     pub kind: Kind,
 }
 
@@ -49,7 +51,8 @@ pub(super) enum Kind {
 impl Kernel {
     pub(super) fn open(&mut self, kind: Kind, nonblocking: bool) -> (Fd, FileId) {
         let node = self.current_node();
-        let file = File { node, nonblocking, descriptors: 0, waiters: WaitList::default(), watchers: Vec::new(), kind };
+        let file =
+            File { node, nonblocking, descriptors: 0, waiters: WaitList::default(), watchers: SmallVec::new(), kind };
         let file = self.net.files.insert(file);
         (self.duplicate(file), file)
     }

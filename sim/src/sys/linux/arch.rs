@@ -1,5 +1,6 @@
 //! Everything that is specific to x86-64.
 
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::arch::{asm, naked_asm};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -34,6 +35,16 @@ pub(super) unsafe extern "C" fn set_thread_pointer(thread: usize) {
         fast = sym CAN_WRITE_FS,
         arch_prctl = const libc::SYS_arch_prctl,
     )
+}
+
+/// Starts to fetch what a suspended thread will touch first: its latest frames, and its thread-locals. Among many
+/// threads these have left the cache, and the misses would otherwise come one after another, at each return.
+#[inline(always)]
+pub(super) fn prefetch_thread(stack: usize, thread: usize) {
+    const LINE: usize = 64;
+    let lines = (0..20).map(|line| stack + line * LINE).chain((0..8).map(|line| thread - line * LINE));
+    // SAFETY: a prefetch never faults, whatever the address.
+    lines.for_each(|address| unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) });
 }
 
 macro_rules! save_registers {

@@ -22,6 +22,8 @@ const HEADROOM: usize = 512 << 10;
 /// How many threads with the default stack a worker builds for its seeds to inherit. One that a seed does not use
 /// adds to its fork about a tenth of what building it would cost.
 const INHERITED: usize = 8;
+/// About how many threads stay in the processor's nearest caches. For so few, prefetching costs more than it saves.
+const CACHED: usize = 32;
 
 struct Native {
     blank: Blank,
@@ -178,9 +180,11 @@ pub(super) fn begin() -> *mut c_void {
         }
     }
     arrive(Mode::Simulated);
-    let own = native(kernel(|kernel| kernel.current_thread()));
+    let thread = kernel(|kernel| kernel.current_thread());
+    // Frames at one offset within their pages would all compete for the same few sets of the cache.
+    let offset = THREADS.with(|threads| threads.stack_offset) + thread as usize % 8 * 512;
     // SAFETY: the offset is a multiple of 16, and less than the stack's headroom.
-    unsafe { arch::call_lower(own.cast(), run, THREADS.with(|threads| threads.stack_offset)) }
+    unsafe { arch::call_lower(native(thread).cast(), run, offset) }
 }
 
 /// A key destructor. It puts itself off until glibc's last round, so that all other destructors run in the schedule.
@@ -209,9 +213,15 @@ pub(crate) fn suspend() {
     let (from, to) = mode::kernel_unchecked(|kernel| (kernel.current_thread(), kernel.next_thread()));
     let Some(to) = to else { ending::deadlock() };
     if to != from {
-        let (from, to) = THREADS.peek(|threads| (threads.all[from as usize], threads.all[to as usize]));
+        let (from, to, count) = THREADS.peek(|it| (it.all[from as usize], it.all[to as usize], it.all.len()));
         // SAFETY: `to` is not running, so its stack was saved, and the kernel picks it once for each time it was.
-        unsafe { arch::switch(&raw mut (*from).blank.saved, (*to).blank.saved, (*to).blank.handle as usize) };
+        unsafe {
+            let Blank { saved, handle, .. } = (*to).blank;
+            if count > CACHED {
+                arch::prefetch_thread(saved, handle as usize);
+            }
+            arch::switch(&raw mut (*from).blank.saved, saved, handle as usize);
+        }
     }
     arrive(mode);
 }
