@@ -100,6 +100,7 @@ pub enum Reply {
     /// A call other than a fetch succeeded.
     Done,
     /// A fetch succeeded; see [`Reply::leased`].
+    #[non_exhaustive]
     Leased {
         /// What the lease covers: an instance, a partition, or the one message itself.
         key: String,
