@@ -4,6 +4,7 @@ mod arch;
 mod backtrace;
 mod blank;
 mod calls;
+mod code;
 mod ending;
 mod entries;
 mod heap;
@@ -51,6 +52,7 @@ pub(crate) fn prepare() -> io::Result<()> {
     signals::install()?;
     sqlite::install();
     ending::catch_panics();
+    code::premap();
     warm_up();
     Ok(())
 }

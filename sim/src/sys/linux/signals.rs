@@ -6,7 +6,7 @@ use std::{io, ptr};
 use libc::{c_int, siginfo_t};
 
 use super::mode::{self, Mode, REAL_IO};
-use super::{arch, calls, ending, output, threads};
+use super::{arch, calls, code, ending, output, threads};
 use crate::run::FailureKind;
 
 /// What the watchdog sends to a seed that has stopped taking steps.
@@ -34,7 +34,6 @@ pub(super) fn install() -> io::Result<()> {
     for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, OVERRUN] {
         handle(signal, fatal, libc::SA_ONSTACK | libc::SA_RESETHAND)?;
     }
-    libc_text();
     // This handler may switch threads, so it stays on the thread's own stack and leaves the signal unblocked.
     handle(libc::SIGSYS, trapped, libc::SA_NODEFER)
 }
@@ -67,36 +66,11 @@ unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, _: *mut c_void) 
 /// cannot, they pass unseen.
 pub(super) fn trap_system_calls() {
     const PR_SET_SYSCALL_USER_DISPATCH: usize = 59;
-    let (start, length) = libc_text();
-    if length > 0 {
-        let arguments = [PR_SET_SYSCALL_USER_DISPATCH, 1, start, length, mode::trapping() as usize, 0];
+    if let Some(libc) = code::of_libc() {
+        let arguments = [PR_SET_SYSCALL_USER_DISPATCH, 1, libc.start, libc.len(), mode::trapping() as usize, 0];
         // SAFETY: the selector is a static, and is only ever 0 or 1.
         unsafe { arch::system_call(libc::SYS_prctl, arguments) };
     }
-}
-
-/// The start and length of libc's code.
-fn libc_text() -> (usize, usize) {
-    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid object, and `found` is the pair below.
-        unsafe {
-            let object = &*object;
-            let name = std::ffi::CStr::from_ptr(object.dlpi_name).to_bytes();
-            let mut segments = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()).iter();
-            let code = segments.find(|segment| segment.p_type == libc::PT_LOAD && segment.p_flags & libc::PF_X != 0);
-            if let Some(code) = code.filter(|_| name.ends_with(b"/libc.so.6")) {
-                *found.cast() = ((object.dlpi_addr + code.p_vaddr) as usize, code.p_memsz as usize);
-            }
-        }
-        0
-    }
-    static FOUND: std::sync::OnceLock<(usize, usize)> = std::sync::OnceLock::new();
-    *FOUND.get_or_init(|| {
-        let mut found = (0, 0);
-        // SAFETY: the callback writes only to `found`.
-        unsafe { libc::dl_iterate_phdr(Some(visit), ptr::from_mut(&mut found).cast()) };
-        found
-    })
 }
 
 unsafe extern "C" fn trapped(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
