@@ -170,7 +170,9 @@ mod tests {
     async fn a_retry_with_no_pause_is_caught(sim: Sim) {
         let outage = Outage { sim, last_fetch: Mutex::default() };
         for _ in 0..2 {
-            drop(outage.fetch(Box::pin(async { Ok(None) })).await);
+            // Not an `assert!`, whose panic would pass for the expected one.
+            let refused = outage.fetch(Box::pin(async { Ok(None) })).await.is_err();
+            always!("outage-refuses", refused, "a fetch succeeded during the outage");
         }
     }
 }

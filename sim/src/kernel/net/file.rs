@@ -30,7 +30,7 @@ pub(super) struct File {
     pub node: NodeId,
     pub nonblocking: bool,
     descriptors: u32,
-    pub waiters: WaitList,
+    waiters: WaitList,
     /// Its registrations in epolls. Most files have one, and keeping it here saves each event a cache miss.
     pub watchers: SmallVec<[Interest; 1]>,
     pub kind: Kind,

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
 const PAGE: usize = 4096;
-/// Beyond this size, copying all of a segment's page table costs more than a seed's faults in the parts that it uses.
+/// An estimate of where copying a segment's whole page table costs more than a seed's faults in the parts it uses.
 const MOST_PREMAPPED: usize = 8 << 20;
 
 struct Segment {
