@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Scenario;
-use crate::run::{Request, Strategy};
+use crate::model::{Request, Strategy};
 use crate::shell::text;
 
 pub(crate) type Params = BTreeMap<String, String>;

@@ -41,16 +41,14 @@
 
 mod api;
 mod catalog;
-mod choice;
 mod cli;
-mod engines;
 mod explain;
+mod integrations;
 mod kernel;
-mod logging;
+mod model;
 mod pool;
 mod process;
 mod replay;
-mod run;
 mod search;
 mod seed_file;
 mod shell;
@@ -65,8 +63,8 @@ pub use api::{
 };
 pub use cli::main;
 #[cfg(feature = "turmoil")]
-pub use engines::turmoil;
-pub use logging::trace_layer;
+pub use integrations::engines::turmoil;
+pub use integrations::logging::trace_layer;
+pub use model::EventKind;
 pub use rerace_hooks::{Operation, always, fault, is_simulated, measure, note, operation, point, sometimes};
 pub use rerace_macros::test;
-pub use run::EventKind;

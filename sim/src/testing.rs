@@ -6,9 +6,9 @@ use std::{slice, thread};
 use clap::ValueEnum;
 
 use crate::catalog::{self, Target};
+use crate::model::Strategy;
 use crate::process::{self, Entry};
 use crate::replay::{DEFAULT_BUDGET, Detail, Subject, Views};
-use crate::run::Strategy;
 use crate::seed_file::{self, Stored};
 use crate::shell::{Console, Error, Session, Status, text, variable};
 use crate::sweep::{Options, Report, Shard, parse_duration, parse_seed, sites};

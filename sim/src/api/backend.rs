@@ -4,8 +4,8 @@ use std::fmt::Arguments;
 
 use rerace_hooks::__private::{BACKEND, Backend};
 
-use crate::choice::{Ask, Favour};
-use crate::run::{EventKind, Failure, FailureKind};
+use crate::model::source::{Ask, Favour};
+use crate::model::{EventKind, Failure, FailureKind};
 use crate::sys::{self, kernel, render};
 
 struct Simulator;

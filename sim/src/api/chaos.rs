@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::node::start_thread;
 use super::{Node, Sim, ms, secs, span};
-use crate::choice::Ask;
 use crate::kernel::{NodeId, Trigger, nanos};
+use crate::model::source::Ask;
 use crate::sys::kernel;
 
 /// A kind of fault that [`Sim::chaos`] can inject.

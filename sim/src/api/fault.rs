@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::node::start_thread;
 use super::{Node, Sim, span};
-use crate::choice::Ask;
 use crate::kernel::net::Impairment;
 use crate::kernel::{NodeId, nanos};
-use crate::run::EventKind;
+use crate::model::EventKind;
+use crate::model::source::Ask;
 use crate::sys::{self, Unpreempted, kernel};
 
 /// A fault in force. Dropping it heals the fault.

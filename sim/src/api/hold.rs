@@ -7,9 +7,9 @@ use tokio::sync::oneshot;
 
 use super::node::start_thread;
 use super::{Node, Sim};
-use crate::choice::Favour;
 use crate::kernel::{HoldId, Kernel, NodeId, Object, Time, Trigger};
-use crate::run::EventKind;
+use crate::model::EventKind;
+use crate::model::source::Favour;
 use crate::sys::{self, kernel};
 
 /// An instant that matters to the scenario, such as the end of a lease. Searches aim their faults at it.

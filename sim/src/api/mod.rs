@@ -25,7 +25,7 @@ pub use sim::Sim;
 pub use task::{Crashed, Task};
 
 use crate::kernel::nanos;
-use crate::run::{Failure, FailureKind};
+use crate::model::{Failure, FailureKind};
 use crate::sys;
 
 /// This many milliseconds.

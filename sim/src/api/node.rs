@@ -12,7 +12,7 @@ use super::scenario::sealed::Verdict as _;
 use super::task::stoppable;
 use super::{Task, Verdict, fail_with_error, runtime};
 use crate::kernel::{NodeId, net};
-use crate::run::EventKind;
+use crate::model::EventKind;
 use crate::sys::{self, Unpreempted, kernel};
 
 /// Something for a node's runtime to do.
@@ -47,7 +47,7 @@ pub(super) struct Process {
 /// Starts a thread on a node, with the stack that a program's main thread has.
 pub(super) fn start_thread(node: NodeId, name: &str, body: impl FnOnce() + Send + 'static) {
     #[cfg(madsim)]
-    crate::engines::madsim::demand_its_own_nodes();
+    crate::integrations::engines::madsim::demand_its_own_nodes();
     let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(8 << 20);
     sys::spawn_on(node, || builder.spawn(body)).expect("a simulated thread always starts");
 }

@@ -6,7 +6,7 @@ use tokio::runtime::Builder;
 use tokio::task::LocalSet;
 
 #[cfg(madsim)]
-pub(super) use crate::engines::madsim::block_on as run_body;
+pub(super) use crate::integrations::engines::madsim::block_on as run_body;
 
 /// Runs an async scenario's body.
 #[cfg(not(madsim))]

@@ -9,9 +9,9 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::{Node, span};
-use crate::choice::Ask;
 use crate::kernel::NodeId;
-use crate::run::{EventKind, Failure, FailureKind};
+use crate::model::source::Ask;
+use crate::model::{EventKind, Failure, FailureKind};
 use crate::sys::{self, Unpreempted, kernel};
 
 struct Shared {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::run::Strategy;
+use crate::model::Strategy;
 use crate::story::Filter;
 use crate::sweep::{Seeds, Shard, parse_duration, parse_seed};
 

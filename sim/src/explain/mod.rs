@@ -11,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use self::curve::{Curve, DRAWS, Rise};
+use crate::model::{Choice, Class, Keep, Outcome, Plan, Request};
 use crate::pool::Pool;
 use crate::process::Error;
-use crate::run::{Choice, Class, Keep, Outcome, Plan, Request};
 use crate::{Scenario, story};
 
 /// How many of the run's own choices are tried before any bisecting.
@@ -121,14 +121,14 @@ impl Study<'_> {
     /// The places of the most telling choices.
     fn suspects(&self) -> Vec<usize> {
         let mut choices: Vec<&Choice> = self.outcome.choices.iter().rev().collect();
-        choices.sort_by_key(|choice| Class::of(&choice.key.label));
+        choices.sort_by_key(|choice| choice.class);
         choices.iter().take(SUSPECTS).map(|choice| self.steps.partition_point(|&step| step < choice.step)).collect()
     }
 
     /// Whether the decision at `place` was a hold, or a fault or a workload that the scenario offered, and was taken.
     fn is_deliberate(&self, place: usize) -> bool {
         let made = self.outcome.choices.iter().find(|choice| choice.step == self.steps[place]);
-        made.is_some_and(|choice| Class::of(&choice.key.label) <= Class::Scenario)
+        made.is_some_and(|choice| choice.class <= Class::Scenario)
     }
 
     /// How many steps to keep so that the decisions before `place` stand.
@@ -161,9 +161,9 @@ impl Study<'_> {
         let (step, choices) = (self.steps[place], &self.outcome.choices);
         let quiet = choices.iter().filter(|choice| choice.step == step).map(|choice| (&choice.key, None));
         let questions = self.outcome.questions.iter().filter(|question| question.step == step);
-        let others = questions.flat_map(|question| question.options.iter().map(|value| (&question.key, Some(value))));
-        let scripts = quiet.chain(others).take(ALTERNATIVES).map(|(key, value)| {
-            let answer = value.map(|value| Choice { key: key.clone(), value: value.clone(), step, floor: None });
+        let others = questions
+            .flat_map(|question| question.options.iter().map(|value| (&question.key, Some(question.answered(value)))));
+        let scripts = quiet.chain(others).take(ALTERNATIVES).map(|(key, answer)| {
             Plan::Script(choices.iter().filter(|choice| choice.key != *key).cloned().chain(answer).collect())
         });
         for plan in scripts.chain(self.escapes.get(&place).map(|&salt| self.branch(place, salt))) {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Decision, Explanation, obstacle};
-use crate::run::{Class, Outcome};
+use crate::model::Outcome;
 use crate::story::{self, BOLD, DIM, clip};
 
 const WIDTH: usize = 130;
@@ -15,7 +15,7 @@ pub(super) fn decided_at(outcome: &Outcome, step: u64) -> (String, String) {
     }
     // A quiet answer takes no step, so several questions can share one.
     let mut asked: Vec<_> = outcome.questions.iter().filter(|question| question.step == step).collect();
-    asked.sort_by_key(|question| Class::of(&question.key.label));
+    asked.sort_by_key(|question| question.class);
     let node = asked.first().map(|question| question.key.node.clone()).unwrap_or_default();
     let labels: Vec<&str> = asked.iter().map(|question| question.key.label.as_str()).collect();
     (node, format!("the quiet answer to {}", labels.join(" and ")))

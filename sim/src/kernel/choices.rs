@@ -3,8 +3,8 @@
 use super::scheduler::Decision;
 use super::trace::{KEPT_LIMIT, mix};
 use super::{Kernel, NodeId};
-use crate::choice::{self, Ask, Source, Stream};
-use crate::run::{Choice, EventKind, Keep, Question, Request};
+use crate::model::source::{self as choice, Ask, Source, Stream};
+use crate::model::{Choice, Class, EventKind, Keep, Question, Request};
 
 pub(super) type StreamId = u32;
 
@@ -78,7 +78,13 @@ impl Kernel {
     #[cold]
     fn keep_choice(&mut self, id: StreamId, ask: &Ask<'_>, answer: u64, step: u64) {
         let key = self.choices.streams[id as usize].1.key();
-        self.outcome.choices.push(Choice { key, value: ask.value(answer), step, floor: ask.floor() });
+        self.outcome.choices.push(Choice {
+            key,
+            class: Class::Scenario,
+            value: ask.value(answer),
+            step,
+            floor: ask.floor(),
+        });
     }
 
     #[cold]
@@ -89,7 +95,13 @@ impl Kernel {
         }
         let (options, complete) = ask.options();
         let key = self.choices.streams[id as usize].1.key();
-        self.outcome.questions.push(Question { key, step: self.outcome.steps, options, complete });
+        self.outcome.questions.push(Question {
+            key,
+            class: Class::Scenario,
+            step: self.outcome.steps,
+            options,
+            complete,
+        });
     }
 
     /// Whether [`preempt_at_allocation`](Kernel::preempt_at_allocation) must hear even of the quiet ones.

@@ -7,7 +7,7 @@ use rand_chacha::rand_core::RngCore;
 
 use super::alarms::AlarmId;
 use super::{HoldId, Kernel, NodeId, ThreadId, net};
-use crate::choice::generator;
+use crate::model::source::generator;
 
 /// An instant, in nanoseconds since the run began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,7 +1,7 @@
 //! What a run finds out: failures, reached labels, measures and operations.
 
 use super::{Halt, Kernel};
-use crate::run::{EventKind, Failure, FailureKind, Outcome};
+use crate::model::{EventKind, Failure, FailureKind, Outcome};
 
 impl Kernel {
     /// Ends the run as soon as the current call leaves the kernel. The first failure stands.

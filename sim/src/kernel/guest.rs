@@ -1,7 +1,7 @@
 //! Following another engine, which runs many hosts on one thread and keeps its own time.
 
 use super::{Kernel, NodeId, Time};
-use crate::run::EventKind;
+use crate::model::EventKind;
 
 impl Kernel {
     /// Makes the current thread's events, choices, clock and entropy this node's. Returns whose they were.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::alarms::AlarmId;
 use super::clock::Alarm;
 use super::{Kernel, NodeId, Object, Time};
-use crate::choice::{Ask, Favour};
-use crate::run::EventKind;
+use crate::model::EventKind;
+use crate::model::source::{Ask, Favour};
 
 pub(crate) type HoldId = u64;
 

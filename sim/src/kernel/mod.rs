@@ -30,7 +30,7 @@ pub(crate) use node::NodeId;
 pub(crate) use scheduler::ThreadId;
 pub(crate) use wait::Object;
 
-use crate::run::{Failure, Outcome, Request};
+use crate::model::{Failure, Outcome, Request};
 
 /// Why the run cannot simply go on.
 pub(crate) enum Halt {

@@ -11,7 +11,7 @@ use super::choices::StreamId;
 use super::clock::Skew;
 use super::scheduler::State;
 use super::{HoldId, Kernel, ThreadId};
-use crate::choice::generator;
+use crate::model::source::generator;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeId(pub u16);

@@ -6,8 +6,8 @@ use super::alarms::AlarmId;
 use super::choices::StreamId;
 use super::clock::Alarm;
 use super::{Kernel, NodeId, Object, Time};
-use crate::choice::{Ask, Favour};
-use crate::run::{EventKind, Failure, FailureKind};
+use crate::model::source::{Ask, Favour};
+use crate::model::{EventKind, Failure, FailureKind};
 
 pub(crate) type ThreadId = u32;
 

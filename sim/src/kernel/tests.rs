@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use super::{Kernel, NodeId, Object, ThreadId};
-use crate::run::{Keep, Plan, Request};
+use crate::model::{Keep, Plan, Request};
 
 const LOCK: Object = Object::Address(8);
 
@@ -70,7 +70,7 @@ fn a_thread_that_was_handed_a_lock_runs_on_though_its_node_stops() {
     kernel.stop(node);
     assert!(kernel.is_midway(node));
     assert_eq!(kernel.next_thread(), Some(thread));
-    assert!(kernel.reach_point("next", crate::choice::Favour::Boundary), "it parks at its next point");
+    assert!(kernel.reach_point("next", crate::model::source::Favour::Boundary), "it parks at its next point");
     assert!(!kernel.is_midway(node));
 }
 

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::scheduler::State;
 use super::{Halt, Kernel, NodeId, Time};
-use crate::run::{Event, EventKind, Failure, FailureKind, Request};
+use crate::model::{Event, EventKind, Failure, FailureKind, Request};
 
 /// The most events, or questions, that one run keeps.
 pub(super) const KEPT_LIMIT: usize = 1_000_000;
@@ -117,6 +117,7 @@ impl Kernel {
             node: self.node(node).name.clone(),
             thread: self.labels.get(self.current as usize).filter(|_| acting).cloned().unwrap_or_default(),
             kind,
+            tag: None,
             text,
             link,
             until: None,

@@ -6,8 +6,8 @@ use std::ops::ControlFlow;
 use std::sync::Mutex;
 
 use crate::Scenario;
+use crate::model::{Outcome, Request};
 use crate::process::{Entry, Error, Worker};
-use crate::run::{Outcome, Request};
 use crate::shell::interrupt;
 
 pub(crate) struct Pool {

@@ -2,7 +2,7 @@
 
 use super::{Entry, Error};
 use crate::Scenario;
-use crate::run::{Outcome, Request};
+use crate::model::{Outcome, Request};
 
 pub(crate) enum Worker {}
 

@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::launch::Launched;
 use super::{Entry, Error};
-use crate::run::Request;
+use crate::model::Request;
 use crate::{Fixture, Scenario};
 
 type Texts = BTreeMap<String, String>;

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::run::Request;
+use crate::model::Request;
 
 /// Letters follow the header's page.
 const PAGE: usize = 4096;

@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::mailbox::{Mailbox, Order};
 use super::serve::SCRATCH;
 use crate::api::fail_with_error;
+use crate::integrations::logging;
 use crate::kernel::Kernel;
-use crate::run::{Failure, FailureKind, Outcome};
+use crate::model::{Failure, FailureKind, Outcome};
 use crate::sys::{self, Launch, Parent};
-use crate::{Scenario, Sim, logging};
+use crate::{Scenario, Sim};
 
 impl Parent for Mailbox {
     fn deliver(&self, outcome: &Outcome) {
@@ -48,7 +49,7 @@ pub(super) fn run(scenarios: &'static [Scenario], mailbox: &'static Mailbox, fol
             Some(error) => fail_with_error("the scenario", &error),
             None => {
                 #[cfg(madsim)]
-                crate::engines::madsim::demand_a_runtime();
+                crate::integrations::engines::madsim::demand_a_runtime();
                 sys::finish(None)
             }
         }),

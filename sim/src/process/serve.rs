@@ -87,7 +87,7 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
     let mailbox: &'static Mailbox = Box::leak(Box::new(Mailbox::open(unsafe { File::from_raw_fd(MAILBOX) })?));
     set_limits();
     crate::sys::prepare()?;
-    crate::logging::prepare();
+    crate::integrations::logging::prepare();
     crate::api::install_backend();
     let masks = block_signals();
     launch::silence(libc::STDERR_FILENO)?;

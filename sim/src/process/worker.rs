@@ -12,7 +12,7 @@ use super::mailbox::{Mailbox, Order};
 use super::serve::{Ended, SCRATCH};
 use super::{Entry, Error};
 use crate::Scenario;
-use crate::run::{Failure, FailureKind, Outcome, Request};
+use crate::model::{Failure, FailureKind, Outcome, Request};
 
 /// How often a running seed is looked at.
 const TICK: Duration = Duration::from_millis(100);

@@ -10,7 +10,7 @@ pub(crate) use rewrite::DEFAULT_BUDGET;
 pub(crate) use run::{Ending, Run};
 pub(crate) use view::Views;
 
-use crate::run::{Choice, FailureKind, Outcome, Request};
+use crate::model::{Choice, FailureKind, Outcome, Request};
 use crate::seed_file::{Expect, Stored};
 use crate::shell::{Error, Session, text};
 use crate::{Scenario, story};
@@ -115,7 +115,7 @@ impl Session {
 }
 
 /// The broken rule. A divergence is a table, and is shown whole.
-pub(crate) fn sentence(failure: &crate::run::Failure) -> String {
+pub(crate) fn sentence(failure: &crate::model::Failure) -> String {
     match failure.kind {
         FailureKind::Diverged => format!("diverged: {}", text::block(&failure.message)),
         _ => story::sentence(failure),

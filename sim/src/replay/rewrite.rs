@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{Run, Subject, lost_choices};
-use crate::run::{FailureKind, Keep, Outcome, Plan, Request};
+use crate::model::{FailureKind, Keep, Outcome, Plan, Request};
 use crate::search::{Found, Probe, Workers};
 use crate::seed_file::{Expect, SeedFile, Stored};
 use crate::shell::{Error, Session, files, interrupt, text};

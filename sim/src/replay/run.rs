@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Params;
-use crate::run::{FailureKind, Outcome, Request, Strategy};
+use crate::model::{FailureKind, Outcome, Request, Strategy};
 use crate::seed_file::{Expect, Stored};
 use crate::shell::{Status, text};
 

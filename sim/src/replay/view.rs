@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::run::{EventKind, Failure, FailureKind, Keep, Outcome, Request};
+use crate::model::{EventKind, Failure, FailureKind, Keep, Outcome, Request};
 use crate::shell::{Error, Session, files, text};
 use crate::{Scenario, story};
 

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use super::{Simulator, Take};
+use crate::model::{Choice, Class, Keep, Outcome, Plan, Question, Request};
 use crate::process::Error;
-use crate::run::{Choice, Class, Keep, Outcome, Plan, Question, Request};
 use crate::shell::text::count;
 use crate::sweep::Shard;
 
@@ -41,10 +41,10 @@ struct Parent {
 impl Parent {
     fn children(&self) -> impl Iterator<Item = Vec<Choice>> + Send {
         self.open.iter().flat_map(move |question| {
-            question.options.iter().map(move |value| {
-                let choice = Choice { key: question.key.clone(), value: value.clone(), step: 0, floor: None };
-                self.script.iter().cloned().chain([choice]).collect()
-            })
+            question
+                .options
+                .iter()
+                .map(move |value| self.script.iter().cloned().chain([question.answered(value)]).collect())
         })
     }
 }
@@ -86,10 +86,10 @@ impl Exhaust {
         format!("enumerated the runs with at most {} among {among}", count(self.max_choices as u64, "non-zero choice"))
     }
 
-    fn varies(&self, label: &str) -> bool {
+    fn varies(&self, question: &Question) -> bool {
         match self.labels.as_slice() {
-            [] => Class::of(label) <= Class::Scenario,
-            labels => labels.iter().any(|text| label.contains(text)),
+            [] => question.class <= Class::Scenario,
+            labels => labels.iter().any(|text| question.key.label.contains(text)),
         }
     }
 
@@ -98,7 +98,7 @@ impl Exhaust {
         let last = script.last().map(|last| open.iter().position(|question| question.key == last.key));
         coverage.unfinished |= outcome.truncated || last == Some(None);
         open.drain(..last.map_or(0, |place| place.map_or(open.len(), |place| place + 1)));
-        open.retain(|question| self.varies(&question.key.label));
+        open.retain(|question| self.varies(question));
         let sampled = open.iter().filter(|question| !question.complete);
         coverage.sampled.extend(sampled.map(|question| question.key.label.clone()));
         Parent { script, open }

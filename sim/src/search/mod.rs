@@ -13,9 +13,9 @@ pub(crate) use exhaust::{Coverage, Exhaust};
 pub(crate) use probe::{Found, Probe};
 
 use crate::Scenario;
+use crate::model::{Outcome, Request};
 use crate::pool::Pool;
 use crate::process::Error;
-use crate::run::{Outcome, Request};
 use crate::shell::Progress;
 
 type Take<'a> = dyn FnMut(Request, Outcome) -> ControlFlow<()> + Send + 'a;

@@ -2,9 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::shrink::class;
 use super::{Found, Probe};
-use crate::run::{Choice, Class, Plan, Question};
+use crate::model::{Choice, Class, Plan, Question};
 
 /// How many runs each kind of neighbour gets.
 const SUBSTITUTES: usize = 200;
@@ -28,10 +27,10 @@ impl Probe<'_> {
     pub(super) fn plainer(&mut self, found: &Found) -> Option<Found> {
         let choices = &found.outcome.choices;
         let split =
-            |keep: fn(Class) -> bool| -> (Vec<_>, Vec<_>) { choices.iter().cloned().partition(|it| keep(class(it))) };
+            |keep: fn(Class) -> bool| -> (Vec<_>, Vec<_>) { choices.iter().cloned().partition(|it| keep(it.class)) };
         let (own, schedule) = split(|class| class == Class::Scenario);
         let (lasting, preemptions) = split(|class| class != Class::Preemption);
-        let tangled = schedule.iter().any(|choice| class(choice) != Class::Hold);
+        let tangled = schedule.iter().any(|choice| choice.class != Class::Hold);
         let held = tangled.then(|| self.substitute(found.seed, &own, &schedule, Class::Hold)).flatten();
         if held.is_some() || preemptions.is_empty() {
             return held;
@@ -42,18 +41,17 @@ impl Probe<'_> {
     /// Adds one choice of a class up to `worst` to the script, trying those most like the `models` first.
     fn substitute(&mut self, seed: u64, script: &[Choice], models: &[Choice], worst: Class) -> Option<Found> {
         let mut questions = self.questions(seed, script);
-        questions.retain(|question| Class::of(&question.key.label) <= worst);
+        questions.retain(|question| question.class <= worst);
         let models = &models[..models.len().min(8)];
         questions.sort_by_cached_key(|question| {
             let closest = models.iter().map(|model| distance(question, model)).min();
-            (closest, Class::of(&question.key.label))
+            (closest, question.class)
         });
         let additions = questions.iter().flat_map(|question| {
             // A duration that was drawn from a wide range is on offer without being listed.
-            let carried =
-                models.iter().filter(|model| !question.complete && class(model) == Class::of(&question.key.label));
+            let carried = models.iter().filter(|model| !question.complete && model.class == question.class);
             let values = carried.map(|model| &model.value).chain(&question.options);
-            values.map(|value| Choice { key: question.key.clone(), value: value.clone(), step: 0, floor: None })
+            values.map(|value| question.answered(value))
         });
         let scripts = additions.take(SUBSTITUTES).map(|addition| {
             let others = script.iter().filter(|choice| choice.key != addition.key);
@@ -66,7 +64,7 @@ impl Probe<'_> {
 /// Orders questions by how well they could stand in for a choice. Within a class, that goes by label and occurrence.
 fn distance(question: &Question, model: &Choice) -> (bool, bool, Reverse<u32>, u64) {
     let (key, other_node) = (&question.key, question.key.node != model.key.node);
-    if Class::of(&key.label) != class(model) {
+    if question.class != model.class {
         return (true, other_node, Reverse(0), question.step.abs_diff(model.step));
     }
     let likeness = (strsim::sorensen_dice(&key.label, &model.key.label) * 100.0) as u32;

@@ -6,8 +6,8 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use super::Simulator;
+use crate::model::{Choice, Failure, Keep, Outcome, Plan, Question, Request};
 use crate::process::Error;
-use crate::run::{Choice, Failure, Keep, Outcome, Plan, Question, Request};
 
 /// A failing run, with the choices that it made.
 #[derive(Clone, Debug)]

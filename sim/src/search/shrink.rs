@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Found, Probe};
-use crate::run::{Choice, Class, Plan, Value};
+use crate::model::{Choice, Class, Plan, Value};
 
 /// A script this short, with no preemption in it, is not worth a search for a better one.
 const SHORT: usize = 5;
@@ -40,7 +40,7 @@ impl Probe<'_> {
 
     fn minimise(&mut self, mut best: Found) -> Found {
         self.drop_groups(&mut best, |_| ());
-        self.drop_groups(&mut best, class);
+        self.drop_groups(&mut best, |choice| choice.class);
         self.drop_groups(&mut best, |choice| choice.key.label.clone());
         self.drop_groups(&mut best, |choice| (choice.key.label.clone(), choice.key.node.clone()));
         while !self.cut_short {
@@ -100,20 +100,16 @@ impl Probe<'_> {
     }
 }
 
-pub(super) fn class(choice: &Choice) -> Class {
-    Class::of(&choice.key.label)
-}
-
 /// A script that survives a rebuild beats any that does not.
 fn cost(found: &Found) -> (bool, usize) {
     let choices = &found.outcome.choices;
-    (choices.iter().any(|choice| class(choice) == Class::Preemption), choices.len())
+    (choices.iter().any(|choice| choice.class == Class::Preemption), choices.len())
 }
 
 /// The place of each choice's group, by class and then by first appearance, and the number of groups.
 fn rank<G: Ord>(choices: &[Choice], group: impl Fn(&Choice) -> G) -> (Vec<usize>, usize) {
     let mut order: Vec<usize> = (0..choices.len()).collect();
-    order.sort_by_cached_key(|&at| class(&choices[at]));
+    order.sort_by_cached_key(|&at| choices[at].class);
     let (mut groups, mut ranks) = (BTreeMap::new(), vec![0; choices.len()]);
     for at in order {
         let next = groups.len();

@@ -8,8 +8,8 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 
 use super::{Coverage, Exhaust, Found, Probe, Simulator, Take};
+use crate::model::{Choice, Class, Failure, FailureKind, Key, Outcome, Plan, Question, Request, Value};
 use crate::process::Error;
-use crate::run::{Choice, Failure, FailureKind, Key, Outcome, Plan, Question, Request, Value};
 use crate::sweep::Shard;
 
 /// A program that asks for numbers and returns the check that it failed.
@@ -19,6 +19,17 @@ struct Asker {
     script: Option<Vec<Choice>>,
     random: ChaCha8Rng,
     outcome: Outcome,
+}
+
+/// The toys name each class by its labels' first word.
+fn class_of(label: &str) -> Class {
+    match label.split(' ').next() {
+        Some("hold") => Class::Hold,
+        Some("net") => Class::Network,
+        Some("order") => Class::Order,
+        Some("preempt") => Class::Preemption,
+        _ => Class::Scenario,
+    }
 }
 
 impl Asker {
@@ -36,6 +47,7 @@ impl Asker {
         if answer > 0 {
             choices.push(Choice {
                 key: key.clone(),
+                class: class_of(label),
                 value: Value::Number(answer),
                 step,
                 floor: Some(Value::Number(0)),
@@ -43,7 +55,13 @@ impl Asker {
         }
         let complete = bound <= 4;
         let options = if complete { Vec::from_iter(1..bound) } else { vec![bound / 2, bound - 1] };
-        questions.push(Question { key, step, options: options.into_iter().map(Value::Number).collect(), complete });
+        questions.push(Question {
+            key,
+            class: class_of(label),
+            step,
+            options: options.into_iter().map(Value::Number).collect(),
+            complete,
+        });
         answer
     }
 }
@@ -102,7 +120,7 @@ fn words(choices: &[Choice]) -> Vec<String> {
 fn script(choices: &[(&str, u64, u64)]) -> Vec<Choice> {
     let choice = |&(label, occurrence, value): &(&str, u64, u64)| {
         let key = Key { node: "a".into(), label: label.into(), occurrence };
-        Choice { key, value: Value::Number(value), step: 0, floor: None }
+        Choice { key, class: class_of(label), value: Value::Number(value), step: 0, floor: None }
     };
     choices.iter().map(choice).collect()
 }

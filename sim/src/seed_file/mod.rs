@@ -3,14 +3,14 @@
 mod read;
 mod store;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 mod write;
 
 use serde::{Deserialize, Serialize};
 pub(crate) use store::{Stored, expand, file_name, folder_of, list, save};
 
 use crate::catalog::Params;
-use crate::run::{Choice, Class, Outcome, Plan, Request, Strategy};
+use crate::model::{Choice, Class, Outcome, Plan, Request, Strategy};
 use crate::shell::text;
 
 /// The newest format that this release reads, and the one that it writes.
@@ -82,7 +82,7 @@ impl SeedFile {
 
     /// Whether the run depends on counts of wakes and allocations, which any rebuild may change.
     pub fn is_build_specific(&self) -> bool {
-        let counted = |choice: &Choice| Class::of(&choice.key.label) == Class::Preemption;
+        let counted = |choice: &Choice| choice.class == Class::Preemption;
         self.choices.as_ref().is_none_or(|choices| choices.iter().any(counted))
     }
 }

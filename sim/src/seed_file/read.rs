@@ -9,7 +9,7 @@ use serde::de::{self, Deserializer, SeqAccess, Unexpected, Visitor};
 use toml::Spanned;
 
 use super::{Expect, FORMAT, SeedFile};
-use crate::run::{Choice, Key, Strategy, Value};
+use crate::model::{Choice, Class, Key, Strategy, Value};
 use crate::shell::files::line_at;
 use crate::sweep::parse_number;
 
@@ -137,7 +137,7 @@ impl Entry {
             _ => return Err("a choice needs exactly one of `yes = true`, `number`, `duration` and `pick`".to_owned()),
         };
         let key = Key { node: self.node, label: self.label, occurrence: self.occurrence.0 };
-        Ok(Choice { key, value, step: 0, floor: None })
+        Ok(Choice { class: class_in_format_1(&key.label), key, value, step: 0, floor: None })
     }
 }
 
@@ -191,4 +191,16 @@ fn choices<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Span
     }
 
     deserializer.deserialize_any(Choices)
+}
+
+/// Format 1 does not record a choice's class. The labels that the simulator made for it begin with these words.
+pub(super) fn class_in_format_1(label: &str) -> Class {
+    const PREFIXES: [(&str, Class); 4] = [
+        ("hold before ", Class::Hold),
+        ("net ", Class::Network),
+        ("order of ", Class::Order),
+        ("preempt ", Class::Preemption),
+    ];
+    let known = PREFIXES.iter().find(|(prefix, _)| label.starts_with(prefix));
+    known.map_or(Class::Scenario, |&(_, class)| class)
 }

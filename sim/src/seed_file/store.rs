@@ -7,7 +7,7 @@ use super::read::{self, Lines};
 use super::{LIMIT_MIB, SeedFile};
 use crate::Scenario;
 use crate::catalog::{self, Target};
-use crate::run::{Plan, Request};
+use crate::model::{Plan, Request};
 use crate::shell::files;
 
 /// A seed file and where it came from.

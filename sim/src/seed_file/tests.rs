@@ -4,25 +4,25 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use proptest::prelude::{ProptestConfig, any, prop, prop_assert, prop_assert_eq, prop_oneof, proptest};
+use proptest::prelude::{any, prop, prop_assert, prop_assert_eq, prop_oneof, proptest};
 use proptest::strategy::{Just, Strategy as _};
-use proptest::test_runner::RngSeed;
 
 use super::read::parse;
 use super::*;
 use crate::Scenario;
-use crate::run::{Key, Value};
+use crate::model::{Key, Value, seeded};
 
 /// Every later release must read this file as it stands.
 const FORMAT_1: &str = include_str!("format-1.toml");
 
-/// The same cases in every run.
-pub(crate) fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
-}
-
 fn choice(node: &str, label: &str, occurrence: u64, value: Value) -> Choice {
-    Choice { key: Key { node: node.into(), label: label.into(), occurrence }, value, step: 0, floor: None }
+    Choice {
+        key: Key { node: node.into(), label: label.into(), occurrence },
+        class: read::class_in_format_1(label),
+        value,
+        step: 0,
+        floor: None,
+    }
 }
 
 fn sample() -> SeedFile {

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use clap::ValueEnum;
 
 use super::{Expect, FORMAT, SeedFile};
-use crate::run::{Choice, Key, Value};
+use crate::model::{Choice, Key, Value};
 
 impl Display for SeedFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -6,8 +6,8 @@ use std::path::Path;
 use clap::ValueEnum;
 
 use super::text;
+use crate::model::{Request, Strategy};
 use crate::process::Entry;
-use crate::run::{Request, Strategy};
 
 /// How this binary was started, and so how to start it again.
 pub(crate) enum Invocation {

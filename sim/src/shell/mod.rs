@@ -9,9 +9,9 @@ pub(crate) mod text;
 pub(crate) use console::{Console, Progress};
 pub(crate) use invocation::Invocation;
 
+use crate::model::FailureKind;
 use crate::pool::Pool;
 use crate::process::{self, Entry};
-use crate::run::FailureKind;
 
 /// The exit code. Of several, the greatest wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

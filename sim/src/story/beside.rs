@@ -5,7 +5,7 @@ use super::plot::Plot;
 use super::short::chosen;
 use super::table::{DIM, style};
 use super::text::{clip, describe, seconds};
-use crate::run::{Event, EventKind, Outcome};
+use crate::model::{Event, EventKind, Outcome};
 
 const ROWS: usize = 10;
 const WIDTH: usize = 66;

@@ -3,7 +3,7 @@
 use super::table::{BOLD, Columns};
 use super::text::{count, escape, kind_name};
 use super::trace::whole;
-use crate::run::{Event, Outcome};
+use crate::model::{Event, Outcome};
 
 /// How many steps to show on each side of the first difference.
 const CONTEXT: usize = 4;

@@ -28,7 +28,7 @@ pub(crate) use table::{BOLD, DIM};
 pub(crate) use text::{clip, escape};
 pub(crate) use trace::{Filter, trace};
 
-use crate::run::{Event, EventKind};
+use crate::model::{Event, EventKind, Tag};
 
 /// The position of a step in a trace, which need not begin at step 0.
 fn position(events: &[Event], step: u64) -> Option<usize> {
@@ -46,7 +46,7 @@ fn answers(events: &[Event]) -> Vec<Option<usize>> {
                 begun.entry(&event.node).or_default().push(at);
                 continue;
             }
-            EventKind::Fault if event.text == "crashed" => begun.remove(event.node.as_str()).unwrap_or_default(),
+            EventKind::Fault if event.tag == Some(Tag::Crash) => begun.remove(event.node.as_str()).unwrap_or_default(),
             _ => Vec::from_iter(event.link.and_then(|step| position(events, step))),
         };
         for asked in asked {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::text::{describe, escape, kind_name};
 use super::{answers, position};
-use crate::run::{Event, EventKind, Outcome, Request};
+use crate::model::{Event, EventKind, Outcome, Request};
 
 /// How long a step is drawn. Steps take no simulated time, but a viewer needs them apart to order and link them.
 const SLICE: Duration = Duration::from_nanos(1);

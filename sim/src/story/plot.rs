@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::answers;
-use crate::run::{Class, Event, EventKind};
+use crate::model::{Class, Event, EventKind, Tag};
 
 /// A trace with fewer headlines than this is told through its lesser events as well.
 const FEW_HEADLINES: usize = 3;
@@ -173,12 +173,12 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn is_warning(event: &Event) -> bool {
-    event.kind == EventKind::Log && (event.text.starts_with("WARN") || event.text.starts_with("ERROR"))
+    event.tag == Some(Tag::Warning)
 }
 
 fn is_lesser(event: &Event) -> bool {
     match event.kind {
-        EventKind::Choice => Class::of(&event.text) != Class::Network,
+        EventKind::Choice => event.tag != Some(Tag::Choice(Class::Network)),
         EventKind::Point | EventKind::Sql | EventKind::Log | EventKind::Output => true,
         EventKind::Send | EventKind::Receive => true,
         _ => false,

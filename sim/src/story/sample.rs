@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::run::{Event, EventKind, Failure, FailureKind, Outcome};
+use crate::model::{Event, EventKind, Failure, FailureKind, Outcome, Tag};
 
 /// A trace being written.
 #[derive(Default)]
@@ -20,7 +20,14 @@ impl Sample {
     pub fn add(&mut self, node: &str, kind: EventKind, text: &str) -> u64 {
         let (step, thread) = (self.events.len() as u64, format!("{node}.0"));
         let (node, text) = (node.to_owned(), text.to_owned());
-        self.events.push(Event { step, time: self.now, node, thread, kind, text, link: None, until: None });
+        self.events.push(Event { step, time: self.now, node, thread, kind, tag: None, text, link: None, until: None });
+        step
+    }
+
+    /// Adds the fault of a crash and returns its step.
+    pub fn crash(&mut self, node: &str) -> u64 {
+        let step = self.add(node, EventKind::Fault, "crashed");
+        self.events[step as usize].tag = Some(Tag::Crash);
         step
     }
 

@@ -3,7 +3,7 @@
 use super::plot::Plot;
 use super::table::{Columns, DIM};
 use super::text::{clip, count, describe, escape};
-use crate::run::{Event, EventKind, Failure, Outcome};
+use crate::model::{Event, EventKind, Failure, Outcome};
 
 /// The lines that the sentence and the table share. The rest of a report has to fit in what is left of 30.
 const LINES: usize = 21;

@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 use super::text::{clip, seconds};
-use crate::run::{Event, EventKind};
+use crate::model::{Event, EventKind};
 
 pub(crate) const DIM: Style = Style::new().dimmed();
 pub(crate) const BOLD: Style = Style::new().bold();

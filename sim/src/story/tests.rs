@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::sample::{Sample, leases, takeover};
 use super::text::KINDS;
 use super::*;
-use crate::run::{EventKind, Outcome, Request};
+use crate::model::{EventKind, Outcome, Request};
 
 fn plain(styled: &str) -> String {
     anstream::adapter::strip_str(styled).to_string()
@@ -63,7 +63,7 @@ fn a_crash_ends_the_operations_of_its_node() {
     let mut run = Sample::default();
     run.add("a", EventKind::Begin, "fetch");
     run.add("b", EventKind::Begin, "ack");
-    let crash = run.add("a", EventKind::Fault, "crashed");
+    let crash = run.crash("a");
     let events = run.passed().events;
     assert_eq!(operation_at(&events, "a", crash), Some("fetch"));
     assert_eq!(["a", "b"].map(|node| operation_at(&events, node, crash + 1)), [None, Some("ack")]);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::run::{Event, EventKind};
+use crate::model::{Event, EventKind};
 
 /// Makes visible every character that could move a terminal's cursor, change its state or reorder a line.
 pub(crate) fn escape(text: &str) -> Cow<'_, str> {

@@ -8,7 +8,7 @@ use clap::builder::PossibleValuesParser;
 
 use super::table::Columns;
 use super::text::{KINDS, count, escape, kind_name, seconds};
-use crate::run::{Event, EventKind, Outcome};
+use crate::model::{Event, EventKind, Outcome};
 
 // Which steps of a trace to print. A doc comment here would replace the command's own help.
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]

@@ -4,7 +4,6 @@ mod ci;
 mod finding;
 mod merge;
 mod report;
-mod seeds;
 pub(crate) mod sites;
 mod summary;
 #[cfg(test)]
@@ -17,15 +16,14 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub(crate) use crate::model::{Seeds, Shard, Stride, parse_duration, parse_number, parse_seed};
 pub(crate) use merge::merge;
 use report::Mode;
 pub(crate) use report::{FORMAT, Report, Summary};
-use seeds::Stride;
-pub(crate) use seeds::{Seeds, Shard, parse_duration, parse_number, parse_seed};
 
 use crate::catalog::Target;
+use crate::model::{Outcome, Request, Strategy};
 use crate::replay::{Detail, Subject, Views};
-use crate::run::{Outcome, Request, Strategy};
 use crate::search::{Coverage, Exhaust, Simulator, Workers};
 use crate::seed_file::{self, Stored};
 use crate::shell::{Error, Session, text};

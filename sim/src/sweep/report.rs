@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Seeds, Shard, Stride};
 use crate::catalog::{Params, Target};
+use crate::model::{Failure, FailureKind, Histogram, Outcome, Strategy};
 use crate::replay::Run;
-use crate::run::{Failure, FailureKind, Histogram, Outcome, Strategy};
 use crate::shell::{files, text};
 
 /// The version of every JSON output.

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use super::Shard;
 use super::report::{Measure, Mode, Report, Summary};
 use super::verdict::Problem;
-use crate::run::Strategy;
+use crate::model::Strategy;
 use crate::shell::{Status, text};
 
 impl Summary {

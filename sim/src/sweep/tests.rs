@@ -4,7 +4,7 @@ use proptest::prelude::{prop_assert, prop_assert_eq, proptest};
 
 use super::*;
 use crate::Scenario;
-use crate::run::{Failure, FailureKind, Histogram};
+use crate::model::{Failure, FailureKind, Histogram};
 use crate::shell::Status;
 
 /// Every later release must read this file as it stands.
@@ -104,7 +104,7 @@ fn other_peoples_text_stays_text_in_every_form() {
 }
 
 proptest! {
-    #![proptest_config(crate::seed_file::tests::seeded())]
+    #![proptest_config(crate::model::seeded())]
 
     #[test]
     fn merged_shards_equal_one_sweep(start in 0..20_u64, length in 1..40_u64, count in 1..6_u64) {

@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use super::report::{Mode, Summary};
 use super::{Seeds, Shard};
 use crate::catalog::Target;
+use crate::model::{Request, Strategy};
 use crate::process;
-use crate::run::{Request, Strategy};
 use crate::shell::{Error, Session};
 
 /// How many outcomes wait for their second run.

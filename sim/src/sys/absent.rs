@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::kernel::{Kernel, NodeId};
-use crate::run::Failure;
+use crate::model::Failure;
 
 fn absent() -> ! {
     panic!("{}", crate::process::Error::UnsupportedTarget)

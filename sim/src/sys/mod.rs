@@ -16,9 +16,9 @@ pub(crate) use absent::*;
 pub(crate) use linux::*;
 pub(crate) use local::{Unpreempted, spawn_on};
 
-use crate::choice::Favour;
 use crate::kernel::{Kernel, NodeId, Time};
-use crate::run::EventKind;
+use crate::model::EventKind;
+use crate::model::source::Favour;
 
 /// Calls `attempt` until it gives a value. Whenever it gives none, it must have blocked the current thread.
 #[inline(always)]

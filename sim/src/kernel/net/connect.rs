@@ -9,9 +9,9 @@ use super::segment::Content;
 use super::socket::{Socket, State};
 use super::stream::{EndId, Medium, Phase};
 use super::{Address, Due, Errno, Family, Fd, FileId, Result, Transport, ready};
-use crate::choice::Ask;
 use crate::kernel::clock::Alarm;
 use crate::kernel::{Kernel, NodeId};
+use crate::model::source::Ask;
 
 /// Linux's default: six retries, each waiting twice as long.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(127);

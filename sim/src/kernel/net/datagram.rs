@@ -7,10 +7,10 @@ use super::io::Received;
 use super::segment::Content;
 use super::socket::State;
 use super::{Address, Due, Errno, FileId, Result, Transport, ready};
-use crate::choice::Ask;
 use crate::kernel::clock::Alarm;
 use crate::kernel::{Kernel, NodeId};
-use crate::run::EventKind;
+use crate::model::EventKind;
+use crate::model::source::Ask;
 
 /// Linux's default receive buffer, and about what it charges for each datagram beyond its bytes.
 const CAPACITY: usize = 212_992;

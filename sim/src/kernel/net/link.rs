@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::Due;
 use super::stream::EndId;
-use crate::choice::Ask;
 use crate::kernel::choices::StreamId;
 use crate::kernel::clock::Alarm;
 use crate::kernel::{Kernel, NodeId};
+use crate::model::source::Ask;
 
 /// In nanoseconds.
 const USUAL_LATENCY: (u64, u64) = (1_000_000, 10_000_000);

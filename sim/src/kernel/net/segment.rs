@@ -10,7 +10,7 @@ use super::{Due, Errno, ready};
 use crate::kernel::clock::Alarm;
 use crate::kernel::trace::mix;
 use crate::kernel::{Kernel, NodeId, Time};
-use crate::run::EventKind;
+use crate::model::EventKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {

@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use super::socket::State;
 use super::*;
-use crate::run::{EventKind, Keep, Request};
+use crate::model::{EventKind, Keep, Request};
 
 #[derive(Clone, Copy, Debug)]
 enum Step {

@@ -16,7 +16,7 @@ use super::position;
 use super::short::chosen;
 use super::text::{KINDS, describe, escape, seconds};
 use crate::explain::Explanation;
-use crate::run::{Event, Outcome, Request};
+use crate::model::{Event, Outcome, Request, Tag};
 
 const MARKUP: &str = include_str!("page.html");
 const STYLES: &str = include_str!("page.css");
@@ -55,7 +55,7 @@ fn data(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>)
     let (mut texts, events) = (Texts::default(), &outcome.events);
     // `model.js` reads these by position.
     let row = |event| {
-        let &Event { step, time, ref node, ref thread, kind, ref text, link, until } = event;
+        let &Event { step, time, ref node, ref thread, kind, tag, ref text, link, until } = event;
         let kind = KINDS.iter().position(|&(_, known)| known == kind);
         let (link, until) = (link.and_then(|step| position(events, step)), until.map(|until| until.as_secs_f64()));
         json!([
@@ -66,7 +66,8 @@ fn data(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>)
             kind,
             texts.number(text),
             link,
-            until
+            until,
+            tag == Some(Tag::Crash)
         ])
     };
     let rows: Vec<Value> = events.iter().map(row).collect();

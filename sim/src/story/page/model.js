@@ -2,8 +2,8 @@
 
 const run = JSON.parse(document.getElementById("data").textContent);
 
-const events = run.events.map(([step, time, node, thread, kind, text, link, until], index) => ({
-  index, step, time, until,
+const events = run.events.map(([step, time, node, thread, kind, text, link, until, isCrash], index) => ({
+  index, step, time, until, isCrash,
   node: run.texts[node], thread: run.texts[thread], kind: run.kinds[kind], text: run.texts[text],
   asked: link, // the event that this one answers
   answer: null, // the first event that answers this one
@@ -16,7 +16,7 @@ for (const event of events) {
   if (event.asked) event.asked.answer ??= event;
   if (!begun.has(event.node)) begun.set(event.node, []);
   if (event.kind === "begin") begun.get(event.node).push(event);
-  if (event.kind === "fault" && event.text === "crashed") {
+  if (event.isCrash) {
     for (const operation of begun.get(event.node).splice(0)) operation.answer ??= event;
   }
   if (event.until !== null) {

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use super::html;
 use crate::explain::{Chance, Decision, Explanation};
-use crate::run::{Outcome, Request};
+use crate::model::{Outcome, Request};
 use crate::story::sample::{Sample, leases, takeover};
 use crate::story::text::KINDS;
 

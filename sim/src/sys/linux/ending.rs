@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::mode::{self, KERNEL, Mode, PARENT, Solo, kernel, kernel_unchecked};
 use super::{backtrace, entries, output, threads};
 use crate::kernel::{Halt, ThreadId};
-use crate::run::{Failure, FailureKind};
+use crate::model::{Failure, FailureKind};
 use crate::sys::render;
 
 /// Delivers the outcome and ends the process. No destructor runs, and no other thread runs again.

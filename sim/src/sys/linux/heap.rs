@@ -12,8 +12,8 @@ use rand_chacha::rand_core::RngCore;
 
 use super::mode::{self, Mode};
 use super::{arch, ending, real, threads};
-use crate::choice::generator;
-use crate::run::{Failure, FailureKind};
+use crate::model::source::generator;
+use crate::model::{Failure, FailureKind};
 use crate::sys::local;
 
 const BASES: [usize; 2] = [0x1000_0000_0000, 0x1100_0000_0000];

@@ -25,7 +25,7 @@ pub(crate) use scratch::{hide_scratch, scratch};
 pub(crate) use threads::{global_subscriber, suspend};
 
 use crate::kernel::{Kernel, NodeId};
-use crate::run::Outcome;
+use crate::model::Outcome;
 
 /// What a seed's process tells the process that started it.
 pub(crate) trait Parent: Sync {
@@ -60,7 +60,7 @@ pub(crate) fn prepare() -> io::Result<()> {
 /// Makes the lookups that each seed would otherwise repeat. None of this changes a run.
 fn warm_up() {
     // The first generator asks the processor what it can do, which is slow in a virtual machine.
-    std::hint::black_box(crate::choice::generator(0, 0, "", 0));
+    std::hint::black_box(crate::model::source::generator(0, 0, "", 0));
     // No such stack can be mapped, but by then the standard library has asked the loader for what it needs.
     drop(std::thread::Builder::new().stack_size(1 << 60).spawn(|| ()));
 }

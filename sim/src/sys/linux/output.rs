@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::mode::{Solo, kernel};
 use super::scratch::hide_scratch;
 use crate::kernel::{Kernel, NodeId, ThreadId};
-use crate::run::EventKind;
+use crate::model::EventKind;
 
 /// A longer line is cut into several events.
 const LINE_LIMIT: usize = 4000;

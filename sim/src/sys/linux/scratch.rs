@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use super::finish;
 use super::mode::{PARENT, privately};
-use crate::run::{Failure, FailureKind};
+use crate::model::{Failure, FailureKind};
 
 const DESCRIPTOR: i32 = 900;
 const ALIAS: &str = "/proc/self/fd/900";

@@ -7,7 +7,7 @@ use libc::{c_int, siginfo_t};
 
 use super::mode::{self, Mode, REAL_IO};
 use super::{arch, calls, code, ending, output, threads};
-use crate::run::FailureKind;
+use crate::model::FailureKind;
 
 /// What the watchdog sends to a seed that has stopped taking steps.
 const OVERRUN: c_int = libc::SIGXCPU;

@@ -8,9 +8,9 @@ use super::arch::weak;
 use super::calls::refuse;
 use super::mode::{self, Mode, Solo, kernel, privately};
 use super::scratch::hide_scratch;
-use crate::choice::Favour;
 use crate::kernel::NodeId;
-use crate::run::EventKind;
+use crate::model::EventKind;
+use crate::model::source::Favour;
 use crate::sys::{checkpoint, statement};
 
 type Handle = *mut c_void;

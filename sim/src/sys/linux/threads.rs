@@ -10,8 +10,8 @@ use rand_chacha::rand_core::RngCore;
 use super::blank::{Blank, Stack, Stacks};
 use super::mode::{self, Mode, Solo, kernel, privately};
 use super::{arch, calls, ending};
-use crate::choice::generator;
 use crate::kernel::{NodeId, Object, ThreadId};
+use crate::model::source::generator;
 use crate::sys::{local, wait_until};
 
 pub(super) type Start = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
@@ -175,7 +175,7 @@ pub(super) fn begin() -> *mut c_void {
         // SAFETY: `native` is leaked, and `start` and `argument` are what the program gave to `pthread_create`.
         unsafe {
             libc::pthread_setspecific(THREADS.with(|threads| threads.exit_key), ptr::without_provenance(1));
-            crate::logging::attach_thread();
+            crate::integrations::logging::attach_thread();
             ((*native).start)((*native).argument)
         }
     }

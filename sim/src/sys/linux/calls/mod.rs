@@ -22,7 +22,7 @@ pub(super) use files::release_locks;
 use super::mode::{self, Mode, kernel};
 use super::{arch, ending, real, threads};
 use crate::kernel::net::{Errno, FIRST_FD, Result};
-use crate::run::FailureKind;
+use crate::model::FailureKind;
 use crate::sys::{local, yield_now};
 
 /// Ends the run, because this would escape the simulation or block its one OS thread.

@@ -4,8 +4,8 @@ use std::ffi::CString;
 
 use super::transfer::blocking;
 use super::{memory, pass, refuse};
-use crate::choice::Favour;
 use crate::kernel::net::{Address, Direction, Errno, Family, Fd, Result, Transport};
+use crate::model::source::Favour;
 use crate::sys::linux::scratch;
 use crate::sys::{checkpoint, kernel};
 

@@ -3,9 +3,9 @@
 use libc::{iovec, msghdr};
 
 use super::{memory, offer_preemption, refuse};
-use crate::choice::Favour;
 use crate::kernel::Kernel;
 use crate::kernel::net::{Direction, Errno, Fd, FileId, Received, Result, Transport};
+use crate::model::source::Favour;
 use crate::sys::linux::mode::{peek, privately};
 use crate::sys::linux::output;
 use crate::sys::{checkpoint, kernel, spin, wait_until};

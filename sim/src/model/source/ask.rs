@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::run::Value;
+use crate::model::Value;
 
 /// How promising a point is as a place to hold a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

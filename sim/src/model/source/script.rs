@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::strategy::Search;
 use super::{Ask, Source, Stream};
-use crate::run::Choice;
+use crate::model::Choice;
 
 /// Makes the given choices, and the quiet one everywhere else.
 pub(super) struct Script {

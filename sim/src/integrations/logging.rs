@@ -17,8 +17,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::engines::{self, Engine, Host};
-use crate::run::EventKind;
+use crate::integrations::engines::{self, Engine, Host};
+use crate::model::EventKind;
 use crate::sys::{self, Unpreempted};
 
 static OURS: OnceLock<Dispatch> = OnceLock::new();

@@ -4,7 +4,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::run::Key;
+use crate::model::Key;
 
 /// A generator that depends on these values alone. ChaCha's output is fixed across platforms and crate versions.
 pub(crate) fn generator(seed: u64, salt: u64, purpose: &str, subject: u64) -> ChaCha8Rng {

@@ -21,7 +21,7 @@ use tracing::Metadata;
 use tracing::field::{Field, Visit};
 
 use crate::kernel::NodeId;
-use crate::run::EventKind;
+use crate::model::EventKind;
 use crate::sys::{self, kernel};
 
 pub(crate) trait Engine: Sync {

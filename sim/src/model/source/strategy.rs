@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::pct::Priorities;
 use super::stream::{Draw, generator};
 use super::{Ask, Favour, Source, Stream};
-use crate::run::{Choice, Strategy};
+use crate::model::{Choice, Strategy};
 
 const MILLISECOND: u64 = 1_000_000;
 

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Class;
+
 /// What a step of the trace records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,6 +47,17 @@ pub enum EventKind {
     Failure,
 }
 
+/// What sets a step apart from others of its kind, so that no reader has to go by its text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Tag {
+    /// A `Choice` of this class.
+    Choice(Class),
+    /// A `Fault` that killed its node, and so ended the node's operations.
+    Crash,
+    /// A `Log` at the level of a warning or an error.
+    Warning,
+}
+
 /// One step. Its text may come from the code under test, so every output escapes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Event {
@@ -55,6 +68,7 @@ pub(crate) struct Event {
     /// The node's name and the thread's ordinal on it, as in `a.1`. Empty when no thread of the node acted.
     pub thread: String,
     pub kind: EventKind,
+    pub tag: Option<Tag>,
     /// For `Begin`, the operation's name. For `End` and `Idle`, `name -> result`. For `Deadline` and `Lease`,
     /// its name.
     pub text: String,

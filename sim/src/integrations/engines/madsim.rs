@@ -14,7 +14,7 @@ use tracing::{Level, Metadata};
 
 use super::{Engine, Fields, Host, answer, open};
 use crate::kernel::Time;
-use crate::run::{EventKind, Failure, FailureKind};
+use crate::model::{EventKind, Failure, FailureKind};
 use crate::sys::{self, kernel};
 
 /// Each fault, and what heals it.

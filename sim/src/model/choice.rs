@@ -38,6 +38,8 @@ impl fmt::Display for Value {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Choice {
     pub key: Key,
+    /// A script ignores this.
+    pub class: Class,
     pub value: Value,
     /// The step that recorded it. A script ignores this.
     pub step: u64,
@@ -49,6 +51,7 @@ pub(crate) struct Choice {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Question {
     pub key: Key,
+    pub class: Class,
     /// The number of steps taken before it was asked.
     pub step: u64,
     /// The answers other than the quiet one.
@@ -57,8 +60,15 @@ pub(crate) struct Question {
     pub complete: bool,
 }
 
-/// What a choice decides, from the most to the least telling for a reader.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+impl Question {
+    /// The choice that gives it this answer.
+    pub fn answered(&self, value: &Value) -> Choice {
+        Choice { key: self.key.clone(), class: self.class, value: value.clone(), step: self.step, floor: None }
+    }
+}
+
+/// What a choice decides, from the most to the least telling for a reader. Whoever asks says which it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Class {
     /// Holding a node at a point.
     Hold,
@@ -70,18 +80,4 @@ pub(crate) enum Class {
     Order,
     /// A switch at a futex wake or an allocation. These are counted, so they hold for one build only.
     Preemption,
-}
-
-impl Class {
-    /// The kernel's own labels begin with these words.
-    pub fn of(label: &str) -> Class {
-        const PREFIXES: [(&str, Class); 4] = [
-            ("hold before ", Class::Hold),
-            ("net ", Class::Network),
-            ("order of ", Class::Order),
-            ("preempt ", Class::Preemption),
-        ];
-        let known = PREFIXES.iter().find(|(prefix, _)| label.starts_with(prefix));
-        known.map_or(Class::Scenario, |&(_, class)| class)
-    }
 }

@@ -9,7 +9,7 @@ mod stream;
 pub(crate) use ask::{Ask, Favour};
 pub(crate) use stream::{Stream, generator};
 
-use crate::run::{Choice, Plan, Request};
+use crate::model::{Choice, Plan, Request};
 
 pub(crate) trait Source {
     /// Answers the stream's current occurrence. Zero is the quiet answer.

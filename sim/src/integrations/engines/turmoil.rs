@@ -19,7 +19,7 @@ use std::net::{IpAddr, SocketAddr};
 use tracing::{Level, Metadata};
 
 use super::{Engine, Fields, Host, answer, close, open};
-use crate::run::EventKind;
+use crate::model::EventKind;
 use crate::sys::{self, kernel};
 
 /// Like [`turmoil::Sim::run`], with the clocks of `std::time` following turmoil's.

@@ -1,0 +1,26 @@
+//! Plain data, and the sources of a run's choices. This layer imports nothing from the others.
+
+mod choice;
+mod event;
+mod histogram;
+mod numbers;
+mod outcome;
+mod request;
+mod seeds;
+pub(crate) mod source;
+
+pub(crate) use choice::{Choice, Class, Key, Question, Value};
+pub use event::EventKind;
+pub(crate) use event::{Event, Tag};
+pub(crate) use histogram::Histogram;
+pub(crate) use numbers::{parse_duration, parse_number, parse_seed};
+pub(crate) use outcome::{Failure, FailureKind, Outcome};
+pub(crate) use request::{Keep, Plan, Request, Strategy};
+pub(crate) use seeds::{Seeds, Shard, Stride};
+
+/// The settings of a property test that tries the same cases in every run.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
