@@ -70,6 +70,10 @@ fn lease_example_passes_and_catches_its_flaw(binary: &'static str) -> String {
 }
 
 #[cfg(feature = "turmoil")]
+#[path = "../../../compat/src/api/turmoil.rs"]
+mod released_api;
+
+#[cfg(feature = "turmoil")]
 mod on_turmoil {
     use std::time::{Instant, SystemTime};
 
