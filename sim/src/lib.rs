@@ -40,28 +40,19 @@
 #![cfg_attr(any(not(native), madsim), allow(dead_code, unused_imports))]
 
 mod api;
-mod catalog;
-mod cli;
-mod explain;
+mod front;
 mod integrations;
 mod kernel;
 mod model;
-mod pool;
-mod process;
-mod replay;
-mod search;
-mod seed_file;
-mod shell;
-mod story;
-mod sweep;
+mod report;
+mod runner;
 mod sys;
-mod testing;
 
 pub use api::{
     Chaos, ChaosPlan, Crashed, Deadline, Fault, FaultKind, Fixture, Gate, Hold, Node, Scenario, Sim, Task, Verdict, ms,
     real_io, secs,
 };
-pub use cli::main;
+pub use front::main;
 #[cfg(feature = "turmoil")]
 pub use integrations::engines::turmoil;
 pub use integrations::logging::trace_layer;

@@ -206,17 +206,6 @@ impl Scenario {
         self
     }
 
-    /// Sweeps the scenario as the current `#[test]`. This is what [`#[rerace::test]`](macro@crate::test) calls.
-    ///
-    /// The test binary is started again for each job, and runs the test up to this call. So call it once in a test,
-    /// with nothing before it that must not be repeated.
-    ///
-    /// # Panics
-    /// With the report, if a seed fails.
-    pub fn test(self) {
-        crate::testing::run(self);
-    }
-
     /// The check that a sweep with these parameters is declared to find failing.
     pub(crate) fn expected_failure(&self, params: &BTreeMap<String, String>) -> Option<&str> {
         let known = self.known_failures.iter().find(|(condition, _)| holds(condition, params));

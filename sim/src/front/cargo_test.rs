@@ -1,0 +1,138 @@
+//! Sweeping a scenario inside `cargo test`, with environment variables in place of options.
+
+use std::path::{Path, PathBuf};
+use std::{slice, thread};
+
+use clap::ValueEnum;
+
+use crate::api::Scenario;
+use crate::front::console::Sink;
+use crate::front::context::{Context, Error};
+use crate::front::replay::{self, Detail, Subject, Views};
+use crate::front::settings::{parse_jobs, setting, switch, variable};
+use crate::front::sweep::{self, Options};
+use crate::model::{Shard, Strategy, parse_duration, parse_seed};
+use crate::report::results::{Report, describe};
+use crate::report::seed_file::{self, Stored};
+use crate::report::text;
+use crate::runner::Status;
+use crate::runner::catalog::{self, Target};
+use crate::runner::process::{self, Entry};
+use crate::runner::search::DEFAULT_BUDGET;
+use crate::runner::sweep::{Scope, sites};
+
+impl Scenario {
+    /// Sweeps the scenario as the current `#[test]`. This is what [`#[rerace::test]`](macro@crate::test) calls.
+    ///
+    /// The test binary is started again for each job, and runs the test up to this call. So call it once in a test,
+    /// with nothing before it that must not be repeated.
+    ///
+    /// # Panics
+    /// With the report, if a seed fails.
+    pub fn test(self) {
+        run(self);
+    }
+}
+
+fn run(scenario: Scenario) {
+    let scenario = process::serve_if_launched(vec![scenario]).remove(0);
+    let context = setting("RERACE_JOBS", parse_jobs)
+        .map(|jobs| Context::new(&Entry::Test(test_name(&scenario)), jobs, Sink::Test(Default::default())));
+    let context = context.unwrap_or_else(|error| panic!("{}", text::block(&error)));
+    let (result, said) = (dispatch(&context, &scenario), context.console.take());
+    drop(context);
+    match result {
+        Ok(Status::Passed) => print!("{said}"),
+        Ok(_) => panic!("\n{said}"),
+        Err(error) => panic!("\n{said}{}", text::block(&error.to_string())),
+    }
+}
+
+/// libtest names a test's thread after it, except when it runs the test on the main thread.
+fn test_name(scenario: &Scenario) -> String {
+    match thread::current().name() {
+        Some(name) if name != "main" => name.to_owned(),
+        _ => scenario.name.split_once('/').map_or(&*scenario.name, |(_, path)| path).replace('/', "::"),
+    }
+}
+
+fn dispatch(context: &Context, scenario: &Scenario) -> Result<Status, Error> {
+    catalog::validate(slice::from_ref(scenario))?;
+    let target = Target::with_defaults(scenario);
+    let strategy = setting("RERACE_STRATEGY", |text| Strategy::from_str(text, true))?.unwrap_or_default();
+    let trace = switch("RERACE_TRACE")?.then(Default::default);
+    let views = Views { trace, html: variable("RERACE_HTML").map(PathBuf::from), ..Views::default() };
+    let one_run = Views { output: true, ..views.clone() };
+
+    let mut runs = Vec::new();
+    for subject in own_files(context, "RERACE_SHRINK", scenario)? {
+        let path = &subject.stored.as_ref().expect("it came from a file").path;
+        runs.push(replay::rewrite(context, &subject, path, DEFAULT_BUDGET)?);
+    }
+    let mut subjects = own_files(context, "RERACE_REPLAY", scenario)?;
+    let seed = setting("RERACE_SEED", parse_seed)?;
+    subjects.extend(seed.map(|seed| Subject { scenario, request: target.request(seed, strategy), stored: None }));
+    for subject in &subjects {
+        runs.push(replay::replay(context, subject, &one_run, Detail::Story)?);
+    }
+    if !runs.is_empty() {
+        return Ok(Status::worst(runs.iter().map(|run| run.status())));
+    }
+
+    let options = Options {
+        scope: Scope {
+            seeds: setting("RERACE_SEEDS", str::parse)?.unwrap_or_default(),
+            time: setting("RERACE_FOR", parse_duration)?,
+            exhaust: None,
+            strategy,
+            shard: Shard::from_environment(variable)?,
+            keep_going: switch("RERACE_KEEP_GOING")?,
+            require_reached: switch("RERACE_REQUIRE_REACHED")?,
+        },
+        save_dir: variable("RERACE_SAVE_DIR").map(PathBuf::from),
+        shrink: (!switch("RERACE_NO_SHRINK")?).then_some(DEFAULT_BUDGET),
+        views,
+        html_dir: None,
+    };
+    sweep(context, &target, &options)
+}
+
+fn sweep(context: &Context, target: &Target<'_>, options: &Options) -> Result<Status, Error> {
+    let scenario = target.scenario;
+    let labels = if scenario.covers.is_empty() { sites::of_test(&scenario.name) } else { sites::covered(scenario) };
+    let (summary, result) = sweep::run(context, target, &sweep::saved_runs(context, target, options)?, labels, options);
+    let untold = if result.is_ok() { summary.omissions() } else { summary.problems() };
+    context.console.say(describe(&summary, &untold, true));
+    result?;
+    if options.views.any() && summary.failed == 0 {
+        context.console.say("note: no seed failed, so there is no run to show; RERACE_SEED=N picks one");
+    }
+    let report = Report::new(vec![summary]);
+    report.closing().into_iter().for_each(|line| context.console.say(line));
+    if variable("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
+        report.annotations().into_iter().for_each(|line| context.console.say(line));
+    }
+    Ok(report.status())
+}
+
+/// This test's seed files among those that the variable names. Every test in a binary sees the same variable.
+fn own_files<'a>(context: &Context, name: &str, scenario: &'a Scenario) -> Result<Vec<Subject<'a>>, String> {
+    let Some(given) = variable(name).map(PathBuf::from) else { return Ok(Vec::new()) };
+    // cargo runs a test in its package's folder, while PWD is still where the user typed the path.
+    let typed = variable("PWD").map(|folder| Path::new(&folder).join(&given));
+    let path = typed.filter(|typed| !given.exists() && typed.exists()).unwrap_or(given);
+    let mut subjects = Vec::new();
+    for file in seed_file::expand(&path)? {
+        let stored = Stored::load(&file)?;
+        if stored.file.scenario == scenario.name {
+            let (scenario, request) = stored.resolve(slice::from_ref(scenario))?;
+            subjects.push(Subject { scenario, request, stored: Some(stored) });
+        }
+    }
+    if subjects.is_empty() {
+        context
+            .console
+            .say(text::line(&format!("note: {name} names no run of {}, which sweeps as usual", scenario.name)));
+    }
+    Ok(subjects)
+}

@@ -1,0 +1,114 @@
+//! The command line.
+
+mod args;
+mod list;
+mod replay;
+mod sweep;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use args::{Cli, Command};
+use clap::{CommandFactory, Parser};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::api::Scenario;
+use crate::front::console::{Console, Sink};
+use crate::front::context::{Context, Error};
+use crate::front::interrupt;
+use crate::report::results::FORMAT;
+use crate::report::text;
+use crate::runner::process::{self, Entry};
+use crate::runner::{Status, catalog};
+
+/// What a command hands back: its exit code, and what `--json` prints.
+struct Reply {
+    code: u8,
+    json: String,
+}
+
+impl Reply {
+    fn new(status: Status, json: &impl Serialize) -> Reply {
+        Reply { code: status as u8, json: serde_json::to_string_pretty(json).expect("every key is a string") }
+    }
+
+    fn error(message: &str) -> Reply {
+        Reply::new(Status::BadInput, &json!({ "format": FORMAT, "error": message }))
+    }
+}
+
+/// Runs the `rerace` command line over these scenarios: `list`, `sweep`, `replay`, `shrink`, `explain`, `verify`,
+/// `merge` and `completions`.
+///
+/// Each job starts the binary again and runs `main` up to this call. So build the same scenarios every time, and do
+/// nothing before it that must not be repeated.
+///
+/// ```no_run
+/// use rerace::Scenario;
+///
+/// fn main() -> std::process::ExitCode {
+///     rerace::main(vec![Scenario::new("dice/never-six", |sim| async move {
+///         rerace::always!("not-six", sim.number("roll", 1..7) != 6);
+///     })])
+/// }
+/// ```
+pub fn main(scenarios: Vec<Scenario>) -> ExitCode {
+    let scenarios = process::serve_if_launched(scenarios);
+    let (reply, json) = match Cli::try_parse() {
+        Ok(Cli { command, json, jobs }) => {
+            let context = Context::new(&Entry::Main, jobs, if json { Sink::Stderr } else { Sink::Stdout });
+            let reply = run(&context, command, &scenarios).unwrap_or_else(|error| {
+                complain(&error);
+                Reply::error(&error.to_string())
+            });
+            (reply, json)
+        }
+        Err(usage) => {
+            let _ = usage.print();
+            if !usage.use_stderr() {
+                return ExitCode::SUCCESS;
+            }
+            (Reply::error(usage.to_string().trim_end()), std::env::args_os().any(|word| word == "--json"))
+        }
+    };
+    if json && let Err(error) = writeln!(std::io::stdout(), "{}", reply.json) {
+        complain(&format!("cannot write the JSON to standard output: {error}").into());
+        return ExitCode::from(reply.code.max(Status::BadInput as u8));
+    }
+    ExitCode::from(reply.code)
+}
+
+fn run(context: &Context, command: Command, scenarios: &[Scenario]) -> Result<Reply, Error> {
+    catalog::validate(scenarios)?;
+    if matches!(command, Command::Sweep(_) | Command::Verify(_) | Command::Shrink(_)) {
+        interrupt::catch();
+    }
+    match command {
+        Command::List { patterns } => list::list(context, scenarios, &patterns),
+        Command::Sweep(args) => sweep::sweep(context, scenarios, args),
+        Command::Verify(args) => sweep::verify(context, scenarios, &args),
+        Command::Merge(args) => sweep::merge(context, &args),
+        Command::Replay(args) => replay::replay(context, scenarios, args),
+        Command::Shrink(args) => replay::shrink(context, scenarios, &args),
+        Command::Explain(args) => replay::explain(context, scenarios, &args),
+        Command::Completions { shell } => {
+            let program = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
+            let name = program.file_stem().map_or("rerace".into(), |name| name.to_string_lossy());
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), name, &mut script);
+            if context.console.is_stdout() {
+                context.console.write_long(|out| out.write_all(&script));
+            }
+            Ok(Reply::new(Status::Passed, &json!({ "format": FORMAT, "script": String::from_utf8_lossy(&script) })))
+        }
+    }
+}
+
+fn complain(error: &Error) {
+    Console::new(Sink::Stderr).say(format_args!(
+        "{} {}",
+        text::verdict("error:", false),
+        text::block(&error.to_string())
+    ));
+}

@@ -1,0 +1,100 @@
+//! The commands that a report tells its reader to type.
+
+use std::env;
+use std::path::Path;
+
+use clap::ValueEnum;
+
+use crate::model::{Request, Strategy};
+use crate::report::text;
+use crate::runner::process::Entry;
+
+/// How this binary was started, and so how to start it again.
+pub(crate) enum Invocation {
+    Main { program: String },
+    Test { cargo: String },
+}
+
+impl Invocation {
+    pub fn of(entry: &Entry) -> Invocation {
+        match entry {
+            Entry::Main => {
+                let program = env::args_os().next().unwrap_or_else(|| "rerace".into());
+                Invocation::Main { program: quote(&program.to_string_lossy()) }
+            }
+            Entry::Test(name) => {
+                let package = env::var("CARGO_PKG_NAME").map_or(String::new(), |name| format!(" -p {}", quote(&name)));
+                let profile = if cfg!(debug_assertions) { "" } else { " --release" };
+                let ignored = env::args_os().any(|word| word == "--ignored" || word == "--include-ignored");
+                let ignored = if ignored { " --include-ignored" } else { "" };
+                let cargo = format!("cargo test{package}{profile} -- --exact {} --nocapture{ignored}", quote(name));
+                Invocation::Test { cargo }
+            }
+        }
+    }
+
+    pub fn replay_file(&self, file: &Path) -> String {
+        match self {
+            Invocation::Main { program } => format!("{program} replay {} --trace", operand(file)),
+            Invocation::Test { cargo } => format!("RERACE_REPLAY={} RERACE_TRACE=1 {cargo}", anchored(file)),
+        }
+    }
+
+    pub fn replay_seed(&self, request: &Request) -> String {
+        let Request { scenario, seed, .. } = request;
+        let strategy = request.strategy.to_possible_value().filter(|_| request.strategy != Strategy::Default);
+        let strategy =
+            |prefix: &str| strategy.as_ref().map_or(String::new(), |it| format!("{prefix}{}", it.get_name()));
+        match self {
+            Invocation::Main { program } => {
+                let set =
+                    request.params.iter().map(|(key, value)| format!(" --set {}", quote(&format!("{key}={value}"))));
+                let (set, strategy) = (set.collect::<String>(), strategy(" --strategy "));
+                format!("{program} replay {} --seed {seed}{set}{strategy} --trace", quote(scenario))
+            }
+            Invocation::Test { cargo } => {
+                format!("RERACE_SEED={seed}{} RERACE_TRACE=1 {cargo}", strategy(" RERACE_STRATEGY="))
+            }
+        }
+    }
+
+    pub fn shrink(&self, file: &Path) -> String {
+        match self {
+            Invocation::Main { program } => format!("{program} shrink {}", operand(file)),
+            Invocation::Test { cargo } => format!("RERACE_SHRINK={} {cargo}", anchored(file)),
+        }
+    }
+}
+
+/// A path that cannot be taken for an option.
+fn operand(file: &Path) -> String {
+    let file = file.to_string_lossy();
+    quote(&if file.starts_with('-') { format!("./{file}") } else { file.into_owned() })
+}
+
+/// cargo runs a test in its package's folder, which need not be the reader's.
+fn anchored(file: &Path) -> String {
+    operand(&std::path::absolute(file).unwrap_or_else(|_| file.to_owned()))
+}
+
+/// One word for a POSIX shell.
+fn quote(word: &str) -> String {
+    let bare = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=/.,:@%".contains(c));
+    if bare { word.to_owned() } else { format!("'{}'", text::line(word).replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replay_command_carries_the_parameters_and_the_strategy_as_single_words() {
+        let params = [("flaw".to_owned(), "it's $(bad)".to_owned())].into();
+        let request =
+            Request { scenario: "a/b".into(), params, seed: 7, strategy: Strategy::Pct, ..Request::default() };
+        let main = Invocation::Main { program: "rerace".into() };
+        let expected = r"rerace replay a/b --seed 7 --set 'flaw=it'\''s $(bad)' --strategy pct --trace";
+        assert_eq!(main.replay_seed(&request), expected);
+        assert_eq!(main.replay_file(Path::new("-x y.toml")), "rerace replay './-x y.toml' --trace");
+    }
+}

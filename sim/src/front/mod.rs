@@ -1,0 +1,27 @@
+//! The ways in: the command line and `cargo test`. Only this layer prints, reads settings or catches signals.
+//!
+//! Each module imports only those above it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`settings`] | Reads environment variables |
+//! | [`interrupt`] | Catches Ctrl-C and SIGTERM |
+//! | [`console`] | Where text goes. It is the runner's observer, and draws the progress bar |
+//! | [`invocation`] | The commands that a report tells its reader to type |
+//! | [`context`] | What every command works with, and why one may fail |
+//! | [`replay`] | Replays or shrinks one run, and tells how it went |
+//! | [`sweep`] | Sweeps one scenario, and tells and saves each failure |
+//! | [`cli`] | [`main`] and its commands |
+//! | [`cargo_test`] | [`Scenario::test`](crate::api::Scenario::test) and its variables |
+
+mod cargo_test;
+mod cli;
+mod console;
+mod context;
+mod interrupt;
+mod invocation;
+mod replay;
+mod settings;
+mod sweep;
+
+pub use cli::main;

@@ -1,0 +1,88 @@
+//! `shrink`: making a seed file shorter, or making a stale one apply again.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::{Subject, lost_choices};
+use crate::front::context::{Context, Error};
+use crate::front::interrupt;
+use crate::model::{FailureKind, Keep, Outcome, Plan, Request};
+use crate::report::seed_file::{Expect, SeedFile, Stored};
+use crate::report::{files, story, text};
+use crate::runner::replay::{Ending, Rerun, Reshrunk, Run, confirm, reshrink};
+use crate::runner::search::Found;
+use crate::runner::words::count;
+
+/// Writes the better file to `out`, if there is one, and returns the verdict on whichever file is now the latest.
+pub(crate) fn rewrite(context: &Context, subject: &Subject<'_>, out: &Path, budget: Duration) -> Result<Run, Error> {
+    let Subject { scenario, request, stored } = subject;
+    let stored = stored.as_ref().expect("only files are rewritten");
+    let old = &stored.file;
+    let say = |line: String| context.console.say(line);
+    let outcome = context
+        .pools
+        .first
+        .run(scenario, &Request { keep: Keep { choices: true, ..Keep::default() }, ..request.clone() })?;
+    let before = subject.judge(&outcome);
+    say(text::line(&format!("{}  {}", stored.path.display(), before.summary())));
+    if matches!(before.kind, Some(FailureKind::Timeout | FailureKind::Unsupported)) || outcome.truncated {
+        say("A timeout, an unsupported call or a run with too many choices to keep cannot be shrunk.".into());
+        return Ok(before);
+    }
+
+    let Reshrunk { best, runs, cut_short } = reshrink(&context.pools, scenario, request, &outcome, &old.check, budget)?;
+    let (runs, check) = (count(runs, "run"), text::line(&old.check));
+    if cut_short && !interrupt::requested() {
+        say("note    the time ran out before the search did; --shrink-for gives it longer".into());
+    }
+
+    let Found { seed, outcome } = match best {
+        Some(best) => {
+            say(format!("{check} fails with {}, after {runs}", count(best.outcome.nonzero, "choice")));
+            best
+        }
+        None => {
+            say(format!("{check} did not fail in {runs} nearby"));
+            let looks_fixed = before.outcome == Ending::Stale && old.expect == Expect::Pass && !cut_short;
+            if !looks_fixed {
+                let pinned = old.expect == Expect::Fail && !cut_short;
+                let advice =
+                    if pinned { " If the bug is fixed, set `expect = \"pass\"` in it, or delete it." } else { "" };
+                say(format!("The file is left as it was.{advice}"));
+                return Ok(before);
+            }
+            say(lost_choices(&outcome.unused));
+            say("The bug looks fixed, so the file now keeps only the choices that still come up.".into());
+            Found { seed: request.seed, outcome }
+        }
+    };
+    let request = Request { seed, plan: Plan::Script(outcome.choices.clone()), ..request.clone() };
+    match confirm(&context.pools, scenario, &request, &outcome)? {
+        Rerun::Same(again) => overwrite(context, old, &request, &again, out),
+        Rerun::Diverged(divergence) => {
+            let diverged = story::as_failure(&divergence);
+            diverged.failure.iter().for_each(|failure| say(story::broken_rule(failure)));
+            Ok(Run::judge(&request, &diverged, Some(&stored.expectation())))
+        }
+    }
+}
+
+fn overwrite(
+    context: &Context,
+    old: &SeedFile,
+    request: &Request,
+    outcome: &Outcome,
+    out: &Path,
+) -> Result<Run, Error> {
+    let mut new = old.clone();
+    new.record(request, outcome);
+    if let Err(error) = files::replace(out, &new.to_string()) {
+        context.console.say(format_args!("\n{new}"));
+        return Err(format!("{error}; its content is printed above").into());
+    }
+    context.console.say(format_args!("saved   {}", text::path(out)));
+    if outcome.failure.is_some() {
+        context.console.say(format_args!("replay  {}", context.invocation.replay_file(out)));
+    }
+    Ok(Run::judge(request, outcome, Some(&Stored::new(out, new).expectation())))
+}

@@ -1,0 +1,137 @@
+//! Results as lines for a terminal.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use clap::ValueEnum;
+
+use super::Report;
+use crate::model::{Shard, Strategy};
+use crate::report::text;
+use crate::runner::replay::{Ending, Run};
+use crate::runner::sweep::{Measure, Mode, Problem, Summary};
+use crate::runner::{Status, words};
+
+/// The scenario's name, with its parameters and any strategy but the default. Not yet escaped.
+pub(super) fn title(summary: &Summary) -> String {
+    let params = summary.params.iter().map(|(key, value)| format!(" {key}={value}"));
+    let strategy = summary.strategy.to_possible_value().filter(|_| summary.strategy != Strategy::Default);
+    let strategy = strategy.map(|strategy| format!(" --strategy {}", strategy.get_name()));
+    [summary.name.clone()].into_iter().chain(params).chain(strategy).collect()
+}
+
+/// What was run, in a few words.
+pub(super) fn extent(summary: &Summary) -> String {
+    let mut parts = vec![words::count(summary.seeds, summary.unit())];
+    match summary.mode {
+        Mode::Sweep => {}
+        Mode::Verify => parts[0] += " twice",
+        Mode::Exhaust => parts.push(if summary.exhausted { "exhausted" } else { "not exhausted" }.to_owned()),
+    }
+    if summary.range.start > 0 || summary.range.end.is_none() || summary.covered.len() > 1 {
+        let covered: Vec<_> = summary.covered.iter().map(ToString::to_string).collect();
+        parts[0] += &if covered.is_empty() { String::new() } else { format!(" ({})", covered.join(", ")) };
+    }
+    parts.extend((summary.shard != Shard::WHOLE).then(|| format!("shard {}", summary.shard)));
+    parts.extend((summary.failed > 0).then(|| format!("{} failed", summary.failed)));
+    parts.extend((!summary.seed_files.is_empty()).then(|| words::count(summary.seed_files.len() as u64, "seed file")));
+    parts.join(", ")
+}
+
+/// The scenario's result, then the given problems. `counts` adds how often each label was reached.
+pub(crate) fn describe(summary: &Summary, problems: &[Problem], counts: bool) -> String {
+    let good = summary.status() == Status::Passed;
+    let word = match (good, summary.seeds) {
+        (false, _) => "FAIL",
+        // Nothing ran, so nothing has passed.
+        (true, 0) => "none",
+        (true, _) => "ok",
+    };
+    let (word, title) = (text::verdict(word, good), text::line(&title(summary)));
+    let effort = format!(
+        "{}, {} simulated, {} CPU",
+        words::count(summary.steps, "step"),
+        span(summary.simulated_s),
+        span(summary.cpu_s)
+    );
+    let mut out = format!("{word} {title}  {}; {effort}", extent(summary));
+    let mut add =
+        |line: String| write!(out, "\n     {}", text::block(&line).replace('\n', "\n   ")).expect("a String takes all");
+    problems.iter().for_each(|problem| add(format!("{}: {}", problem.title, problem.text)));
+    for group in summary.failures.iter().filter(|group| summary.declares(group)) {
+        add(format!(
+            "known failure {}, at seed {} {}: {}",
+            group.check,
+            group.first_seed,
+            summary.share(group),
+            group.replay
+        ));
+    }
+    if summary.stopped_early && summary.failed > 0 {
+        return out;
+    }
+    for (label, Measure(it)) in &summary.measures {
+        let [min, median, p95, max] = [it.min, it.quantile(0.5), it.quantile(0.95), it.max].map(figure);
+        add(format!("{label}: min {min}, median {median}, p95 {p95}, max {max}"));
+    }
+    summary.reached.iter().filter(|_| counts).for_each(|(label, count)| add(format!("reached {count:>6}  {label}")));
+    if summary.is_complete() && !summary.require_reached {
+        summary.unreached.iter().for_each(|label| add(format!("never reached   {label}")));
+    }
+    out
+}
+
+/// The verdict on a replayed run, in one line.
+pub(crate) fn headline(run: &Run) -> String {
+    let word = match run.outcome {
+        _ if run.as_expected => "ok",
+        Ending::Stale => "STALE",
+        _ => "FAIL",
+    };
+    let subject = match &run.file {
+        Some(file) => format!("{file}  {}", run.summary()),
+        None if run.as_expected => format!("{}  seed {}  {}", run.scenario, run.seed, run.summary()),
+        None => format!("{}  seed {}", run.scenario, run.seed),
+    };
+    format!("{} {}", text::verdict(word, run.as_expected), text::line(&subject))
+}
+
+impl Report {
+    /// The lines that follow those of the scenarios.
+    pub fn closing(&self) -> Vec<String> {
+        let problems = self.problems();
+        let mut lines = Vec::new();
+        if self.is_complete() && !self.scenarios.iter().any(|summary| summary.require_reached) {
+            lines.extend(
+                self.unreached.iter().map(|label| format!("never reached by any scenario: {}", text::line(label))),
+            );
+        }
+        let notices: BTreeSet<_> = self.scenarios.iter().flat_map(|summary| &summary.notices).collect();
+        lines.extend(notices.into_iter().map(|notice| format!("note: {}", text::block(notice))));
+        if self.scenarios.len() > 1 {
+            let red = self.scenarios.iter().filter(|summary| summary.status() != Status::Passed).count();
+            lines.push(format!(
+                "{} scenarios: {} passed, {red} failed",
+                self.scenarios.len(),
+                self.scenarios.len() - red
+            ));
+        }
+        // An error is for standard error, where the caller puts it.
+        let told = problems.iter().filter(|problem| problem.status != Status::BadInput);
+        lines.extend(
+            told.map(|problem| format!("{}: {}", text::verdict(&problem.title, false), text::block(&problem.text))),
+        );
+        lines
+    }
+}
+
+fn span(seconds: f64) -> String {
+    let units = [(86_400.0, "days"), (3_600.0, "h"), (60.0, "min")];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2.0 * size).unwrap_or((1.0, "s"));
+    format!("{:.1} {unit}", seconds / size)
+}
+
+/// At most six significant digits.
+fn figure(value: f64) -> String {
+    format!("{value:.5e}").parse().unwrap_or(value).to_string()
+}

@@ -1,0 +1,199 @@
+//! Seed files as they are written, and as people edit and damage them.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use proptest::prelude::{any, prop, prop_assert, prop_assert_eq, prop_oneof, proptest};
+use proptest::strategy::{Just, Strategy as _};
+
+use super::read::parse;
+use super::*;
+use crate::api::Scenario;
+use crate::model::{Key, Value, seeded};
+
+/// Every later release must read this file as it stands.
+const FORMAT_1: &str = include_str!("format-1.toml");
+
+fn choice(node: &str, label: &str, occurrence: u64, value: Value) -> Choice {
+    Choice {
+        key: Key { node: node.into(), label: label.into(), occurrence },
+        class: read::class_in_format_1(label),
+        value,
+        step: 0,
+        floor: None,
+    }
+}
+
+fn sample() -> SeedFile {
+    SeedFile {
+        comment: COMMENT.into(),
+        scenario: "lease/takeover-race".into(),
+        params: [("flaw".into(), "check-then-commit".into()), ("provider".into(), "sqlite".into())].into(),
+        seed: 21,
+        strategy: Strategy::Deadline,
+        expect: Expect::Fail,
+        check: "consumed-once".into(),
+        message: "m1 was delivered to \"b\"\nafter a's ack".into(),
+        fingerprint: 0xc0_ffee_1234_5678,
+        choices: Some(vec![
+            choice("a", "hold before COMMIT", 2, Value::Name("after".into())),
+            choice("main", "messages", 0, Value::Number(3)),
+            choice("b", "net latency", 7, Value::Duration(Duration::from_micros(1_000_500))),
+            choice("b", "preempt at wake", 40, Value::Yes),
+        ]),
+    }
+}
+
+/// Reads the text from a file named `x.toml`.
+fn load(text: &str) -> Result<Stored, String> {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("x.toml"), text).unwrap();
+    let stored = Stored::load(&folder.path().join("x.toml"));
+    stored.map_err(|error| error[error.find("x.toml").unwrap()..].to_owned())
+}
+
+#[test]
+fn format_1_is_read_and_written_as_it_always_was() {
+    assert_eq!(load(FORMAT_1).unwrap().file, sample());
+    assert_eq!(sample().to_string(), FORMAT_1.replace("\r\n", "\n"));
+}
+
+#[test]
+fn edits_that_change_no_meaning_read_the_same() {
+    let text = sample().to_string();
+    let tables = text
+        .replace("choices = [\n", "")
+        .replace("  { ", "[[choices]]\n")
+        .replace(" },\n", "\n")
+        .replace("\n]\n", "\n");
+    let (head, tail) = tables.split_once("[[choices]]").unwrap();
+    for edited in [
+        format!("\u{feff}{}", text.replace('\n', "\r\n")),
+        text.replace("seed = 21", "\n# why\nseed=0x15 # hex"),
+        text.replace("seed = 21", "seed = '0X15'"),
+        text.replace("format = 1\n", "") + "format = 1",
+        text.replace("occurrence = 0, ", "").replace("1s 500us", "1000.5ms"),
+        format!("{head}[[choices]]{}", tail.replace(", ", "\n")),
+    ] {
+        assert_eq!(load(&edited).unwrap().file, sample(), "{edited}");
+    }
+    for seed in ["18446744073709551615", "0xffff_ffff_ffff_ffff", "\"18446744073709551615\""] {
+        assert_eq!(load(&text.replace("seed = 21", &format!("seed = {seed}"))).unwrap().file.seed, u64::MAX);
+    }
+}
+
+#[test]
+fn damage_is_named_with_its_line() {
+    let text = sample().to_string();
+    for (from, to, place, cause) in [
+        ("format = 1", "format = 2\nnew_key = 1", 2, "format 2 is newer than format 1"),
+        ("format = 1\n", "", 1, "not a seed file"),
+        ("seed = 21", "<<<<<<< HEAD\nseed = 21\n=======\nseed = 22\n>>>>>>> other", 5, "merge conflict"),
+        ("seed = 21", "seed = -1", 5, "a whole number from 0 to"),
+        ("seed = 21", "seed = 18446744073709551616", 5, "a whole number from 0 to"),
+        ("seed = 21", "seed =\u{a0}21", 5, "no-break space"),
+        ("seed = 21", "sede = 21", 5, "unknown field `sede`"),
+        ("expect = \"fail\"", "expect = \"red\"", 7, "expected `pass` or `fail`"),
+        ("00c0ffee", "tea", 10, "hexadecimal"),
+        ("number = 3", "number = 3, yes = true", 14, "exactly one of"),
+        ("1s 500us", "soon", 15, "not a duration"),
+        ("preempt at wake\", occurrence = 40", "net latency\", occurrence = 7", 16, "an earlier choice has the same"),
+        ("\n]\n", "\n", 16, "cut short"),
+    ] {
+        let error = load(&text.replace(from, to)).unwrap_err();
+        assert!(error.starts_with(&format!("x.toml:{place}: ")) && error.contains(cause), "{to}: {error}");
+    }
+}
+
+#[test]
+fn a_file_cut_anywhere_is_refused() {
+    let text = sample().to_string();
+    for length in 0..text.trim_end().len() {
+        let (_, cause) = parse(&text[..length]).map(drop).expect_err(&text[..length]);
+        assert!(cause.contains("cut short"), "{}\n{cause}", &text[..length]);
+    }
+}
+
+#[test]
+fn names_that_the_binary_lacks_are_named_with_their_line() {
+    let stored = load(FORMAT_1).unwrap();
+    let resolve = |scenario: Scenario| stored.resolve(&[scenario]).map(|(_, request)| request.params.len());
+    let named = |name: &str| Scenario::blocking(name, |_| ()).param("flaw", ["none", "check-then-commit"]);
+    let error = resolve(named("lease/takover-race")).unwrap_err();
+    assert!(
+        error.ends_with(r#":3: unknown scenario "lease/takeover-race"; did you mean "lease/takover-race"?"#),
+        "{error}"
+    );
+    let error = resolve(named("lease/takeover-race")).unwrap_err();
+    assert!(error.contains(r#":4: lease/takeover-race has no parameter "provider""#), "{error}");
+    assert_eq!(resolve(named("lease/takeover-race").param("provider", ["sqlite"]).param("newer", ["x"])), Ok(3));
+}
+
+#[test]
+fn saving_never_overwrites_another_failure_or_an_edit() {
+    let folder = tempfile::tempdir().unwrap();
+    let name = |file: &SeedFile| save(folder.path(), file).unwrap().strip_prefix(folder.path()).unwrap().to_owned();
+    let first = Path::new("lease/takeover-race/consumed-once-21.toml");
+    assert_eq!(name(&sample()), first);
+    assert_eq!(name(&SeedFile { expect: Expect::Pass, ..sample() }), first);
+    assert_eq!(name(&SeedFile { params: Params::new(), ..sample() }), first.with_file_name("consumed-once-21-2.toml"));
+    assert_eq!(Stored::load(&folder.path().join(first)).unwrap().file, sample());
+    let climbing = SeedFile { scenario: "/../x".into(), check: "../a b".into(), ..sample() };
+    assert_eq!(name(&climbing), Path::new("_/_./x/_._a_b-21.toml"));
+}
+
+#[test]
+fn the_longest_list_that_is_written_can_be_read() {
+    let long = |count| Vec::from_iter((0..count).map(|at| choice("a", &"x".repeat(1 << 16), at, Value::Yes)));
+    assert!(SeedFile::has_room_for(&long(110)) && !SeedFile::has_room_for(&long(128)));
+    assert!(
+        load(&SeedFile { choices: Some(long(128)), ..sample() }.to_string()).unwrap_err().contains("limit of 8 MiB")
+    );
+}
+
+fn any_file() -> impl proptest::strategy::Strategy<Value = SeedFile> {
+    let text = || prop::collection::vec(any::<char>(), 0..8).prop_map(String::from_iter);
+    let value = prop_oneof![
+        Just(Value::Yes),
+        any::<u64>().prop_map(Value::Number),
+        any::<Duration>().prop_map(Value::Duration),
+        text().prop_map(Value::Name),
+    ];
+    let choices = prop::collection::btree_map((text(), text(), any::<u64>()), value, 0..4).prop_map(|all| {
+        Vec::from_iter(
+            all.into_iter().map(|((node, label, occurrence), value)| choice(&node, &label, occurrence, value)),
+        )
+    });
+    let params = prop::collection::btree_map(text(), text(), 0..3);
+    (text(), params, any::<(u64, u64)>(), text(), text(), prop::option::of(choices)).prop_map(
+        |(scenario, params, (seed, fingerprint), check, message, choices)| SeedFile {
+            scenario,
+            params,
+            seed,
+            fingerprint,
+            check,
+            message,
+            choices,
+            ..sample()
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn any_file_survives_the_round_trip(file in any_file()) {
+        prop_assert_eq!(parse(&file.to_string()).map(|(file, _)| file), Ok(file));
+    }
+
+    #[test]
+    fn any_edit_is_read_faithfully_or_refused_at_a_line(at in 0..FORMAT_1.len(), cut in 0..9_usize, typed in "[ -~\n]{0,4}") {
+        let text = format!("{}{typed}{}", &FORMAT_1[..at], FORMAT_1.get(at + cut..).unwrap_or(""));
+        match parse(&text) {
+            Ok((file, _)) => prop_assert_eq!(parse(&file.to_string()).map(|(file, _)| file), Ok(file)),
+            Err((line, cause)) => prop_assert!((1..=text.lines().count()).contains(&line) && !cause.is_empty()),
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Everything that shows a trace to a person.
+//!
+//! The text outputs hold ANSI styles, so print them through `anstream`, which drops those off a terminal.
+
+mod beside;
+mod divergence;
+mod explanation;
+mod page;
+mod perfetto;
+mod plot;
+#[cfg(test)]
+mod sample;
+mod short;
+mod table;
+#[cfg(test)]
+mod tests;
+mod trace;
+mod wording;
+
+pub(crate) use divergence::{as_failure, outcome_of};
+pub(crate) use explanation::explanation;
+pub(crate) use page::html;
+pub(crate) use perfetto::perfetto;
+pub(crate) use short::{account, broken_rule};
+pub(crate) use trace::{Filter, trace};

@@ -1,0 +1,112 @@
+//! A trace as one HTML page that needs nothing else.
+//!
+//! The page's markup, styles and scripts are fixed. A run reaches it only as JSON, which the scripts put on the screen
+//! as text nodes and canvas text.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::beside::parted;
+use super::explanation::decision_line;
+use super::plot::Plot;
+use super::short::chosen;
+use super::wording::{KINDS, describe, seconds};
+use crate::model::{Event, Outcome, Request, Tag};
+use crate::report::text::escape;
+use crate::runner::events::position;
+use crate::runner::explain::Explanation;
+
+const MARKUP: &str = include_str!("page.html");
+const STYLES: &str = include_str!("page.css");
+const SCRIPTS: &str = concat!(include_str!("model.js"), include_str!("timeline.js"), include_str!("controls.js"));
+
+/// The page for a run, with the chance of failure and the nearest passing run if it has been explained.
+pub(crate) fn html(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>) -> String {
+    // Only `<` can end a script element or change how it is parsed, and JSON has it only inside strings.
+    let data = data(request, outcome, explanation).replace('<', "\\u003c");
+    let page = MARKUP.replacen("/* styles */", STYLES, 1).replacen("/* scripts */", SCRIPTS, 1);
+    page.replacen("/* data */", &data, 1)
+}
+
+/// Numbers each distinct text, since most of a trace repeats.
+#[derive(Default)]
+struct Texts<'a> {
+    numbers: BTreeMap<&'a str, usize>,
+    list: Vec<String>,
+}
+
+impl<'a> Texts<'a> {
+    fn number(&mut self, text: &'a str) -> usize {
+        *self.numbers.entry(text).or_insert_with(|| {
+            self.list.push(lines(text));
+            self.list.len() - 1
+        })
+    }
+}
+
+/// Escapes all but the line breaks.
+fn lines(text: &str) -> String {
+    text.split('\n').map(escape).collect::<Vec<_>>().join("\n")
+}
+
+fn data(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>) -> String {
+    let (mut texts, events) = (Texts::default(), &outcome.events);
+    // `model.js` reads these by position.
+    let row = |event| {
+        let &Event { step, time, ref node, ref thread, kind, tag, ref text, link, until } = event;
+        let kind = KINDS.iter().position(|&(_, known)| known == kind);
+        let (link, until) = (link.and_then(|step| position(events, step)), until.map(|until| until.as_secs_f64()));
+        json!([
+            step,
+            time.as_secs_f64(),
+            texts.number(node),
+            texts.number(thread),
+            kind,
+            texts.number(text),
+            link,
+            until,
+            tag == Some(Tag::Crash)
+        ])
+    };
+    let rows: Vec<Value> = events.iter().map(row).collect();
+    let failure = outcome.failure.as_ref().map(|failure| {
+        json!({"check": escape(&failure.check), "message": lines(&failure.message), "detail": lines(&failure.detail)})
+    });
+    let params: Vec<String> = request.params.iter().map(|(key, value)| lines(&format!("{key}={value}"))).collect();
+    let mut data = json!({
+        "scenario": escape(&request.scenario),
+        // A JavaScript number cannot hold every seed.
+        "seed": request.seed.to_string(),
+        "strategy": request.strategy,
+        "params": params,
+        "steps": outcome.steps,
+        "simulated": seconds(outcome.simulated, 3),
+        "truncated": outcome.truncated,
+        "failure": failure,
+        "story": chosen(&Plot::new(events), outcome),
+        "kinds": KINDS.map(|(name, _)| name),
+        "texts": texts.list,
+        "explanation": explanation.map(explained),
+    });
+    data["events"] = Value::Array(rows);
+    data.to_string()
+}
+
+fn explained(explanation: &Explanation) -> Value {
+    let line =
+        |event: &&Event| format!("{}  {}  {}", seconds(event.time, 3), escape(&event.node), escape(&describe(event)));
+    let passing = explanation.passing.as_ref().map(|passing| {
+        let [_, events] = parted(&explanation.outcome, passing);
+        json!({"step": explanation.parts_at, "lines": events.iter().map(line).collect::<Vec<_>>()})
+    });
+    json!({
+        "continuations": explanation.continuations,
+        "chances": explanation.chances,
+        "decided": explanation.decided().map(|decision| json!({"step": decision.step, "text": decision_line(decision)})),
+        "passing": passing,
+    })
+}

@@ -1,0 +1,34 @@
+//! The processes that seeds run in.
+//!
+//! A job is a fresh launch of the same binary with address randomisation off. It forks one child for each seed, so
+//! statics and hash keys always start equal, and a crash costs one seed. Fixtures live in a second launch beside it.
+//! Both end, and clean up, when their socket to the first process closes, however that comes about.
+
+#[cfg(not(native))]
+mod absent;
+#[cfg(native)]
+mod fixtures;
+#[cfg(native)]
+mod launch;
+#[cfg(native)]
+mod seed;
+#[cfg(native)]
+mod serve;
+#[cfg(native)]
+mod shared;
+#[cfg(native)]
+mod worker;
+
+#[cfg(not(native))]
+pub(crate) use absent::{Worker, serve_if_launched};
+#[cfg(native)]
+pub(crate) use {serve::serve_if_launched, worker::Worker};
+
+/// How to launch this binary so that it reaches [`serve_if_launched`] with the same scenarios.
+#[derive(Clone, Debug)]
+pub(crate) enum Entry {
+    /// Through `rerace::main`.
+    Main,
+    /// Through the `#[test]` of this name, as libtest lists it.
+    Test(String),
+}

@@ -1,0 +1,56 @@
+//! A seed's process, from the fork to the start of the scenario.
+
+use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::serve::SCRATCH;
+use super::shared::{Order, SharedMemory};
+use crate::api::{Scenario, Sim, fail_with_error};
+use crate::integrations::logging;
+use crate::kernel::Kernel;
+use crate::model::{Failure, FailureKind, Outcome};
+use crate::sys::{self, Launch, Parent};
+
+impl Parent for SharedMemory {
+    fn deliver(&self, outcome: &Outcome) {
+        self.header().delivered.store(self.put(outcome).is_ok(), SeqCst);
+    }
+
+    fn scratch_was_made(&self) {
+        self.header().made_scratch.store(true, SeqCst);
+    }
+
+    fn awaits_debugger(&self) {
+        self.header().awaits_debugger.store(true, SeqCst);
+    }
+}
+
+pub(super) fn run(scenarios: &'static [Scenario], shared: &'static SharedMemory, folder: &Path) -> ! {
+    sys::enter();
+    let found = shared.take().map_err(|error| error.to_string()).and_then(|order: Order| {
+        let scenario = scenarios.iter().find(|scenario| scenario.name == order.request.scenario);
+        let scenario =
+            scenario.ok_or("a new launch of this program lacks the scenario; list the same ones each time")?;
+        logging::set_filter(&scenario.log_filter)?;
+        Ok((scenario, order))
+    });
+    let (scenario, Order { request, fixtures }) = found.unwrap_or_else(|message| {
+        let failure = Some(Failure::new(FailureKind::Unsupported, message));
+        shared.deliver(&Outcome { failure, ..Outcome::default() });
+        sys::finish(None)
+    });
+    sys::run(Launch {
+        kernel: Kernel::new(&request, scenario.max_steps, &shared.header().steps),
+        parent: shared,
+        max_memory: scenario.max_memory,
+        scratch: folder.join(SCRATCH),
+        main: Box::new(move || match (scenario.body)(Sim::begin(request.params.clone(), fixtures)) {
+            Some(error) => fail_with_error("the scenario", &error),
+            None => {
+                #[cfg(madsim)]
+                crate::integrations::engines::madsim::demand_a_runtime();
+                sys::finish(None)
+            }
+        }),
+    })
+}

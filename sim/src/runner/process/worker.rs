@@ -1,0 +1,135 @@
+//! One job, as the sweeping process sees it: sending a seed, watching over it, and reading its outcome.
+
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use super::Entry;
+use super::fixtures::FixtureHost;
+use super::launch::{Launched, read_within};
+use super::serve::{Ended, SCRATCH};
+use super::shared::{Order, SharedMemory};
+use crate::api::Scenario;
+use crate::model::{Failure, FailureKind, Outcome, Request};
+use crate::runner::{Error, Observer};
+
+/// How often a running seed is looked at.
+const TICK: Duration = Duration::from_millis(100);
+/// How long an overrunning seed is given to say where it is stuck.
+const BACKTRACE_GRACE: Duration = Duration::from_secs(20);
+
+/// One job. Dropping it ends its processes and removes its folders.
+pub(crate) struct Worker {
+    process: Launched,
+    shared: SharedMemory,
+    entry: Entry,
+    fixtures: Option<FixtureHost>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Watch {
+    Running,
+    Debugged,
+    Overran,
+    Cancelled,
+}
+
+impl Worker {
+    pub fn launch(entry: &Entry) -> Result<Worker, Error> {
+        let shared = SharedMemory::create().map_err(Error::io("share memory with a worker"))?;
+        let process = Launched::start(entry, Some(&shared.file)).map_err(Error::io("start a worker"))?;
+        Ok(Worker { process, shared, entry: entry.clone(), fixtures: None })
+    }
+
+    /// Makes one run. `cancelled` is polled about ten times a second.
+    pub fn run(
+        &mut self,
+        scenario: &Scenario,
+        request: &Request,
+        observer: &dyn Observer,
+        cancelled: &dyn Fn() -> bool,
+    ) -> Result<Outcome, Error> {
+        let mut order = Order { request, fixtures: Default::default() };
+        if scenario.fixtures_for(&request.params).next().is_some() {
+            let host = self.fixtures.take().map_or_else(|| FixtureHost::launch(&self.entry), Ok)?;
+            order.fixtures = self.fixtures.insert(host).prepare(request)?;
+        }
+        let header = self.shared.header();
+        header.steps.store(0, SeqCst);
+        header.process.store(0, SeqCst);
+        header.delivered.store(false, SeqCst);
+        self.shared
+            .put(&order)
+            .and_then(|()| (&self.process.socket).write_all(&[0]))
+            .map_err(Error::io("reach a worker"))?;
+
+        let (ended, watch) =
+            self.watch(scenario.timeout, observer, cancelled).map_err(Error::io("hear from a worker"))?;
+        if header.made_scratch.swap(false, SeqCst) {
+            let scratch = self.process.folder.path().join(SCRATCH);
+            super::serve::remove_folder(&scratch).map_err(Error::io("remove a scratch folder"))?;
+        }
+        let mut outcome = match (watch, header.delivered.load(SeqCst)) {
+            (Watch::Cancelled, _) => return Err(Error::Cancelled),
+            (_, true) => self.shared.take().map_err(Error::io("read a seed's outcome"))?,
+            (_, false) => {
+                let failure = match (watch, ExitStatus::from_raw(ended.status)) {
+                    (Watch::Overran, _) => Failure::new(FailureKind::Timeout, "the run ran out of real time"),
+                    (_, status) => {
+                        Failure::new(FailureKind::Crash, format!("the seed's process ended early ({status})"))
+                    }
+                };
+                Outcome { failure: Some(failure), steps: header.steps.load(SeqCst), ..Outcome::default() }
+            }
+        };
+        (outcome.cpu, outcome.peak_memory) = (ended.cpu, ended.peak_memory);
+        Ok(outcome)
+    }
+
+    /// Waits for the seed's process to end, and ends it if it stops taking steps.
+    fn watch(
+        &self,
+        timeout: Duration,
+        observer: &dyn Observer,
+        cancelled: &dyn Fn() -> bool,
+    ) -> io::Result<(Ended, Watch)> {
+        let header = self.shared.header();
+        let (mut watch, mut steps, mut idle, mut last_tick) = (Watch::Running, 0, Duration::ZERO, Instant::now());
+        let mut reply = [0; Ended::SIZE];
+        loop {
+            match read_within(&self.process.socket, &mut reply, Some(TICK)) {
+                Ok(Ended::SIZE) => return Ended::decode(reply).map(|ended| (ended, watch)),
+                Ok(_) => return Err(io::Error::other("it has died")),
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => {}
+                Err(error) => return Err(error),
+            }
+            // A long gap means that this process was itself stopped, which is not the seed's fault.
+            idle += std::mem::replace(&mut last_tick, Instant::now()).elapsed().min(Duration::from_millis(200));
+            if std::mem::replace(&mut steps, header.steps.load(SeqCst)) != steps && watch == Watch::Running {
+                idle = Duration::ZERO;
+            }
+            if header.awaits_debugger.swap(false, SeqCst) {
+                observer.awaits_debugger(steps.saturating_sub(1), header.process.load(SeqCst));
+                watch = Watch::Debugged;
+            }
+            if watch == Watch::Cancelled || cancelled() {
+                watch = Watch::Cancelled;
+                self.signal(libc::SIGKILL);
+            } else if watch == Watch::Running && idle > timeout {
+                (watch, idle) = (Watch::Overran, Duration::ZERO);
+                self.signal(libc::SIGXCPU);
+            } else if watch == Watch::Overran && idle > BACKTRACE_GRACE {
+                self.signal(libc::SIGKILL);
+            }
+        }
+    }
+
+    fn signal(&self, signal: i32) {
+        if let process @ 1.. = self.shared.header().process.load(SeqCst) {
+            // SAFETY: the call takes no pointer. The worker clears the id before it reaps the process.
+            unsafe { libc::kill(process, signal) };
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Trying candidate runs for one failing check, under a time budget.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use super::Simulator;
+use crate::model::{Choice, Failure, Keep, Outcome, Plan, Question, Request};
+use crate::runner::Error;
+
+/// A failing run, with the choices that it made.
+#[derive(Clone, Debug)]
+pub(crate) struct Found {
+    pub seed: u64,
+    pub outcome: Outcome,
+}
+
+/// Candidates run in parallel but are judged in order, so only the budget can make a result depend on the machine.
+pub(crate) struct Probe<'a> {
+    simulator: &'a dyn Simulator,
+    base: &'a Request,
+    check: &'a str,
+    /// Where a panic must be, once that is known.
+    pub(super) place: Option<String>,
+    /// `None` is beyond any clock.
+    deadline: Option<Instant>,
+    /// Hashes of the scripts that are known not to fail the check.
+    ruled_out: BTreeSet<u64>,
+    pub runs: u64,
+    /// The budget ran out or an interrupt came, so some candidates were never tried.
+    pub cut_short: bool,
+    /// What stopped the search, if it was not the budget or an interrupt. The best run so far is still good.
+    pub error: Option<Error>,
+}
+
+impl<'a> Probe<'a> {
+    pub fn new(simulator: &'a dyn Simulator, base: &'a Request, check: &'a str, budget: Duration) -> Probe<'a> {
+        let deadline = Instant::now().checked_add(budget);
+        let ruled_out = BTreeSet::new();
+        Probe { simulator, base, check, place: None, deadline, ruled_out, runs: 0, cut_short: false, error: None }
+    }
+
+    /// The first of these plans that fails the check, and its place among them.
+    pub(super) fn first(&mut self, plans: impl Iterator<Item = (u64, Plan)> + Send) -> Option<(usize, Found)> {
+        let (base, check, line) = (self.base, self.check, self.place.clone());
+        let is_wanted = move |failure: &Failure| failure.check == check && (line.is_none() || failure.place == line);
+        let known = std::mem::take(&mut self.ruled_out);
+        let (places, order) = std::sync::mpsc::channel();
+        let fresh = plans.enumerate().filter_map(|(place, (seed, plan))| {
+            let hash = script_hash(seed, &plan);
+            if hash.is_some_and(|hash| known.contains(&hash)) {
+                return None;
+            }
+            places.send((place, hash)).ok()?;
+            Some(Request { seed, plan, keep: Keep { choices: true, ..Keep::default() }, ..base.clone() })
+        });
+        let (mut found, mut harmless) = (None, Vec::new());
+        let (slot, passed) = (&mut found, &mut harmless);
+        self.stream(fresh, move |request, outcome| {
+            let (place, hash) = order.recv().expect("each request was announced");
+            if !outcome.truncated && outcome.failure.as_ref().is_some_and(&is_wanted) {
+                *slot = Some((place, Found { seed: request.seed, outcome }));
+                return ControlFlow::Break(());
+            }
+            passed.extend(hash);
+            ControlFlow::Continue(())
+        });
+        self.ruled_out = known;
+        self.ruled_out.extend(harmless);
+        found
+    }
+
+    /// Like [`first`](Probe::first), for scripts of one seed.
+    pub(super) fn first_script(
+        &mut self,
+        seed: u64,
+        scripts: impl Iterator<Item = Vec<Choice>> + Send,
+    ) -> Option<(usize, Found)> {
+        self.first(scripts.map(|script| (seed, Plan::Script(script))))
+    }
+
+    /// The decisions that come up under a script.
+    pub(super) fn questions(&mut self, seed: u64, script: &[Choice]) -> Vec<Question> {
+        let keep = Keep { questions: true, ..Keep::default() };
+        let request = Request { seed, plan: Plan::Script(script.to_vec()), keep, ..self.base.clone() };
+        let mut questions = Vec::new();
+        self.stream([request].into_iter(), |_, outcome| {
+            questions = outcome.questions;
+            ControlFlow::Break(())
+        });
+        questions
+    }
+
+    fn stream(
+        &mut self,
+        requests: impl Iterator<Item = Request> + Send,
+        mut take: impl FnMut(Request, Outcome) -> ControlFlow<()> + Send,
+    ) {
+        if self.cut_short {
+            return;
+        }
+        let (deadline, mut late) = (self.deadline, false);
+        let mut requests = requests.take_while(|_| {
+            late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            !late
+        });
+        let result = self.simulator.stream(&mut requests, &mut |request, outcome| {
+            self.runs += 1;
+            take(request, outcome)
+        });
+        self.cut_short = late || result.is_err();
+        self.error = result.err().filter(|error| !matches!(error, Error::Cancelled));
+    }
+}
+
+fn script_hash(seed: u64, plan: &Plan) -> Option<u64> {
+    let Plan::Script(script) = plan else { return None };
+    let mut hasher = DefaultHasher::new();
+    seed.hash(&mut hasher);
+    script.iter().for_each(|choice| (&choice.key, &choice.value).hash(&mut hasher));
+    Some(hasher.finish())
+}

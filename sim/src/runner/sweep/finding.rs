@@ -1,0 +1,80 @@
+//! From a failing seed to the short, traced run that is worth saving.
+
+use std::time::Duration;
+
+use crate::api::Scenario;
+use crate::model::{Choice, FailureKind, Keep, Outcome, Plan, Request};
+use crate::runner::replay::{self, Rerun};
+use crate::runner::search::{Found, Probe, Workers};
+use crate::runner::{Error, Pools};
+
+/// The first run of a sweep to fail some check.
+pub(crate) struct FirstFailure {
+    pub request: Request,
+    pub outcome: Outcome,
+}
+
+/// A failing run as it will be saved.
+pub(crate) struct Finding {
+    pub request: Request,
+    pub run: Rerun,
+    pub reduction: Reduction,
+}
+
+/// What became of a failure's choices.
+#[derive(Default)]
+pub(crate) struct Reduction {
+    /// How many there were, if shrinking changed that.
+    pub shrunk_from: Option<u64>,
+    /// The budget or an interrupt ended the shrinking.
+    pub cut_short: bool,
+    /// They cannot be listed, so the run is the one that the strategy draws.
+    pub too_many: bool,
+}
+
+/// Confirms a failure, shrinks it for as long as `budget` allows, and traces it. `can_list` says whether a script is
+/// small enough to save.
+pub(crate) fn reduce(
+    pools: &Pools,
+    scenario: &Scenario,
+    FirstFailure { request, outcome: first }: FirstFailure,
+    budget: Option<Duration>,
+    can_list: fn(&[Choice]) -> bool,
+) -> Result<Finding, Error> {
+    let (pool, failure) = (&pools.first, first.failure.as_ref().expect("a first failure has failed"));
+    let unreduced = |request, run| Ok(Finding { request, run, reduction: Reduction::default() });
+    if first.timed_out() && pool.observer().is_interrupted() {
+        return unreduced(request, first.into());
+    }
+    if matches!(failure.kind, FailureKind::Timeout | FailureKind::Unsupported) {
+        let traced = replay::trace(pools, scenario, &request, &first)?;
+        return unreduced(request, traced);
+    }
+    let again = pool.run(scenario, &Request { keep: Keep { choices: true, ..Keep::default() }, ..request.clone() })?;
+    if first.differs_from(&again) {
+        let diverged = replay::divergence(pools, scenario, &request, [&first, &again])?;
+        return unreduced(request, Rerun::Diverged(diverged));
+    }
+    if again.timed_out() {
+        return unreduced(request, first.into());
+    }
+    let (mut best, mut reduction) = (Found { seed: request.seed, outcome: again }, Reduction::default());
+    if let Some(budget) = budget {
+        let workers = Workers::begin(pool, scenario, "shrinking", None);
+        let mut probe = Probe::new(&workers, &request, &failure.check, budget);
+        best = probe.shrink(best);
+        reduction.shrunk_from = Some(first.nonzero).filter(|&before| before != best.outcome.nonzero);
+        match &probe.error {
+            Some(error) => pool.observer().shrinking_stopped(error),
+            None => reduction.cut_short = probe.cut_short,
+        }
+    }
+    let (request, known) = if best.outcome.truncated || !can_list(&best.outcome.choices) {
+        reduction = Reduction { too_many: true, ..Reduction::default() };
+        (request, first)
+    } else {
+        (Request { plan: Plan::Script(best.outcome.choices.clone()), ..request }, best.outcome)
+    };
+    let run = replay::trace(pools, scenario, &request, &known)?;
+    Ok(Finding { request, run, reduction })
+}

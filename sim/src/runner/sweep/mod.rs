@@ -1,0 +1,107 @@
+//! Running many seeds of a scenario, and counting what they show.
+
+mod finding;
+mod problems;
+pub(crate) mod sites;
+mod summary;
+mod verify;
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+pub(crate) use finding::{Finding, FirstFailure, Reduction, reduce};
+pub(crate) use problems::Problem;
+pub(crate) use summary::{Group, Measure, Mode, Summary};
+pub(crate) use verify::verify;
+
+use crate::model::{Outcome, Request, Seeds, Shard, Strategy};
+use crate::runner::Error;
+use crate::runner::catalog::Target;
+use crate::runner::pool::Pool;
+use crate::runner::search::{Coverage, Exhaust, Simulator, Workers};
+
+/// Which runs a sweep makes, and what it demands of them.
+pub(crate) struct Scope {
+    pub seeds: Seeds,
+    /// How long to go on starting seeds of one scenario.
+    pub time: Option<Duration>,
+    pub exhaust: Option<Exhaust>,
+    pub strategy: Strategy,
+    pub shard: Shard,
+    pub keep_going: bool,
+    pub require_reached: bool,
+}
+
+impl Scope {
+    /// The summary of a sweep that has run nothing yet. `labels` are those that it should reach.
+    pub fn empty_summary(&self, target: &Target<'_>, labels: BTreeSet<String>) -> Summary {
+        let (mode, range) = match (&self.exhaust, self.time) {
+            (Some(_), _) => (Mode::Exhaust, self.seeds.or_count(1)),
+            (None, Some(_)) => (Mode::Sweep, self.seeds),
+            (None, None) => (Mode::Sweep, self.seeds.or_count(target.scenario.seeds)),
+        };
+        let mut summary = Summary::new(target, self.strategy, mode, range, self.shard);
+        (summary.unreached, summary.require_reached) = (labels, self.require_reached);
+        summary.update_covered();
+        summary
+    }
+}
+
+/// Counts new runs into a summary from [`Scope::empty_summary`], and returns the first run of each of its groups of
+/// failures. After an error or an interrupt, both still hold whatever was found.
+pub(crate) fn sweep(
+    pool: &Pool,
+    target: &Target<'_>,
+    scope: &Scope,
+    summary: &mut Summary,
+) -> (Vec<FirstFailure>, Result<(), Error>) {
+    let mut firsts = Vec::new();
+    let result = explore(pool, target, scope, summary, &mut firsts);
+    summary.stopped_early |= result.is_err();
+    summary.update_covered();
+    (firsts, result)
+}
+
+fn explore(
+    pool: &Pool,
+    target: &Target<'_>,
+    scope: &Scope,
+    summary: &mut Summary,
+    firsts: &mut Vec<FirstFailure>,
+) -> Result<(), Error> {
+    let (range, share) = (summary.range, scope.shard.share(summary.range));
+    let total = range.end.filter(|_| scope.exhaust.is_none()).map(|_| share.len());
+    let workers = Workers::begin(pool, target.scenario, &summary.name, total);
+    let deadline = scope.time.and_then(|time| Instant::now().checked_add(time));
+    let in_time = move || deadline.is_none_or(|deadline| Instant::now() < deadline);
+    let request = |seed| target.request(seed, scope.strategy);
+    let mut take = |request: Request, outcome: Outcome| {
+        let stop = outcome.failure.is_some() && !scope.keep_going;
+        if summary.record(request.seed, &outcome) {
+            if let Some(group) = summary.failures.last().filter(|_| scope.keep_going) {
+                pool.observer().failure_found(&summary.name, &group.check, request.seed);
+            }
+            firsts.push(FirstFailure { request: Request { keep: Default::default(), ..request }, outcome });
+        }
+        summary.stopped_early = stop;
+        if stop || (scope.exhaust.is_some() && !in_time()) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    let Some(exhaust) = &scope.exhaust else {
+        let seeds = share.seeds().take_while(|&seed| seed == share.start || in_time());
+        return workers.stream(&mut seeds.map(request), &mut take);
+    };
+    let mut coverage = Coverage::default();
+    for seed in Shard::WHOLE.share(range).seeds() {
+        if exhaust.run(&workers, &request(seed), scope.shard, &mut coverage, &mut take)?.is_break() {
+            break;
+        }
+    }
+    summary.exhausted = !coverage.unfinished;
+    summary.notices.insert(exhaust.scope());
+    let sampled = coverage.sampled.into_iter();
+    summary
+        .notices
+        .extend(sampled.map(|label| format!("{label:?} has too many values, so only its ends and middle were tried")));
+    Ok(())
+}

@@ -1,0 +1,186 @@
+//! What a sweep of one scenario found, as the data behind `--json`. Later releases must still read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Failure, FailureKind, Histogram, Outcome, Seeds, Shard, Strategy, Stride};
+use crate::runner::catalog::{Params, Target};
+use crate::runner::replay::Run;
+use crate::runner::words::truncate;
+
+/// How much of a failure's message a summary keeps.
+const MESSAGE_BYTES: usize = 4000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Mode {
+    Sweep,
+    Verify,
+    Exhaust,
+}
+
+/// The result for one scenario.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    pub name: String,
+    pub params: Params,
+    pub strategy: Strategy,
+    pub mode: Mode,
+    /// The seeds that were asked for, over all shards.
+    pub range: Seeds,
+    pub shard: Shard,
+    /// The seeds that were run. Empty for an enumeration.
+    pub covered: Vec<Stride>,
+    /// The number of runs, which in an enumeration share their seeds.
+    pub seeds: u64,
+    pub passed: u64,
+    pub failed: u64,
+    pub steps: u64,
+    pub simulated_s: f64,
+    pub cpu_s: f64,
+    pub exhausted: bool,
+    /// It ended at its first failure, or at an interrupt.
+    pub stopped_early: bool,
+    pub reached: BTreeMap<String, u64>,
+    pub unreached: BTreeSet<String>,
+    pub require_reached: bool,
+    pub measures: BTreeMap<String, Measure>,
+    pub known_failure: Option<String>,
+    /// In the order of their first seeds.
+    pub failures: Vec<Group>,
+    /// The saved runs that came before the new seeds.
+    pub seed_files: Vec<Run>,
+    pub notices: BTreeSet<String>,
+}
+
+/// The runs that failed one check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Group {
+    pub kind: FailureKind,
+    pub check: String,
+    /// Of the first seed, before it was shrunk.
+    pub message: String,
+    /// Backtraces of the run that was saved, where there are any.
+    pub detail: String,
+    pub count: u64,
+    pub first_seed: u64,
+    pub file: Option<String>,
+    /// The command that shows it again.
+    pub replay: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Quantiles", into = "Quantiles")]
+pub(crate) struct Measure(pub Histogram);
+
+#[derive(Serialize, Deserialize)]
+struct Quantiles {
+    min: f64,
+    median: f64,
+    p95: f64,
+    max: f64,
+    histogram: BTreeMap<String, u64>,
+}
+
+impl From<Measure> for Quantiles {
+    fn from(Measure(it): Measure) -> Quantiles {
+        Quantiles { min: it.min, median: it.quantile(0.5), p95: it.quantile(0.95), max: it.max, histogram: it.counts }
+    }
+}
+
+impl From<Quantiles> for Measure {
+    fn from(Quantiles { min, max, histogram, .. }: Quantiles) -> Measure {
+        Measure(Histogram { min, max, counts: histogram })
+    }
+}
+
+impl Summary {
+    pub fn new(target: &Target<'_>, strategy: Strategy, mode: Mode, range: Seeds, shard: Shard) -> Summary {
+        Summary {
+            name: target.scenario.name.clone(),
+            params: target.params.clone(),
+            strategy,
+            mode,
+            range,
+            shard,
+            covered: Vec::new(),
+            seeds: 0,
+            passed: 0,
+            failed: 0,
+            steps: 0,
+            simulated_s: 0.0,
+            cpu_s: 0.0,
+            exhausted: false,
+            stopped_early: false,
+            reached: BTreeMap::new(),
+            unreached: BTreeSet::new(),
+            require_reached: false,
+            measures: BTreeMap::new(),
+            known_failure: target.scenario.expected_failure(&target.params).map(str::to_owned),
+            failures: Vec::new(),
+            seed_files: Vec::new(),
+            notices: BTreeSet::new(),
+        }
+    }
+
+    /// Counts a run. True if it is the first to fail its check, and so opens a group.
+    pub fn record(&mut self, seed: u64, outcome: &Outcome) -> bool {
+        self.seeds += 1;
+        self.steps += outcome.steps;
+        self.simulated_s += outcome.simulated.as_secs_f64();
+        self.cpu_s += outcome.cpu.as_secs_f64();
+        for (label, &reached) in &outcome.reached {
+            if reached {
+                *self.reached.entry(label.clone()).or_default() += 1;
+                self.unreached.remove(label);
+            } else if !self.reached.contains_key(label) {
+                self.unreached.insert(label.clone());
+            }
+        }
+        for (label, histogram) in &outcome.measures {
+            self.measures.entry(label.clone()).or_default().0.merge(histogram);
+        }
+        self.notices.extend(outcome.notices.iter().cloned());
+        let Some(failure) = &outcome.failure else {
+            self.passed += 1;
+            return false;
+        };
+        self.failed += 1;
+        self.add_group(Group::new(seed, failure))
+    }
+
+    /// Sets `covered` to the seeds that have been counted, which are the first of this shard's share.
+    pub(super) fn update_covered(&mut self) {
+        if self.mode != Mode::Exhaust {
+            self.covered = vec![self.shard.share(self.range).first(self.seeds)];
+        }
+    }
+
+    /// True if no group had this check.
+    pub fn add_group(&mut self, group: Group) -> bool {
+        let Some(known) = self.failures.iter_mut().find(|it| it.kind == group.kind && it.check == group.check) else {
+            self.failures.push(group);
+            return true;
+        };
+        let count = known.count.saturating_add(group.count);
+        if group.first_seed < known.first_seed {
+            *known = group;
+        }
+        known.count = count;
+        false
+    }
+
+    /// Whether this is the failure that the scenario is declared to show.
+    pub fn declares(&self, group: &Group) -> bool {
+        let trusted = !matches!(group.kind, FailureKind::Unsupported | FailureKind::Diverged);
+        trusted && self.known_failure.as_ref() == Some(&group.check)
+    }
+}
+
+impl Group {
+    pub fn new(seed: u64, Failure { kind, check, message, detail, .. }: &Failure) -> Group {
+        let (check, message, detail) = (check.clone(), truncate(message, MESSAGE_BYTES), detail.clone());
+        Group { kind: *kind, check, message, detail, count: 1, first_seed: seed, file: None, replay: String::new() }
+    }
+}
