@@ -4,9 +4,12 @@ use std::fmt::Arguments;
 
 use rerace_hooks::__private::{BACKEND, Backend};
 
-use crate::model::source::{Ask, Favour};
-use crate::model::{EventKind, Failure, FailureKind};
+use crate::model::source::{Ask, PointKind};
+use crate::model::{Class, EventKind, Failure, FailureKind};
 use crate::sys::{self, kernel, render};
+
+/// How often a thread lets the others go first at a named point. Under a half, so that several in a row are passed too.
+const GIVES_WAY: f64 = 0.3;
 
 struct Simulator;
 
@@ -17,11 +20,13 @@ pub(crate) fn install_backend() {
 impl Backend for Simulator {
     fn fail(&self, check: &str, message: Arguments<'_>) {
         let message = render(message);
-        kernel(|kernel| kernel.fail(Failure { check: check.to_owned(), ..Failure::new(FailureKind::Check, message) }));
+        kernel(|kernel| {
+            kernel.run.trace.fail(Failure { check: check.to_owned(), ..Failure::new(FailureKind::Check, message) })
+        });
     }
 
     fn sometimes(&self, label: &'static str, reached: bool) {
-        kernel(|kernel| kernel.sometimes(label, reached));
+        kernel(|kernel| kernel.run.findings.sometimes(label, reached));
     }
 
     fn note(&self, text: Arguments<'_>) {
@@ -31,38 +36,45 @@ impl Backend for Simulator {
     fn point(&self, name: &str) {
         // Unlike a preemption, a switch at a named point survives a rebuild.
         let gives_way = kernel(|kernel| {
-            let ask = Ask::Flag(if kernel.others_are_ready() { 0.3 } else { 0.0 });
-            kernel.choose(kernel.current_node(), &format!("order of threads at {name}"), &ask) != 0
+            let ask = Ask::Flag(if kernel.threads.others_are_ready() { GIVES_WAY } else { 0.0 });
+            kernel.run.choose(kernel.current_node(), Class::Order, &format!("order of threads at {name}"), &ask) != 0
         });
         if gives_way {
             sys::yield_now();
         }
-        sys::checkpoint(name, Favour::Boundary);
-        kernel(|kernel| kernel.say(kernel.current_node(), EventKind::Point, None, name));
+        sys::checkpoint(name, PointKind::Boundary);
+        kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Point, None, name));
     }
 
     fn fault(&self, label: &str, probability: f64) -> bool {
         kernel(|kernel| {
             let node = kernel.current_node();
-            let happens = kernel.choose(node, label, &Ask::Flag(probability.clamp(0.0, 1.0))) != 0;
+            let happens = kernel.run.choose(node, Class::Scenario, label, &Ask::Flag(probability.clamp(0.0, 1.0))) != 0;
             if happens {
-                kernel.say(node, EventKind::Fault, None, label);
+                kernel.run.say(node, EventKind::Fault, None, label);
             }
             happens
         })
     }
 
     fn measure(&self, label: &str, value: f64) {
-        kernel(|kernel| kernel.measure(label, value));
+        kernel(|kernel| {
+            if value.is_finite() {
+                kernel.run.findings.measure(label, value);
+            } else {
+                let message = format!("the measure {label:?} is {value}, not a finite number");
+                kernel.run.trace.fail(Failure::new(FailureKind::Panic, message));
+            }
+        });
     }
 
     fn begin(&self, name: Arguments<'_>) -> u64 {
         let name = render(name);
-        kernel(|kernel| kernel.begin_operation(&name))
+        kernel(|kernel| kernel.run.begin_operation(kernel.current_node(), &name))
     }
 
     fn end(&self, operation: u64, result: Arguments<'_>, idle: bool) {
         let result = render(result);
-        kernel(|kernel| kernel.end_operation(operation, &result, idle));
+        kernel(|kernel| kernel.run.end_operation(operation, &result, idle));
     }
 }

@@ -8,50 +8,17 @@ use std::time::Duration;
 use super::node::start_thread;
 use super::{Node, Sim, ms, secs, span};
 use crate::kernel::{NodeId, Trigger, nanos};
+use crate::model::FaultKind;
 use crate::model::source::Ask;
 use crate::sys::kernel;
 
-/// A kind of fault that [`Sim::chaos`] can inject.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FaultKind {
-    /// A node is cut off from one other or from all, in one direction or both.
-    Partition,
-    /// A node's messages are slow.
-    Latency,
-    /// A node's connections are reset.
-    Reset,
-    /// A node's UDP datagrams are lost and repeated.
-    Loss,
-    /// A node stops while time goes on.
-    Pause,
-    /// A node stops at a point, in the middle of what it is doing.
-    Hold,
-    /// A node's wall clock steps or drifts.
-    Clock,
-    /// A node crashes, and later restarts.
-    Crash,
-}
-
-impl FaultKind {
-    const ALL: [(FaultKind, &str); 8] = [
-        (FaultKind::Partition, "partition"),
-        (FaultKind::Latency, "slow"),
-        (FaultKind::Reset, "reset"),
-        (FaultKind::Loss, "lossy"),
-        (FaultKind::Pause, "pause"),
-        (FaultKind::Hold, "hold"),
-        (FaultKind::Clock, "skew"),
-        (FaultKind::Crash, "crash"),
-    ];
-
-    /// The node `main` runs the scenario and the chaos, so it is never stopped.
-    fn suits(self, node: &Node, nodes: usize) -> bool {
-        match self {
-            FaultKind::Partition | FaultKind::Latency | FaultKind::Reset | FaultKind::Loss => nodes > 1,
-            FaultKind::Pause | FaultKind::Hold | FaultKind::Crash => node.id() != NodeId::MAIN,
-            FaultKind::Clock => true,
-        }
+/// Whether chaos may do this to the node, which is one of so many. The node `main` runs the scenario and the chaos, so
+/// it is never stopped.
+fn suits(kind: FaultKind, node: &Node, nodes: usize) -> bool {
+    match kind {
+        FaultKind::Partition | FaultKind::Latency | FaultKind::Reset | FaultKind::Loss => nodes > 1,
+        FaultKind::Pause | FaultKind::Hold | FaultKind::Crash => node.id() != NodeId::MAIN,
+        FaultKind::Clock => true,
     }
 }
 
@@ -72,7 +39,7 @@ impl Sim {
         ChaosPlan {
             sim: self.clone(),
             nodes: nodes.into_iter().cloned().collect(),
-            kinds: FaultKind::ALL.map(|(kind, _)| kind).to_vec(),
+            kinds: FaultKind::ALL.to_vec(),
             every: secs(5),
             lasting: span(ms(10)..=secs(10)),
             max_skew: ms(500),
@@ -156,12 +123,12 @@ impl ChaosPlan {
 
     /// Returns once the chaos has been healed.
     fn run(&self, bout: &str, shared: &Shared) -> Option<()> {
-        let kinds = FaultKind::ALL.iter().filter(|(kind, _)| self.kinds.contains(kind));
+        let kinds = FaultKind::ALL.iter().filter(|kind| self.kinds.contains(kind));
         let offers: Vec<(FaultKind, &Node, String)> = kinds
-            .flat_map(|&(kind, verb)| {
-                self.nodes.iter().map(move |node| (kind, node, format!("{verb} {}", node.name())))
+            .flat_map(|&kind| {
+                self.nodes.iter().map(move |node| (kind, node, format!("{} {}", kind.verb(), node.name())))
             })
-            .filter(|(kind, node, _)| kind.suits(node, self.nodes.len()))
+            .filter(|(kind, node, _)| suits(*kind, node, self.nodes.len()))
             .collect();
         let names: Vec<&str> = ["none"].into_iter().chain(offers.iter().map(|offer| offer.2.as_str())).collect();
         let mut state = shared.state.lock().ok()?;
@@ -169,7 +136,10 @@ impl ChaosPlan {
         loop {
             state = self.wait(shared, state, begins)?;
             let round = Round { bout, number: nanos(begins) / nanos(self.every) };
-            if let Some(offer) = round.choose("fault", &Ask::Fault(&names)).checked_sub(1) {
+            if let Some(offer) = round
+                .choose("fault", &Ask::Fault { names: &names, kind_of: &|answer| offers[answer - 1].0 })
+                .checked_sub(1)
+            {
                 state = self.wait(shared, state, begins + round.duration("delay", (0, nanos(self.every) - 1)))?;
                 if state.active.iter().all(|active| active.offer != offer) {
                     let (guard, length) = self.inject(&round, offers[offer].0, offers[offer].1);
@@ -235,7 +205,7 @@ impl ChaosPlan {
                 }
             }
             FaultKind::Hold => {
-                let at = kernel(|kernel| kernel.now + length);
+                let at = kernel(|kernel| kernel.now() + length);
                 // The guard must outlast a hold that ends 1 ms late.
                 return (
                     Box::new(node.arm(|| Trigger::Across { name: "the fault's end".to_owned(), at })),
@@ -257,12 +227,12 @@ struct Round<'a> {
 
 impl Round<'_> {
     fn choose(&self, label: &str, ask: &Ask<'_>) -> usize {
-        kernel(|kernel| kernel.choose_in_round(NodeId::MAIN, &format!("{} {label}", self.bout), self.number, ask))
+        kernel(|kernel| kernel.run.choose_in_round(NodeId::MAIN, &format!("{} {label}", self.bout), self.number, ask))
             as usize
     }
 
     fn duration(&self, label: &str, (first, last): (u64, u64)) -> Duration {
-        let aim = kernel(|kernel| kernel.aim());
+        let aim = kernel(|kernel| kernel.run.clock.until_next_deadline());
         Duration::from_nanos(first + self.choose(label, &Ask::Duration { first, last, aim }) as u64)
     }
 }

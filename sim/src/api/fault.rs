@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use super::node::start_thread;
 use super::{Node, Sim, span};
+use crate::integrations;
 use crate::kernel::net::Impairment;
 use crate::kernel::{NodeId, nanos};
-use crate::model::EventKind;
 use crate::model::source::Ask;
+use crate::model::{Class, EventKind, Tag};
 use crate::sys::{self, Unpreempted, kernel};
 
 /// A fault in force. Dropping it heals the fault.
@@ -26,7 +27,7 @@ impl Fault {
         let step = sys::say(Some(node), EventKind::Fault, None, text);
         let undo = begin(step);
         Fault(vec![Box::new(move || {
-            kernel(|kernel| kernel.say(node, EventKind::Heal, Some(step), healed));
+            kernel(|kernel| kernel.run.say(node, EventKind::Heal, Some(step), healed));
             undo();
         })])
     }
@@ -73,8 +74,8 @@ fn impair<'a>(
         }
         let names = others().map(|other| other.name()).collect::<Vec<_>>().join(", ");
         let mut fault = Fault::new(node.id(), format_args!("{text} {names}"), "network healed", |step| {
-            kernel(|kernel| links.iter().for_each(|&(a, b)| kernel.impair(a, b, step, impairment)));
-            move || kernel(|kernel| links.iter().for_each(|&(a, b)| kernel.repair(a, b, step)))
+            kernel(|kernel| links.iter().for_each(|&(a, b)| kernel.network().impair(a, b, step, impairment)));
+            move || kernel(|kernel| links.iter().for_each(|&(a, b)| kernel.network().repair(a, b, step)))
         });
         all.0.append(&mut fault.0);
     }
@@ -136,7 +137,7 @@ impl Sim {
     /// Resets every TCP connection between two nodes. Bytes on their way are lost.
     pub fn reset_connections(&self, a: &Node, b: &Node) {
         a.event(EventKind::Fault, format_args!("connections with {} reset", b.name()));
-        kernel(|kernel| kernel.reset_connections(a.id(), b.id()));
+        kernel(|kernel| kernel.network().reset_connections(a.id(), b.id()));
     }
 }
 
@@ -145,8 +146,8 @@ impl Node {
     pub fn pause(&self) -> Fault {
         let id = self.id();
         Fault::new(id, format_args!("paused"), "resumed", |_| {
-            kernel(|kernel| kernel.stop(id));
-            move || kernel(|kernel| kernel.resume(id))
+            kernel(|kernel| kernel.sched().stop(id));
+            move || kernel(|kernel| kernel.sched().resume(id))
         })
     }
 
@@ -166,15 +167,17 @@ impl Node {
             self.crash_from_outside(None);
         }
         // A thread that was preempted may be inside a lock that all nodes need, such as the one on standard error.
-        kernel(|kernel| kernel.stop(id));
-        while kernel(|kernel| kernel.is_midway(id)) {
+        kernel(|kernel| kernel.sched().stop(id));
+        while kernel(|kernel| !kernel.threads.is_safe_to_kill(id)) {
             sys::yield_now();
         }
-        Fault::new(id, format_args!("crashed"), "restarted", |_| {
+        Fault::new(id, format_args!("crashed"), "restarted", |step| {
             kernel(|kernel| {
+                kernel.run.tag(step, Tag::Crash);
                 kernel.kill(id);
-                kernel.resume(id);
+                kernel.sched().resume(id);
             });
+            integrations::release(id);
             sys::release_files_of(id);
             self.mark_crashed();
             let node = self.clone();
@@ -213,8 +216,14 @@ impl Node {
     #[track_caller]
     pub fn clock_skew(&self, range: impl RangeBounds<Duration>) -> Node {
         let (first, last) = span(range);
-        let extra =
-            kernel(|kernel| kernel.choose(self.id(), "clock skew", &Ask::Duration { first, last, aim: kernel.aim() }));
+        let extra = kernel(|kernel| {
+            kernel.run.choose(
+                self.id(),
+                Class::Scenario,
+                "clock skew",
+                &Ask::Duration { first, last, aim: kernel.run.clock.until_next_deadline() },
+            )
+        });
         if first + extra > 0 {
             self.clock_ahead(Duration::from_nanos(first + extra)).keep();
         }
@@ -234,8 +243,8 @@ impl Node {
     fn step_clock(&self, nanoseconds: i128, text: Arguments<'_>) -> Fault {
         let id = self.id();
         Fault::new(id, text, "clock corrected", |_| {
-            kernel(|kernel| kernel.adjust_clock(id, nanoseconds, 0));
-            move || kernel(|kernel| kernel.adjust_clock(id, -nanoseconds, 0))
+            kernel(|kernel| kernel.run.clock.adjust(id, nanoseconds, 0));
+            move || kernel(|kernel| kernel.run.clock.adjust(id, -nanoseconds, 0))
         })
     }
 
@@ -244,13 +253,14 @@ impl Node {
         let id = self.id();
         Fault::new(id, format_args!("clock drifts by {parts_per_million} ppm"), "clock corrected", |_| {
             let since = kernel(|kernel| {
-                kernel.adjust_clock(id, 0, parts_per_million);
-                kernel.now
+                kernel.run.clock.adjust(id, 0, parts_per_million);
+                kernel.now()
             });
             move || {
                 kernel(|kernel| {
-                    let gained = i128::from(nanos(kernel.now.since(since))) * i128::from(parts_per_million) / 1_000_000;
-                    kernel.adjust_clock(id, -gained, parts_per_million.saturating_neg());
+                    let gained =
+                        i128::from(nanos(kernel.now().since(since))) * i128::from(parts_per_million) / 1_000_000;
+                    kernel.run.clock.adjust(id, -gained, parts_per_million.saturating_neg());
                 });
             }
         })

@@ -7,9 +7,9 @@ use tokio::sync::oneshot;
 
 use super::node::start_thread;
 use super::{Node, Sim};
-use crate::kernel::{HoldId, Kernel, NodeId, Object, Time, Trigger};
+use crate::kernel::{Call, HoldId, Holds, NodeId, Object, Time, Trigger};
 use crate::model::EventKind;
-use crate::model::source::Favour;
+use crate::model::source::PointKind;
 use crate::sys::{self, kernel};
 
 /// An instant that matters to the scenario, such as the end of a lease. Searches aim their faults at it.
@@ -27,14 +27,17 @@ impl Deadline {
 
     /// The time left until it, or zero.
     pub fn remaining(&self) -> Duration {
-        kernel(|kernel| self.at.since(kernel.now))
+        kernel(|kernel| self.at.since(kernel.now()))
     }
 }
 
 impl Sim {
     /// Declares a deadline this long from now.
     pub fn deadline(&self, name: &str, after: Duration) -> Deadline {
-        Deadline { name: name.to_owned(), at: kernel(|kernel| kernel.declare_deadline(name, after)) }
+        Deadline {
+            name: name.to_owned(),
+            at: kernel(|kernel| kernel.run.declare_deadline(kernel.current_node(), name, after)),
+        }
     }
 }
 
@@ -55,14 +58,14 @@ impl Node {
     }
 
     pub(super) fn arm(&self, trigger: impl FnOnce() -> Trigger) -> Hold {
-        Hold(kernel(|kernel| kernel.arm_hold(self.id(), trigger())))
+        Hold(kernel(|kernel| kernel.sched().arm_hold(self.id(), trigger())))
     }
 
     /// A point of this node that lies in another, as a step of its query lies in a database server.
     ///
     /// If one of this node's holds takes the point, only the task that awaits the gate waits.
     pub fn gate(&self, name: &str) -> Gate {
-        Gate { node: self.id(), name: name.to_owned(), favour: Favour::Inside }
+        Gate { node: self.id(), name: name.to_owned(), kind: PointKind::Inside }
     }
 }
 
@@ -74,18 +77,18 @@ pub struct Hold(HoldId);
 impl Hold {
     /// Waits until the node has been held, or until the deadline has passed without that.
     pub async fn reached(&self) {
-        wait_while(self.0, Kernel::hold_is_armed).await;
+        wait_while(self.0, Holds::is_armed).await;
     }
 
     /// The point at which the node was held, if it has been.
     pub fn point(&self) -> Option<String> {
-        kernel(|kernel| kernel.hold_point(self.0).map(str::to_owned)).as_deref().map(str::to_owned)
+        kernel(|kernel| kernel.threads.holds.point(self.0).map(str::to_owned)).as_deref().map(str::to_owned)
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        kernel(|kernel| kernel.remove_hold(self.0));
+        kernel(|kernel| kernel.sched().remove_hold(self.0));
     }
 }
 
@@ -95,13 +98,13 @@ impl Drop for Hold {
 pub struct Gate {
     node: NodeId,
     name: String,
-    favour: Favour,
+    kind: PointKind,
 }
 
 impl Gate {
     /// Marks a point at which no locks are held, or whose next step commits. Searches favour these.
     pub fn boundary(self) -> Gate {
-        Gate { favour: Favour::Boundary, ..self }
+        Gate { kind: PointKind::Boundary, ..self }
     }
 }
 
@@ -111,25 +114,25 @@ impl IntoFuture for Gate {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            if let Some(hold) = kernel(|kernel| kernel.offer_holds(self.node, &self.name, self.favour, false)) {
-                wait_while(hold, Kernel::hold_is_holding).await;
+            if let Some(hold) = kernel(|kernel| kernel.sched().offer_holds(self.node, &self.name, self.kind, false)) {
+                wait_while(hold, Holds::is_holding).await;
             }
-            kernel(|kernel| kernel.say(self.node, EventKind::Point, None, &self.name));
+            kernel(|kernel| kernel.run.say(self.node, EventKind::Point, None, &self.name));
         })
     }
 }
 
 /// The kernel wakes threads and not tasks, so a thread waits on the task's behalf.
-async fn wait_while(hold: HoldId, waiting: fn(&Kernel, HoldId) -> bool) {
-    if !kernel(|kernel| waiting(kernel, hold)) {
+async fn wait_while(hold: HoldId, waiting: fn(&Holds, HoldId) -> bool) {
+    if !kernel(|kernel| waiting(&kernel.threads.holds, hold)) {
         return;
     }
     let (wake, woken) = oneshot::channel::<()>();
     start_thread(kernel(|kernel| kernel.current_node()), "hold", move || {
         sys::wait_until(|kernel| {
-            let waits = waiting(kernel, hold);
+            let waits = waiting(&kernel.threads.holds, hold);
             if waits {
-                kernel.wait(Object::Hold(hold), "hold", None);
+                kernel.sched().wait(Object::Hold(hold), Call::Hold, None);
             }
             (!waits).then_some(())
         });

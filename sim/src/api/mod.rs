@@ -1,5 +1,7 @@
 //! What a scenario sees.
 
+#![forbid(unsafe_code)]
+
 mod backend;
 mod chaos;
 mod fault;
@@ -15,7 +17,7 @@ use std::ops::{Bound, RangeBounds};
 use std::time::Duration;
 
 pub(crate) use backend::install_backend;
-pub use chaos::{Chaos, ChaosPlan, FaultKind};
+pub use chaos::{Chaos, ChaosPlan};
 pub use fault::Fault;
 pub use fixture::Fixture;
 pub use hold::{Deadline, Gate, Hold};
@@ -25,6 +27,7 @@ pub use sim::Sim;
 pub use task::{Crashed, Task};
 
 use crate::kernel::nanos;
+pub use crate::model::FaultKind;
 use crate::model::{Failure, FailureKind};
 use crate::sys;
 

@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::scenario::sealed::Verdict as _;
 use super::task::stoppable;
 use super::{Task, Verdict, fail_with_error, runtime};
+use crate::integrations::engines::madsim;
 use crate::kernel::{NodeId, net};
 use crate::model::EventKind;
 use crate::sys::{self, Unpreempted, kernel};
@@ -46,15 +47,14 @@ pub(super) struct Process {
 
 /// Starts a thread on a node, with the stack that a program's main thread has.
 pub(super) fn start_thread(node: NodeId, name: &str, body: impl FnOnce() + Send + 'static) {
-    #[cfg(madsim)]
-    crate::integrations::engines::madsim::demand_its_own_nodes();
+    madsim::demand_its_own_nodes();
     let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(8 << 20);
     sys::spawn_on(node, || builder.spawn(body)).expect("a simulated thread always starts");
 }
 
 impl Node {
     pub(super) fn new(id: NodeId) -> Node {
-        let name = kernel(|kernel| kernel.node_name(id).to_owned()).as_str().to_owned();
+        let name = kernel(|kernel| kernel.run.nodes.name(id).to_owned()).as_str().to_owned();
         Node(Arc::new(Shared { id, name, process: Mutex::default() }))
     }
 

@@ -5,13 +5,11 @@ use std::mem::ManuallyDrop;
 use tokio::runtime::Builder;
 use tokio::task::LocalSet;
 
-#[cfg(madsim)]
-pub(super) use crate::integrations::engines::madsim::block_on as run_body;
+use crate::integrations::engines::madsim;
 
 /// Runs an async scenario's body.
-#[cfg(not(madsim))]
 pub(super) fn run_body<F: Future>(body: F) -> F::Output {
-    block_on(None, body)
+    madsim::block_on(body, |body| block_on(None, body))
 }
 
 /// Runs a future on a new runtime, which is multi-threaded if it is given workers.

@@ -9,9 +9,9 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::{Node, span};
-use crate::kernel::NodeId;
+use crate::kernel::{NodeId, net};
 use crate::model::source::Ask;
-use crate::model::{EventKind, Failure, FailureKind};
+use crate::model::{Class, EventKind, Failure, FailureKind};
 use crate::sys::{self, Unpreempted, kernel};
 
 struct Shared {
@@ -41,7 +41,7 @@ impl Sim {
 
     /// The run's seed. Draw from [`number`](Sim::number) and its kin instead where you can, since those shrink.
     pub fn seed(&self) -> u64 {
-        kernel(|kernel| kernel.seed)
+        kernel(|kernel| kernel.run.seed)
     }
 
     /// The value of a [parameter](crate::Scenario::param).
@@ -68,7 +68,7 @@ impl Sim {
 
     /// True simulated time since the run began, whatever the nodes' clocks say.
     pub fn now(&self) -> Duration {
-        kernel(|kernel| kernel.now.since_start())
+        kernel(|kernel| kernel.now().since_start())
     }
 
     /// A folder that starts empty, has the same name in every run, and is removed afterwards.
@@ -99,7 +99,7 @@ impl Sim {
 
     /// The node that has this address, such as a connection's peer.
     pub fn node_at(&self, ip: IpAddr) -> Option<Node> {
-        kernel(|kernel| kernel.node_at(ip)).map(|id| self.node_by_id(id))
+        kernel(|kernel| net::node_at(&kernel.run.nodes, ip)).map(|id| self.node_by_id(id))
     }
 
     fn node_by_id(&self, id: NodeId) -> Node {
@@ -127,7 +127,10 @@ impl Sim {
         let Some((first, last)) = first.zip(last).filter(|(first, last)| first <= last) else {
             panic!("the range for {label:?} is empty")
         };
-        first + kernel(|kernel| kernel.choose(kernel.current_node(), label, &Ask::Number { first, last }))
+        first
+            + kernel(|kernel| {
+                kernel.run.choose(kernel.current_node(), Class::Scenario, label, &Ask::Number { first, last })
+            })
     }
 
     /// A duration from the range. The quiet one is the least, and searches favour those that end at a deadline.
@@ -138,7 +141,12 @@ impl Sim {
     pub fn duration(&self, label: &str, range: impl RangeBounds<Duration>) -> Duration {
         let (first, last) = span(range);
         let extra = kernel(|kernel| {
-            kernel.choose(kernel.current_node(), label, &Ask::Duration { first, last, aim: kernel.aim() })
+            kernel.run.choose(
+                kernel.current_node(),
+                Class::Scenario,
+                label,
+                &Ask::Duration { first, last, aim: kernel.run.clock.until_next_deadline() },
+            )
         });
         Duration::from_nanos(first + extra)
     }
@@ -151,12 +159,14 @@ impl Sim {
     pub fn pick(&self, label: &str, names: &[impl AsRef<str>]) -> usize {
         assert!(!names.is_empty(), "there is nothing to pick from for {label:?}");
         let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
-        kernel(|kernel| kernel.choose(kernel.current_node(), label, &Ask::Pick(&names))) as usize
+        kernel(|kernel| kernel.run.choose(kernel.current_node(), Class::Scenario, label, &Ask::Pick(&names))) as usize
     }
 
     /// True with about this probability. The quiet value is false.
     pub fn chance(&self, label: &str, probability: f64) -> bool {
-        kernel(|kernel| kernel.choose(kernel.current_node(), label, &Ask::Flag(probability.clamp(0.0, 1.0)))) != 0
+        kernel(|kernel| {
+            kernel.run.choose(kernel.current_node(), Class::Scenario, label, &Ask::Flag(probability.clamp(0.0, 1.0)))
+        }) != 0
     }
 
     /// Lets the other tasks of this runtime go first, as often as the seed says.
@@ -178,7 +188,7 @@ impl Sim {
     /// A later call with the same name on the same node renews it, or ends it if the time left is zero. Unlike a
     /// [deadline](Sim::deadline), a lease draws no faults toward itself.
     pub fn lease(&self, name: &str, left: Duration) {
-        kernel(|kernel| kernel.record_until(EventKind::Lease, name, kernel.now + left));
+        kernel(|kernel| kernel.run.say_until(kernel.current_node(), EventKind::Lease, name, kernel.now() + left));
     }
 
     /// Ends the run with exit code 3, because the program asked for this and it cannot be simulated faithfully.

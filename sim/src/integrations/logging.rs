@@ -11,14 +11,14 @@ use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::Interest;
-use tracing::{Dispatch, Event, Metadata, Subscriber};
+use tracing::{Dispatch, Event, Level, Metadata, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::integrations::engines::{self, Engine, Host};
-use crate::model::EventKind;
+use crate::model::{EventKind, Tag};
 use crate::sys::{self, Unpreempted};
 
 static OURS: OnceLock<Dispatch> = OnceLock::new();
@@ -36,7 +36,8 @@ pub fn trace_layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
 }
 
 /// Builds the subscriber, once in a worker.
-pub(crate) fn prepare() {
+pub(super) fn prepare() {
+    sys::call_at_thread_start(attach_thread);
     OURS.get_or_init(|| Dispatch::new(tracing_subscriber::registry().with(Recorder).with(Gatekeeper)));
 }
 
@@ -47,7 +48,7 @@ pub(crate) fn set_filter(filter: &str) -> Result<(), String> {
     Ok(())
 }
 
-pub(crate) fn attach_thread() {
+fn attach_thread() {
     let _whole = Unpreempted::begin();
     std::mem::forget(OURS.get().map(tracing::dispatcher::set_default));
 }
@@ -135,7 +136,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
         }
         let _ = write!(text, "{}: ", metadata.target());
         event.record(&mut |field: &Field, value: &dyn Debug| write_field(&mut text, field, value));
-        sys::say(None, EventKind::Log, None, format_args!("{text}"));
+        let step = sys::say(None, EventKind::Log, None, format_args!("{text}"));
+        if *metadata.level() <= Level::WARN {
+            sys::kernel(|kernel| kernel.run.tag(step, Tag::Warning));
+        }
     }
 }
 

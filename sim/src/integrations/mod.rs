@@ -1,4 +1,28 @@
-//! What the simulator knows of particular libraries: `tracing`, turmoil and madsim.
+//! What the simulator knows of particular libraries.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`logging`] | Puts `tracing` events into the trace |
+//! | `sqlite` | Makes each statement a point and an event, and frees a crashed node's locks |
+//! | [`engines`] | Follows a turmoil or madsim simulation through its `tracing` spans |
 
 pub(crate) mod engines;
 pub(crate) mod logging;
+#[cfg(native)]
+#[allow(unsafe_code)]
+mod sqlite;
+
+use crate::kernel::NodeId;
+
+/// Hooks into the libraries, once in a worker.
+pub(crate) fn prepare() {
+    #[cfg(native)]
+    sqlite::install();
+    logging::prepare();
+}
+
+/// Frees what the libraries hold for a node that has crashed.
+pub(crate) fn release(#[cfg_attr(not(native), allow(unused_variables))] node: NodeId) {
+    #[cfg(native)]
+    sqlite::release(node);
+}

@@ -1,128 +1,121 @@
-//! Putting decisions to the run's source, and recording the answers.
+//! Putting decisions to the run's source, and keeping the answers.
 
-use super::scheduler::Decision;
-use super::trace::{KEPT_LIMIT, mix};
-use super::{Kernel, NodeId};
-use crate::model::source::{self as choice, Ask, Source, Stream};
-use crate::model::{Choice, Class, EventKind, Keep, Question, Request};
+use std::mem::take;
+
+use rustc_hash::FxHashMap;
+
+use super::ids::NodeId;
+use super::nodes::Nodes;
+use super::trace::KEPT_LIMIT;
+use crate::model::source::{self, Ask, Source, Stream};
+use crate::model::{Choice, Class, Keep, Outcome, Question, Request};
 
 pub(super) type StreamId = u32;
 
 pub(super) struct Choices {
-    pub source: Box<dyn Source>,
+    source: Box<dyn Source>,
     streams: Vec<(NodeId, Stream)>,
+    /// By node, then by label.
+    by_label: Vec<FxHashMap<String, StreamId>>,
     keep: Keep,
+    /// How many answers were not the quiet one.
+    nonzero: u64,
+    made: Vec<Choice>,
+    asked: Vec<Question>,
+    truncated: bool,
 }
 
 impl Choices {
     pub fn new(request: &Request) -> Choices {
-        Choices { source: choice::source(request), streams: Vec::new(), keep: request.keep.clone() }
+        Choices {
+            source: source::source(request),
+            streams: Vec::new(),
+            by_label: Vec::new(),
+            keep: request.keep.clone(),
+            nonzero: 0,
+            made: Vec::new(),
+            asked: Vec::new(),
+            truncated: false,
+        }
     }
-}
 
-impl Kernel {
-    pub(super) fn stream(&mut self, node: NodeId, label: &str) -> StreamId {
-        if let Some(&id) = self.node(node).streams.get(label) {
+    pub fn add_node(&mut self) {
+        self.by_label.push(FxHashMap::default());
+    }
+
+    /// Finds the node's stream of this label, or adds it.
+    pub fn open(&mut self, nodes: &Nodes, node: NodeId, class: Class, label: &str) -> StreamId {
+        let known = &mut self.by_label[node.index()];
+        if let Some(&id) = known.get(label) {
             return id;
         }
-        let id = self.choices.streams.len() as StreamId;
-        self.choices.streams.push((node, Stream::new(&self.node(node).name, label)));
-        self.node_mut(node).streams.insert(label.to_owned(), id);
+        let id = self.streams.len() as StreamId;
+        self.streams.push((node, Stream::new(nodes.name(node), class, label)));
+        known.insert(label.to_owned(), id);
         id
     }
 
-    /// Makes the node's next decision under this label.
-    pub fn choose(&mut self, node: NodeId, label: &str, ask: &Ask<'_>) -> u64 {
-        let stream = self.stream(node, label);
-        self.choose_in(stream, ask)
-    }
-
-    /// Like [`choose`](Kernel::choose), for a decision that belongs to a numbered round. Dropping an earlier round's
-    /// choices then leaves this one where it is.
-    pub fn choose_in_round(&mut self, node: NodeId, label: &str, round: u64, ask: &Ask<'_>) -> u64 {
-        let stream = self.stream(node, label);
-        self.choices.streams[stream as usize].1.occurrence = round;
-        self.choose_in(stream, ask)
-    }
-
     #[inline(always)]
-    pub(super) fn choose_in(&mut self, id: StreamId, ask: &Ask<'_>) -> u64 {
-        let index = id as usize;
-        let mut answer = 0;
-        if ask.last() > 0 {
-            if self.choices.keep.questions && !matches!(ask, Ask::Preempt { at_allocation: true, .. }) {
-                self.keep_question(id, ask);
-            }
-            answer = self.choices.source.choose(&mut self.choices.streams[index].1, ask, self.outcome.steps);
+    pub fn stream(&self, id: StreamId) -> &(NodeId, Stream) {
+        &self.streams[id as usize]
+    }
+
+    /// Numbers the stream's next decision.
+    #[inline(always)]
+    pub fn seek(&mut self, id: StreamId, occurrence: u64) {
+        self.streams[id as usize].1.occurrence = occurrence;
+    }
+
+    /// Answers the stream's current occurrence, and leaves it current.
+    #[inline(always)]
+    pub fn answer(&mut self, id: StreamId, ask: &Ask<'_>, step: u64) -> u64 {
+        if ask.last() == 0 {
+            return 0;
         }
+        if self.keep.questions && !matches!(ask, Ask::Preempt { at_allocation: true, .. }) {
+            self.keep_question(id, ask, step);
+        }
+        let answer = self.source.choose(&mut self.streams[id as usize].1, ask, step);
         if answer != 0 {
-            self.record_choice(id, ask, answer);
+            self.nonzero += 1;
+            if self.keep.choices {
+                self.keep_choice(id, ask, answer, step);
+            }
         }
-        self.choices.streams[index].1.occurrence += 1;
         answer
     }
 
-    fn record_choice(&mut self, id: StreamId, ask: &Ask<'_>, answer: u64) {
-        let (node, stream) = &self.choices.streams[id as usize];
-        let digest = mix(mix(stream.hash, stream.occurrence), answer);
-        let step = self.record(*node, EventKind::Choice, None, digest, |kernel| {
-            let stream = &kernel.choices.streams[id as usize].1;
-            format!("{} #{} = {}", stream.label, stream.occurrence, ask.value(answer))
-        });
-        self.outcome.nonzero += 1;
-        if self.choices.keep.choices {
-            self.keep_choice(id, ask, answer, step);
-        }
+    /// See [`Source::quiet_until`].
+    pub fn quiet_until(&mut self, id: StreamId, step: u64) -> u64 {
+        self.source.quiet_until(&mut self.streams[id as usize].1, step)
+    }
+
+    /// Whether even the allocations that are known to be quiet are wanted as questions.
+    #[inline]
+    pub fn lists_allocations(&self) -> bool {
+        self.keep.questions && self.keep.allocations
     }
 
     #[cold]
     fn keep_choice(&mut self, id: StreamId, ask: &Ask<'_>, answer: u64, step: u64) {
-        let key = self.choices.streams[id as usize].1.key();
-        self.outcome.choices.push(Choice {
-            key,
-            class: Class::Scenario,
-            value: ask.value(answer),
-            step,
-            floor: ask.floor(),
-        });
+        let (_, stream) = self.stream(id);
+        let (key, class) = (stream.key(), stream.class);
+        self.made.push(Choice { key, class, value: ask.value(answer), step, floor: ask.floor() });
     }
 
     #[cold]
-    fn keep_question(&mut self, id: StreamId, ask: &Ask<'_>) {
-        if self.outcome.questions.len() == KEPT_LIMIT {
-            self.outcome.truncated = true;
+    pub fn keep_question(&mut self, id: StreamId, ask: &Ask<'_>, step: u64) {
+        if self.asked.len() == KEPT_LIMIT {
+            self.truncated = true;
             return;
         }
-        let (options, complete) = ask.options();
-        let key = self.choices.streams[id as usize].1.key();
-        self.outcome.questions.push(Question {
-            key,
-            class: Class::Scenario,
-            step: self.outcome.steps,
-            options,
-            complete,
-        });
+        let ((options, complete), (_, stream)) = (ask.options(), self.stream(id));
+        self.asked.push(Question { key: stream.key(), class: stream.class, step, options, complete });
     }
 
-    /// Whether [`preempt_at_allocation`](Kernel::preempt_at_allocation) must hear even of the quiet ones.
-    #[inline]
-    pub fn lists_allocations(&self) -> bool {
-        self.choices.keep.questions && self.choices.keep.allocations
-    }
-
-    /// Offers to switch threads at the current one's allocation number `count`, while others are ready. If true, it
-    /// is back in the queue. `quiet_until` is the caller's memory of the first allocation worth asking about.
-    #[inline(never)]
-    pub fn preempt_at_allocation(&mut self, count: u64, quiet_until: &mut u64) -> bool {
-        let id = self.thread_stream(self.current, Decision::PreemptAtAllocation);
-        self.choices.streams[id as usize].1.occurrence = count;
-        if self.lists_allocations() {
-            self.keep_question(id, &Ask::Preempt { thread: self.current, next: self.current, at_allocation: true });
-        }
-        if count > *quiet_until {
-            let Choices { source, streams, .. } = &mut self.choices;
-            *quiet_until = source.quiet_until(&mut streams[id as usize].1, self.outcome.steps);
-        }
-        count == *quiet_until && self.offer_preemption(Decision::PreemptAtAllocation)
+    pub fn hand_over(&mut self, outcome: &mut Outcome) {
+        (outcome.choices, outcome.questions) = (take(&mut self.made), take(&mut self.asked));
+        (outcome.nonzero, outcome.unused) = (self.nonzero, self.source.unused());
+        outcome.truncated |= self.truncated;
     }
 }

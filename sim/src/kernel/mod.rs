@@ -1,97 +1,186 @@
-//! The model of a machine: time, threads, nodes and sockets, in safe Rust with no system calls.
+//! The model of a machine, in safe Rust with no system calls.
 //!
-//! Nothing here blocks. A call that must wait marks the current thread as blocked and returns; the caller, in
-//! [`sys`](crate::sys), then asks [`Kernel::next_thread`] whom to switch to.
+//! Nothing here blocks. A call that must wait marks the current thread as blocked and returns; the caller, in the `sys`
+//! layer, then asks [`Kernel::next_thread`] whom to switch to.
+//!
+//! Each part owns its state, and acts through a handle that borrows only that state and the parts above it here.
+//!
+//! | Part | State | Handle | Models |
+//! |---|---|---|---|
+//! | [`time`], [`nodes`], [`trace`], [`choices`] | Their own, gathered in [`Run`] | | Clocks and alarms, names and entropy, steps, decisions |
+//! | [`sched`] | [`Threads`] | [`Scheduler`] | Threads, wait lists and holds |
+//! | [`fd`] | [`FileTable`] | [`Files`] | Descriptors, pipes, eventfd and epoll |
+//! | [`net`] | [`Net`] | [`Network`] | Sockets and the links between nodes |
+//!
+//! [`Kernel`] holds the parts, and has the few operations that span them: passing time, a crash, and [`io`] on any file.
 
-mod alarms;
+#![forbid(unsafe_code)]
+
 mod choices;
-mod clock;
-mod findings;
-#[cfg_attr(not(any(feature = "turmoil", madsim)), allow(dead_code))]
-mod guest;
-mod hold;
+mod errno;
+pub(crate) mod fd;
+mod ids;
+mod io;
 pub(crate) mod net;
-mod node;
-mod scheduler;
+mod nodes;
+mod run;
+mod sched;
 mod table;
-#[cfg(test)]
-mod tests;
+mod time;
 mod trace;
-mod wait;
 
-use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::AtomicU64;
 
-use rustc_hash::FxHashMap;
+pub(crate) use errno::{Errno, Result};
+pub(crate) use fd::FIRST_FD;
+use fd::{FileTable, Files};
+pub(crate) use ids::{FileId, HoldId, NodeId, ThreadId};
+use net::{Net, Network, Socket};
+use run::Run;
+pub(crate) use sched::{Call, Holds, Object, Trigger};
+use sched::{Scheduler, Threads};
+use time::Alarm;
+pub(crate) use time::{Time, nanos};
+use trace::{Interruption, Step};
 
-pub(crate) use clock::{Time, nanos};
-pub(crate) use hold::{HoldId, Trigger};
-pub(crate) use node::NodeId;
-pub(crate) use scheduler::ThreadId;
-pub(crate) use wait::Object;
+use crate::model::{EventKind, Failure, Outcome, Request};
 
-use crate::model::{Failure, Outcome, Request};
-
-/// Why the run cannot simply go on.
+/// What the caller must do before the program goes on.
 pub(crate) enum Halt {
-    Fail(Box<Failure>),
-    /// The step that a debugger asked for has been taken.
+    Fail(Failure),
+    /// Wait for a debugger.
     Break,
 }
 
 pub(crate) struct Kernel {
-    pub seed: u64,
-    pub now: Time,
-    pub halt: Option<Halt>,
-    /// Filled in as the run goes.
-    pub outcome: Outcome,
-
-    origins: clock::Origins,
-    alarms: alarms::Alarms<clock::Alarm>,
-
-    threads: Vec<scheduler::Thread>,
-    /// Each thread's node and ordinal, as in `a.1`.
-    labels: Vec<String>,
-    ready: VecDeque<ThreadId>,
-    current: ThreadId,
-    waits: FxHashMap<Object, wait::WaitList>,
-
-    nodes: Vec<node::Node>,
-    node_names: FxHashMap<String, NodeId>,
-    holds: table::Table<hold::Hold>,
-    deadlines: BTreeSet<Time>,
-
-    net: net::Net,
-    choices: choices::Choices,
-    trace: trace::Trace,
-    operations: FxHashMap<u64, (NodeId, String)>,
+    pub run: Run,
+    pub threads: Threads,
+    pub file_table: FileTable<Socket>,
+    net: Net,
 }
 
 impl Kernel {
     /// A machine with the node `main` and no thread. `progress` follows the step count, for a watchdog.
     pub fn new(request: &Request, max_steps: u64, progress: &'static AtomicU64) -> Kernel {
-        let mut kernel = Kernel {
-            seed: request.seed,
-            now: Time::START,
-            halt: None,
-            outcome: Outcome::default(),
-            origins: clock::Origins::new(request.seed),
-            alarms: alarms::Alarms::new(),
-            threads: Vec::new(),
-            labels: Vec::new(),
-            ready: VecDeque::new(),
-            current: 0,
-            waits: FxHashMap::default(),
-            nodes: Vec::new(),
-            node_names: FxHashMap::default(),
-            holds: table::Table::default(),
-            deadlines: BTreeSet::new(),
-            net: net::Net::default(),
-            choices: choices::Choices::new(request),
-            trace: trace::Trace::new(request, max_steps, progress),
-            operations: FxHashMap::default(),
-        };
+        let run = Run::new(request, max_steps, progress);
+        let mut kernel =
+            Kernel { run, threads: Threads::default(), file_table: FileTable::default(), net: Net::default() };
         kernel.node_named("main");
         kernel
+    }
+
+    #[inline(always)]
+    pub fn sched(&mut self) -> Scheduler<'_> {
+        Scheduler { threads: &mut self.threads, run: &mut self.run }
+    }
+
+    #[inline(always)]
+    pub fn files(&mut self) -> Files<'_, Socket> {
+        self.network().files
+    }
+
+    #[inline(always)]
+    pub fn network(&mut self) -> Network<'_> {
+        let sched = Scheduler { threads: &mut self.threads, run: &mut self.run };
+        Network { net: &mut self.net, files: Files { table: &mut self.file_table, sched } }
+    }
+
+    #[inline(always)]
+    pub fn now(&self) -> Time {
+        self.run.clock.now()
+    }
+
+    #[inline(always)]
+    pub fn current_node(&self) -> NodeId {
+        self.threads.current_node()
+    }
+
+    /// Finds the node, or adds it.
+    pub fn node_named(&mut self, name: &str) -> NodeId {
+        self.run.nodes.find(name).unwrap_or_else(|| {
+            self.threads.add_node();
+            self.run.add_node(name)
+        })
+    }
+
+    /// Fills the bytes from the current node's entropy.
+    pub fn fill_random(&mut self, bytes: &mut [u8]) {
+        self.run.nodes.fill_random(self.current_node(), bytes);
+    }
+
+    /// The current node's.
+    pub fn process_id(&self) -> i32 {
+        self.run.nodes.process_id(self.current_node())
+    }
+
+    /// As in `a.1 (tokio-runtime-w)`.
+    pub fn describe_thread(&self, id: ThreadId) -> String {
+        self.threads.describe(&self.run.nodes, id)
+    }
+
+    /// Picks the thread to run, letting time pass until there is one. `None` is a deadlock.
+    #[inline(always)]
+    pub fn next_thread(&mut self) -> Option<ThreadId> {
+        loop {
+            let next = self.sched().run_next();
+            if next.is_some() || !self.advance() {
+                return next;
+            }
+        }
+    }
+
+    /// Jumps to the earliest alarm and rings all that are set for that instant. False if there is none.
+    #[inline]
+    fn advance(&mut self) -> bool {
+        let (mut limit, mut rang) = (Time::NEVER, false);
+        while let Some(alarm) = self.run.clock.take_alarm(limit) {
+            (limit, rang) = (self.now(), true);
+            match alarm {
+                Alarm::Wake(thread) => self.sched().time_out(thread),
+                Alarm::Release(hold) => self.sched().end_hold(hold),
+                Alarm::Net(due) => self.network().deliver(due),
+            }
+        }
+        rang
+    }
+
+    /// Ends the node's threads where they stand, and resets its sockets.
+    pub fn kill(&mut self, node: NodeId) {
+        self.run.nodes.count_crash(node);
+        self.sched().kill(node);
+        self.network().abort_sockets_of(node);
+    }
+
+    pub fn take_halt(&mut self) -> Option<Halt> {
+        Some(match self.run.trace.take_interruption()? {
+            Interruption::Failed(failure) => Halt::Fail(*failure),
+            Interruption::OutOfSteps { step, at } => Halt::Fail(self.threads.livelock(&self.run.nodes, step, at)),
+            Interruption::Breakpoint => Halt::Break,
+        })
+    }
+
+    /// The failure of a run in which no thread can run.
+    pub fn deadlock(&self) -> Failure {
+        self.threads.deadlock(&self.run.nodes)
+    }
+
+    /// Closes the trace, and hands over all that was found.
+    pub fn conclude(&mut self, failure: Option<Failure>) -> Outcome {
+        self.run.conclude(self.current_node(), failure)
+    }
+}
+
+/// Following a guest engine, which runs many hosts on one thread and keeps its own time.
+#[cfg_attr(not(any(feature = "turmoil", madsim)), allow(dead_code))]
+impl Kernel {
+    /// Takes the step of giving one of the engine's tasks a turn.
+    pub fn record_turn(&mut self, task: u64) {
+        let step = Step { node: self.current_node(), kind: EventKind::Run, link: None, digest: task };
+        self.run.record(step, |_| format!("task {task}"));
+    }
+
+    /// Moves the clock on without a step. False if something else may have to happen first.
+    pub fn skip_to(&mut self, until: Time) -> bool {
+        !self.threads.others_are_ready() && self.run.clock.skip_to(until)
     }
 }

@@ -1,7 +1,10 @@
 //! Plain data, and the sources of a run's choices. This layer imports nothing from the others.
 
+#![forbid(unsafe_code)]
+
 mod choice;
 mod event;
+mod fault;
 mod histogram;
 mod numbers;
 mod outcome;
@@ -12,6 +15,7 @@ pub(crate) mod source;
 pub(crate) use choice::{Choice, Class, Key, Question, Value};
 pub use event::EventKind;
 pub(crate) use event::{Event, Tag};
+pub use fault::FaultKind;
 pub(crate) use histogram::Histogram;
 pub(crate) use numbers::{parse_duration, parse_number, parse_seed};
 pub(crate) use outcome::{Failure, FailureKind, Outcome};

@@ -6,8 +6,10 @@ use crate::kernel::{Kernel, NodeId};
 use crate::model::Failure;
 
 fn absent() -> ! {
-    panic!("{}", crate::process::Error::UnsupportedTarget)
+    unreachable!("no simulation starts on this target")
 }
+
+pub(crate) fn call_at_thread_start(_: fn()) {}
 
 pub(crate) fn kernel<R>(_: impl FnOnce(&mut Kernel) -> R) -> R {
     absent()

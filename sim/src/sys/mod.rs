@@ -5,7 +5,6 @@ mod absent;
 #[cfg(native)]
 mod linux;
 mod local;
-mod statement;
 
 use std::fmt::Arguments;
 use std::time::Duration;
@@ -16,9 +15,9 @@ pub(crate) use absent::*;
 pub(crate) use linux::*;
 pub(crate) use local::{Unpreempted, spawn_on};
 
-use crate::kernel::{Kernel, NodeId, Time};
+use crate::kernel::{Call, Kernel, NodeId, Time};
 use crate::model::EventKind;
-use crate::model::source::Favour;
+use crate::model::source::PointKind;
 
 /// Calls `attempt` until it gives a value. Whenever it gives none, it must have blocked the current thread.
 #[inline(always)]
@@ -34,28 +33,28 @@ pub(crate) fn wait_until<T>(mut attempt: impl FnMut(&mut Kernel) -> Option<T>) -
 
 /// A point: the current node may be held here.
 #[inline]
-pub(crate) fn checkpoint(name: &str, favour: Favour) {
-    if kernel(|kernel| kernel.reach_point(name, favour)) {
+pub(crate) fn checkpoint(name: &str, kind: PointKind) {
+    if kernel(|kernel| kernel.sched().reach_point(name, kind)) {
         suspend();
     }
 }
 
 /// Lets the other ready threads run first.
 pub(crate) fn yield_now() {
-    if kernel(|kernel| kernel.others_are_ready().then(|| kernel.yield_thread()).is_some()) {
+    if kernel(|kernel| kernel.threads.others_are_ready().then(|| kernel.sched().yield_thread()).is_some()) {
         suspend();
     }
     spin();
 }
 
 pub(crate) fn sleep_until(until: Time) {
-    if kernel(|kernel| kernel.now >= until) {
+    if kernel(|kernel| kernel.now() >= until) {
         return yield_now();
     }
     wait_until(|kernel| {
-        let over = kernel.now >= until;
+        let over = kernel.now() >= until;
         if !over {
-            kernel.block("sleep", Some(until));
+            kernel.sched().block(Call::Sleep, Some(until));
         }
         over.then_some(())
     });
@@ -80,7 +79,8 @@ pub(crate) fn spin() {
     fn charge(beyond: u64) {
         if beyond.is_multiple_of(PER_CHARGE) {
             let pause = Duration::from_micros(1 << (beyond / (8 * PER_CHARGE)).min(13));
-            kernel(|kernel| kernel.block("busy-wait", Some(kernel.now + pause)));
+            let until = kernel(|kernel| kernel.now() + pause);
+            kernel(|kernel| kernel.sched().block(Call::BusyWait, Some(until)));
             suspend();
         }
     }
@@ -100,5 +100,5 @@ pub(crate) fn render(text: Arguments<'_>) -> String {
 /// Records an event of this node, or of the current one.
 pub(crate) fn say(node: Option<NodeId>, kind: EventKind, link: Option<u64>, text: Arguments<'_>) -> u64 {
     let text = render(text);
-    kernel(|kernel| kernel.say(node.unwrap_or_else(|| kernel.current_node()), kind, link, &text))
+    kernel(|kernel| kernel.run.say(node.unwrap_or_else(|| kernel.current_node()), kind, link, &text))
 }

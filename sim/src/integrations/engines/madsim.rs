@@ -26,8 +26,9 @@ static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 // By madsim's number for the node.
 thread_local!(static NAMES: RefCell<BTreeMap<String, String>> = const { RefCell::new(BTreeMap::new()) });
 
-pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
-    let runtime = Runtime::with_seed_and_config(kernel(|kernel| kernel.seed), madsim::Config::default());
+/// Runs the future on madsim, in place of the runtime that an ordinary build gives it.
+pub(crate) fn block_on<F: Future>(future: F, _on_tokio: fn(F) -> F::Output) -> F::Output {
+    let runtime = Runtime::with_seed_and_config(kernel(|kernel| kernel.run.seed), madsim::Config::default());
     ManuallyDrop::new(runtime).block_on(future)
 }
 

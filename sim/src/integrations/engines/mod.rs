@@ -5,7 +5,7 @@
 
 #![cfg_attr(not(any(feature = "turmoil", madsim)), allow(dead_code))]
 
-#[cfg(all(madsim, feature = "madsim"))]
+#[cfg_attr(not(all(madsim, feature = "madsim")), path = "no_madsim.rs")]
 pub(crate) mod madsim;
 #[cfg(feature = "turmoil")]
 pub mod turmoil;
@@ -94,9 +94,8 @@ impl Host {
         if depth > 0 {
             return INSIDE.set((depth + 1, own));
         }
-        #[cfg(all(madsim, feature = "madsim"))]
         madsim::catch_up();
-        INSIDE.set((1, kernel(|kernel| kernel.act_for(self.node))));
+        INSIDE.set((1, kernel(|kernel| kernel.threads.act_for(self.node))));
         if let Some(task) = self.task {
             kernel(|kernel| kernel.record_turn(task));
         }
@@ -106,15 +105,16 @@ impl Host {
         let (depth, own) = INSIDE.get();
         INSIDE.set((depth.saturating_sub(1), own));
         if depth == 1 {
-            kernel(|kernel| kernel.act_for(own));
+            kernel(|kernel| kernel.threads.act_for(own));
         }
     }
 }
 
 /// Records a send or a fault, which a later [`answer`] about the same subject will point back to.
-fn open(subject: String, node: Option<NodeId>, kind: EventKind, text: impl Display) {
+fn open(subject: String, node: Option<NodeId>, kind: EventKind, text: impl Display) -> u64 {
     let step = sys::say(node, kind, None, format_args!("{text}"));
     OPEN.with_borrow_mut(|open| open.entry(subject).or_default().push(step));
+    step
 }
 
 /// Records a receipt or a healing. It answers the latest step about the subject, as earlier ones may have been lost.

@@ -19,7 +19,7 @@ use std::net::{IpAddr, SocketAddr};
 use tracing::{Level, Metadata};
 
 use super::{Engine, Fields, Host, answer, close, open};
-use crate::model::EventKind;
+use crate::model::{EventKind, Tag};
 use crate::sys::{self, kernel};
 
 /// Like [`turmoil::Sim::run`], with the clocks of `std::time` following turmoil's.
@@ -38,8 +38,8 @@ pub fn run(sim: &mut turmoil::Sim<'_>) -> turmoil::Result {
 pub fn step(sim: &mut turmoil::Sim<'_>) -> turmoil::Result<bool> {
     let before = sim.elapsed();
     let finished = sim.step();
-    if crate::is_simulated() {
-        let until = kernel(|kernel| kernel.now + (sim.elapsed() - before));
+    if rerace_hooks::is_simulated() {
+        let until = kernel(|kernel| kernel.now() + (sim.elapsed() - before));
         // Ticks would swamp the trace, but the watchdog needs a step now and then.
         if sim.elapsed().as_secs() == before.as_secs() {
             sys::skip_to(until);
@@ -85,7 +85,7 @@ impl Engine for Turmoil {
             }
             // This one never travels: turmoil hands it over directly.
             "Send" if content == "TCP SYN-ACK" => {}
-            "Send" => open(packet(), None, EventKind::Send, format_args!("to {}: {content}", name_of(to))),
+            "Send" => drop(open(packet(), None, EventKind::Send, format_args!("to {}: {content}", name_of(to)))),
             "Delivered" => {
                 answer(&packet(), None, EventKind::Receive, format_args!("from {}: {content}", name_of(from)))
             }
@@ -94,7 +94,10 @@ impl Engine for Turmoil {
                 close(&packet());
                 sys::say(None, EventKind::Log, None, format_args!("dropped on its way to {}", name_of(to)));
             }
-            "Crash" => open(address.to_owned(), host(), EventKind::Fault, "crashed"),
+            "Crash" => {
+                let step = open(address.to_owned(), host(), EventKind::Fault, "crashed");
+                kernel(|kernel| kernel.run.tag(step, Tag::Crash));
+            }
             "Bounce" => answer(address, host(), EventKind::Heal, "restarted"),
             _ => {}
         }

@@ -5,7 +5,9 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use crate::kernel::{Kernel, NodeId};
+use super::Network;
+use crate::kernel::ids::NodeId;
+use crate::kernel::nodes::Nodes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
@@ -51,36 +53,36 @@ pub(crate) fn ipv6_of(node: NodeId) -> Ipv6Addr {
     Ipv6Addr::new(0x100, 0, 0, 0, 0, 0, 0x77, node.0 + 1)
 }
 
-impl Kernel {
-    /// The node that has this address.
-    pub fn node_at(&self, ip: IpAddr) -> Option<NodeId> {
-        let number = match ip.to_canonical() {
-            IpAddr::V4(ip) if ip.octets()[..2] == [127, 77] => ip.to_bits() as u16,
-            IpAddr::V6(ip) if ip.segments()[..7] == [0x100, 0, 0, 0, 0, 0, 0x77] => ip.segments()[7],
-            _ => return None,
-        };
-        number.checked_sub(1).filter(|&index| usize::from(index) < self.nodes.len()).map(NodeId)
-    }
+/// The node that has this address.
+pub(crate) fn node_at(nodes: &Nodes, ip: IpAddr) -> Option<NodeId> {
+    let number = match ip.to_canonical() {
+        IpAddr::V4(ip) if ip.octets()[..2] == [127, 77] => ip.to_bits() as u16,
+        IpAddr::V6(ip) if ip.segments()[..7] == [0x100, 0, 0, 0, 0, 0, 0x77] => ip.segments()[7],
+        _ => return None,
+    };
+    number.checked_sub(1).filter(|&index| usize::from(index) < nodes.count()).map(NodeId)
+}
 
+/// The addresses of a host name: `localhost`, a node's name, or that name under `.test`.
+pub(crate) fn resolve(nodes: &Nodes, host: &str) -> Option<(Ipv4Addr, Ipv6Addr)> {
+    let host = host.strip_suffix('.').unwrap_or(host).to_ascii_lowercase();
+    if host == "localhost" {
+        return Some((Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST));
+    }
+    let node = nodes.find(&host).or_else(|| nodes.find(host.strip_suffix(".test")?))?;
+    Some((ipv4_of(node), ipv6_of(node)))
+}
+
+impl Network<'_> {
     /// The node that `from` reaches at this address. Loopback is the node itself.
     pub(super) fn route(&self, from: NodeId, ip: IpAddr) -> Option<NodeId> {
         let reserved = matches!(ip, IpAddr::V4(ip) if ip.octets()[..2] == [127, 77]);
-        self.node_at(ip).or((ip.is_loopback() && !reserved).then_some(from))
-    }
-
-    /// The addresses of a host name: `localhost`, a node's name, or that name under `.test`.
-    pub fn resolve(&self, host: &str) -> Option<(Ipv4Addr, Ipv6Addr)> {
-        let host = host.strip_suffix('.').unwrap_or(host).to_ascii_lowercase();
-        if host == "localhost" {
-            return Some((Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST));
-        }
-        let node = self.find_node(&host).or_else(|| self.find_node(host.strip_suffix(".test")?))?;
-        Some((ipv4_of(node), ipv6_of(node)))
+        node_at(self.nodes(), ip).or((ip.is_loopback() && !reserved).then_some(from))
     }
 
     /// The address that a packet from this node to `to` carries as its source.
     pub(super) fn source_ip(&self, node: NodeId, to: IpAddr) -> IpAddr {
-        match (to, self.node_at(to)) {
+        match (to, node_at(self.nodes(), to)) {
             (IpAddr::V4(_), Some(_)) => ipv4_of(node).into(),
             (IpAddr::V6(_), Some(_)) => ipv6_of(node).into(),
             (IpAddr::V4(_), None) => Ipv4Addr::LOCALHOST.into(),

@@ -4,13 +4,15 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::file::Kind;
 use super::segment::Content;
 use super::socket::{Socket, State};
-use super::stream::{EndId, Medium, Phase};
-use super::{Address, Due, Errno, Family, Fd, FileId, Result, Transport, ready};
-use crate::kernel::clock::Alarm;
-use crate::kernel::{Kernel, NodeId};
+use super::stream::{Medium, Phase};
+use super::{Address, Family, Network, Transport, node_at};
+use crate::kernel::errno::{Errno, Result};
+use crate::kernel::fd::{Fd, ready};
+use crate::kernel::ids::{EndId, FileId, NodeId};
+use crate::kernel::time::Due;
+use crate::model::Class;
 use crate::model::source::Ask;
 
 /// Linux's default: six retries, each waiting twice as long.
@@ -28,7 +30,7 @@ pub(super) struct Backlog {
     pub unanswered: VecDeque<EndId>,
 }
 
-impl Kernel {
+impl Network<'_> {
     pub fn listen(&mut self, file: FileId, limit: u32) -> Result<()> {
         let limit = limit.min(LONGEST_BACKLOG) as usize;
         let socket = self.socket_mut(file)?;
@@ -48,7 +50,7 @@ impl Kernel {
         Ok(())
     }
 
-    /// Starts a connection. For TCP that gives [`Errno::INPROGRESS`], and [`connected`](Kernel::connected) follows it.
+    /// Starts a connection. For TCP that gives [`Errno::INPROGRESS`], and [`connected`](Network::connected) follows it.
     pub fn connect(&mut self, file: FileId, address: Address) -> Result<()> {
         let socket = self.socket(file)?;
         let address = socket.accept_peer(address)?;
@@ -68,7 +70,7 @@ impl Kernel {
     /// How a connect ended, or [`Errno::AGAIN`] if it has not. After a failure the socket may try again.
     pub fn connected(&mut self, file: FileId) -> Result<()> {
         let State::Stream(id) = self.socket(file)?.state else { return Err(Errno::NOTCONN) };
-        let end = self.end_mut(id);
+        let end = self.net.end_mut(id);
         match end.phase {
             Phase::Connecting => Err(Errno::AGAIN),
             Phase::Open => Ok(()),
@@ -83,14 +85,16 @@ impl Kernel {
 
     /// The node that a packet from this socket reaches, and the address that it then bears.
     pub(super) fn destination(&self, file: FileId, mut address: SocketAddr) -> Result<(NodeId, SocketAddr)> {
-        let from = self.net.files[file].node;
+        let from = self.files.table.node_of(file);
         if address.ip().is_unspecified() {
             address.set_ip(self.source_ip(from, address.ip()));
         }
         let to = self.route(from, address.ip()).ok_or(Errno::NETUNREACH)?;
         match self.socket(file)?.bound {
             // A loopback address cannot leave its node.
-            Some(Address::Ip(own)) if to != from && !own.ip().is_unspecified() && self.node_at(own.ip()).is_none() => {
+            Some(Address::Ip(own))
+                if to != from && !own.ip().is_unspecified() && node_at(self.nodes(), own.ip()).is_none() =>
+            {
                 Err(Errno::INVAL)
             }
             _ => Ok((to, address)),
@@ -98,7 +102,7 @@ impl Kernel {
     }
 
     fn connect_tcp(&mut self, file: FileId, address: SocketAddr) -> Result<()> {
-        let node = self.net.files[file].node;
+        let node = self.files.table.node_of(file);
         let (target, address) = self.destination(file, address)?;
         let source = self.source_ip(node, address.ip());
         let local = match self.socket(file)?.bound {
@@ -110,12 +114,12 @@ impl Kernel {
         self.attach(file, near)?;
         if target != node {
             // A small buffer is what gives a program short writes. This goes down to 4 KiB, near Linux's least.
-            let label = format!("net buffer halvings to {}", self.node_name(target));
-            let halvings = self.choose(node, &label, &Ask::Noise { last: 6 });
+            let label = format!("net buffer halvings to {}", self.nodes().name(target));
+            let halvings = self.run().choose(node, Class::Network, &label, &Ask::Noise { last: 6 });
             self.net.connections[near.connection].capacity >>= halvings;
         }
-        let timeout = self.set_alarm(self.now + CONNECT_TIMEOUT, Alarm::Net(Due::ConnectTimeout(near)));
-        self.end_mut(near).connect_timeout = Some(timeout);
+        let timeout = self.schedule(self.now() + CONNECT_TIMEOUT, Due::ConnectTimeout(near));
+        self.net.end_mut(near).connect_timeout = Some(timeout);
         self.transmit(near, Content::Connect);
         Err(Errno::INPROGRESS)
     }
@@ -125,8 +129,8 @@ impl Kernel {
         if !matches!(self.socket(listener)?.state, State::Listening(_)) {
             return Err(Errno::CONNREFUSED);
         }
-        let near = (self.net.files[file].node, self.local_address(file)?);
-        let [near, far] = self.join_ends(Medium::Unix, near, (self.net.files[listener].node, Address::Unix(name)));
+        let near = (self.files.table.node_of(file), self.local_address(file)?);
+        let [near, far] = self.join_ends(Medium::Unix, near, (self.files.table.node_of(listener), Address::Unix(name)));
         self.queue_for_accept(listener, far);
         self.attach(file, near)
     }
@@ -138,7 +142,7 @@ impl Kernel {
     }
 
     fn attach(&mut self, file: FileId, end: EndId) -> Result<()> {
-        self.end_mut(end).file = Some(file);
+        self.net.end_mut(end).file = Some(file);
         self.socket_mut(file)?.state = State::Stream(end);
         Ok(())
     }
@@ -154,13 +158,13 @@ impl Kernel {
     fn queue_for_accept(&mut self, listener: FileId, end: EndId) {
         if let Ok(backlog) = self.backlog(listener) {
             backlog.ready.push_back(end);
-            self.notify(listener, ready::IN);
+            self.files.notify(listener, ready::IN);
         }
     }
 
     /// A connect has reached the node of this end.
     pub(super) fn answer_connect(&mut self, id: EndId) {
-        let end = self.end(id);
+        let end = self.net.end(id);
         let Address::Ip(address) = end.address else { return };
         let Some(listener) = self.find_socket(end.node, Transport::Stream, address) else {
             return self.abort_end(id, Errno::CONNREFUSED);
@@ -170,14 +174,14 @@ impl Kernel {
         {
             return backlog.unanswered.push_back(id);
         }
-        self.end_mut(id).phase = Phase::Open;
+        self.net.end_mut(id).phase = Phase::Open;
         self.transmit(id, Content::Accept);
         self.queue_for_accept(listener, id);
     }
 
     /// Answers a connect that once found a full backlog. False if it has been given up.
     pub(super) fn answer_late(&mut self, id: EndId) -> bool {
-        let waits = self.net.connections.get(id.connection).is_some() && self.end(id).phase == Phase::Connecting;
+        let waits = self.net.connections.get(id.connection).is_some() && self.net.end(id).phase == Phase::Connecting;
         if waits {
             self.answer_connect(id);
         }
@@ -197,9 +201,8 @@ impl Kernel {
         let socket = self.socket(listener)?;
         let family = socket.family;
         let accepted = Socket { options: socket.options.clone(), ..Socket::new(family, Transport::Stream) };
-        let (fd, file) = self.open(Kind::Socket(accepted), nonblocking);
-        self.net.files[file].node = self.end(end).node;
+        let (fd, file) = self.files.table.open_device(self.net.end(end).node, accepted, nonblocking);
         self.attach(file, end)?;
-        Ok((fd, self.end(end.peer()).address.seen_by(family)))
+        Ok((fd, self.net.end(end.peer()).address.seen_by(family)))
     }
 }

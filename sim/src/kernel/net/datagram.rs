@@ -1,4 +1,8 @@
 //! UDP and unix datagram sockets.
+//!
+//! Each UDP datagram between nodes has a latency of its own, so they are reordered. One that meets a cut link or a full
+//! socket is dropped, and a lossy link drops or repeats it as the seed says. Unix datagrams pass at once and are never
+//! dropped: their sender waits for room.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -6,22 +10,26 @@ use std::net::SocketAddr;
 use super::io::Received;
 use super::segment::Content;
 use super::socket::State;
-use super::{Address, Due, Errno, FileId, Result, Transport, ready};
-use crate::kernel::clock::Alarm;
-use crate::kernel::{Kernel, NodeId};
-use crate::model::EventKind;
+use super::{Address, Network, Transport};
+use crate::kernel::errno::{Errno, Result};
+use crate::kernel::fd::ready;
+use crate::kernel::ids::{FileId, NodeId};
+use crate::kernel::time::Due;
 use crate::model::source::Ask;
+use crate::model::{Class, EventKind};
 
 /// Linux's default receive buffer, and about what it charges for each datagram beyond its bytes.
 const CAPACITY: usize = 212_992;
 const OVERHEAD: usize = 768;
 
+/// The state of a datagram socket.
 #[derive(Default)]
-pub(super) struct Mailbox {
+pub(super) struct Datagrams {
     pub peer: Option<Address>,
     /// The socket that a connected unix socket sends to.
     partner: Option<FileId>,
     queue: VecDeque<(Address, Vec<u8>)>,
+    /// Invariant: what the datagrams in `queue` are charged.
     used: usize,
     /// The unix sockets that found this one full, to be woken when it has room.
     pub senders: Vec<FileId>,
@@ -32,9 +40,9 @@ pub(super) struct Mailbox {
     write_shut: bool,
 }
 
-impl Mailbox {
-    pub fn paired_with(partner: FileId) -> Mailbox {
-        Mailbox { peer: Some(Address::UNNAMED), partner: Some(partner), ..Mailbox::default() }
+impl Datagrams {
+    pub fn paired_with(partner: FileId) -> Datagrams {
+        Datagrams { peer: Some(Address::UNNAMED), partner: Some(partner), ..Datagrams::default() }
     }
 
     pub fn readiness(&self) -> u32 {
@@ -66,13 +74,14 @@ impl Mailbox {
         if !peek {
             self.used -= bytes.len() + OVERHEAD;
             self.queue.pop_front();
+            debug_assert_eq!(self.queue.is_empty(), self.used == 0);
         }
         Ok(received)
     }
 }
 
 #[derive(Clone)]
-pub(in crate::kernel) struct Packet {
+pub(super) struct Packet {
     origin: FileId,
     from: (NodeId, SocketAddr),
     to: (NodeId, SocketAddr),
@@ -80,19 +89,19 @@ pub(in crate::kernel) struct Packet {
     sent: u64,
 }
 
-impl Kernel {
-    fn mailbox(&mut self, file: FileId) -> Result<&mut Mailbox> {
+impl Network<'_> {
+    fn datagrams(&mut self, file: FileId) -> Result<&mut Datagrams> {
         match self.socket_mut(file).map(|socket| &mut socket.state) {
-            Ok(State::Datagram(mailbox)) => Ok(mailbox),
+            Ok(State::Datagram(datagrams)) => Ok(datagrams),
             _ => Err(Errno::CONNREFUSED),
         }
     }
 
     pub(super) fn receive_datagram(&mut self, file: FileId, into: &mut [u8], peek: bool) -> Result<Received> {
-        let mailbox = self.mailbox(file)?;
-        let received = mailbox.receive(into, peek);
-        if mailbox.used < CAPACITY {
-            let senders = std::mem::take(&mut mailbox.senders);
+        let datagrams = self.datagrams(file)?;
+        let received = datagrams.receive(into, peek);
+        if datagrams.used < CAPACITY {
+            let senders = std::mem::take(&mut datagrams.senders);
             self.wake_senders(senders);
         }
         received
@@ -100,9 +109,9 @@ impl Kernel {
 
     pub(super) fn wake_senders(&mut self, senders: Vec<FileId>) {
         for sender in senders {
-            if let Ok(mailbox) = self.mailbox(sender) {
-                mailbox.stalled = false;
-                self.notify(sender, ready::OUT);
+            if let Ok(datagrams) = self.datagrams(sender) {
+                datagrams.stalled = false;
+                self.files.notify(sender, ready::OUT);
             }
         }
     }
@@ -117,8 +126,8 @@ impl Kernel {
                 (Address::Ip(address), None)
             }
         };
-        let mailbox = self.mailbox(file)?;
-        (mailbox.peer, mailbox.partner) = (Some(peer), partner);
+        let datagrams = self.datagrams(file)?;
+        (datagrams.peer, datagrams.partner) = (Some(peer), partner);
         Ok(())
     }
 
@@ -130,19 +139,19 @@ impl Kernel {
         }
         let Some(Address::Ip(mut source)) = self.socket(file)?.bound else { return Err(Errno::INVAL) };
         if source.ip().is_unspecified() {
-            source.set_ip(self.source_ip(self.net.files[file].node, to.ip()));
+            source.set_ip(self.source_ip(self.files.table.node_of(file), to.ip()));
         }
         Ok(source)
     }
 
     pub(super) fn send_datagram(&mut self, file: FileId, bytes: &[u8], to: Option<Address>) -> Result<usize> {
         let to = to.map(|to| self.socket(file)?.accept_peer(to)).transpose()?;
-        let mailbox = self.mailbox(file)?;
-        if let Some(error) = mailbox.error.take().or(mailbox.write_shut.then_some(Errno::PIPE)) {
+        let datagrams = self.datagrams(file)?;
+        if let Some(error) = datagrams.error.take().or(datagrams.write_shut.then_some(Errno::PIPE)) {
             return Err(error);
         }
-        let partner = mailbox.partner.filter(|_| to.is_none());
-        match to.or_else(|| mailbox.peer.clone()) {
+        let partner = datagrams.partner.filter(|_| to.is_none());
+        match to.or_else(|| datagrams.peer.clone()) {
             Some(Address::Ip(to)) => self.send_udp(file, bytes, to)?,
             Some(Address::Unix(_)) if bytes.len() > CAPACITY => return Err(Errno::MSGSIZE),
             Some(Address::Unix(name)) => {
@@ -157,15 +166,15 @@ impl Kernel {
 
     /// Unlike UDP, this makes the sender wait for room.
     fn send_unix(&mut self, origin: FileId, bytes: &[u8], target: FileId) -> Result<()> {
-        let mailbox = self.mailbox(target)?;
-        if mailbox.used >= CAPACITY {
-            if !mailbox.senders.contains(&origin) {
-                mailbox.senders.push(origin);
+        let datagrams = self.datagrams(target)?;
+        if datagrams.used >= CAPACITY {
+            if !datagrams.senders.contains(&origin) {
+                datagrams.senders.push(origin);
             }
-            self.mailbox(origin)?.stalled = true;
+            self.datagrams(origin)?.stalled = true;
             return Err(Errno::AGAIN);
         }
-        let (sender, receiver) = (self.net.files[origin].node, self.net.files[target].node);
+        let (sender, receiver) = (self.files.table.node_of(origin), self.files.table.node_of(target));
         if sender != receiver {
             let sent = self.record_send(sender, receiver, Content::Bytes(bytes.len()), bytes);
             self.record_receive(sender, receiver, Content::Bytes(bytes.len()), sent);
@@ -174,7 +183,7 @@ impl Kernel {
     }
 
     fn send_udp(&mut self, origin: FileId, bytes: &[u8], to: SocketAddr) -> Result<()> {
-        let sender = self.net.files[origin].node;
+        let sender = self.files.table.node_of(origin);
         let (receiver, to) = self.destination(origin, to)?;
         if bytes.len() > if to.is_ipv4() { 65_507 } else { 65_527 } {
             return Err(Errno::MSGSIZE);
@@ -188,8 +197,9 @@ impl Kernel {
         }
         for _ in 0..self.draw_copies(sender, receiver) {
             let link = self.link_id(sender, receiver);
-            let at = self.now + self.draw_latency(link);
-            self.set_alarm(at, Alarm::Net(Due::Datagram(Box::new(packet.clone()))));
+            let at = self.now() + self.draw_latency(link);
+            let copy = self.net.packets.insert(packet.clone());
+            self.schedule(at, Due::Datagram(copy));
         }
         Ok(())
     }
@@ -202,9 +212,9 @@ impl Kernel {
         }
         let loss = link.loss();
         for (fate, copies) in [("lost", 0), ("repeated", 2)].into_iter().filter(|_| loss > 0.0) {
-            let text = format!("datagram to {} {fate}", self.node_name(receiver));
-            if self.choose(sender, &text, &Ask::Flag(loss)) != 0 {
-                self.say(sender, EventKind::Fault, None, &text);
+            let text = format!("datagram to {} {fate}", self.nodes().name(receiver));
+            if self.run().choose(sender, Class::Scenario, &text, &Ask::Flag(loss)) != 0 {
+                self.run().say(sender, EventKind::Fault, None, &text);
                 return copies;
             }
         }
@@ -219,37 +229,37 @@ impl Kernel {
         self.record_receive(sender, receiver, Content::Bytes(bytes.len()), sent);
         let from = Address::Ip(from);
         let target = self.find_socket(receiver, Transport::Datagram, to).filter(|&target| {
-            self.mailbox(target).is_ok_and(|mailbox| mailbox.peer.as_ref().is_none_or(|peer| *peer == from))
+            self.datagrams(target).is_ok_and(|datagrams| datagrams.peer.as_ref().is_none_or(|peer| *peer == from))
         });
         match target {
-            Some(target) if self.mailbox(target).is_ok_and(|mailbox| mailbox.used < CAPACITY) => {
-                self.post(target, from, bytes).expect("the mailbox was just found");
+            Some(target) if self.datagrams(target).is_ok_and(|datagrams| datagrams.used < CAPACITY) => {
+                self.post(target, from, bytes).expect("the socket was just found");
             }
             Some(_) => {}
-            None if !self.mailbox(origin).is_ok_and(|mailbox| mailbox.peer == Some(Address::Ip(to))) => {}
+            None if !self.datagrams(origin).is_ok_and(|datagrams| datagrams.peer == Some(Address::Ip(to))) => {}
             None if sender == receiver => self.report_unreachable(origin),
             None if self.link(receiver, sender).is_cut() => {}
             None => {
                 let back = self.link_id(receiver, sender);
-                let at = self.now + self.draw_latency(back);
-                self.set_alarm(at, Alarm::Net(Due::Unreachable(origin)));
+                let at = self.now() + self.draw_latency(back);
+                self.schedule(at, Due::Unreachable(origin));
             }
         }
     }
 
     fn post(&mut self, target: FileId, from: Address, bytes: Vec<u8>) -> Result<()> {
         let family = self.socket(target).map_err(|_| Errno::CONNREFUSED)?.family;
-        let mailbox = self.mailbox(target)?;
-        mailbox.used += bytes.len() + OVERHEAD;
-        mailbox.queue.push_back((from.seen_by(family), bytes));
-        self.notify(target, ready::IN);
+        let datagrams = self.datagrams(target)?;
+        datagrams.used += bytes.len() + OVERHEAD;
+        datagrams.queue.push_back((from.seen_by(family), bytes));
+        self.files.notify(target, ready::IN);
         Ok(())
     }
 
     pub(super) fn report_unreachable(&mut self, file: FileId) {
-        if let Ok(mailbox) = self.mailbox(file) {
-            mailbox.error = Some(Errno::CONNREFUSED);
-            self.notify(file, ready::ANY);
+        if let Ok(datagrams) = self.datagrams(file) {
+            datagrams.error = Some(Errno::CONNREFUSED);
+            self.files.notify(file, ready::ANY);
         }
     }
 }

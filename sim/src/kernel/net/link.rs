@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::Due;
-use super::stream::EndId;
+use super::Network;
 use crate::kernel::choices::StreamId;
-use crate::kernel::clock::Alarm;
-use crate::kernel::{Kernel, NodeId};
+use crate::kernel::ids::{EndId, NodeId};
+use crate::kernel::time::Due;
+use crate::model::Class;
 use crate::model::source::Ask;
 
 /// In nanoseconds.
@@ -58,7 +58,7 @@ impl Link {
     }
 }
 
-impl Kernel {
+impl Network<'_> {
     /// Finds the link, or adds it. A connection keeps the ids of its two, and so is spared this lookup.
     pub(super) fn link_id(&mut self, from: NodeId, to: NodeId) -> LinkId {
         let links = &mut self.net.links;
@@ -78,7 +78,7 @@ impl Kernel {
     }
 
     pub fn repair(&mut self, from: NodeId, to: NodeId, fault: u64) {
-        let now = self.now;
+        let now = self.now();
         let link = self.link(from, to);
         link.impairments.retain(|&(other, _)| other != fault);
         if link.is_cut() {
@@ -86,7 +86,7 @@ impl Kernel {
         }
         let at = now + Duration::from_nanos(link.latency().0);
         for end in std::mem::take(&mut link.stalled) {
-            self.set_alarm(at, Alarm::Net(Due::Segment(end)));
+            self.schedule(at, Due::Segment(end));
         }
     }
 
@@ -99,21 +99,23 @@ impl Kernel {
     #[cold]
     fn open_link_streams(&mut self, id: LinkId) -> [StreamId; 2] {
         let Link { from, to, .. } = self.net.links[id as usize];
-        let streams =
-            ["latency", "split"].map(|what| self.stream(from, &format!("net {what} to {}", self.node_name(to))));
+        let streams = ["latency", "split"].map(|what| {
+            let label = format!("net {what} to {}", self.nodes().name(to));
+            self.run().stream(from, Class::Network, &label)
+        });
         *self.net.links[id as usize].streams.insert(streams)
     }
 
     #[inline(always)]
     pub(super) fn draw_latency(&mut self, id: LinkId) -> Duration {
         let ((first, last), [stream, _]) = (self.net.links[id as usize].latency(), self.link_streams(id));
-        Duration::from_nanos(first + self.choose_in(stream, &Ask::Duration { first, last, aim: None }))
+        Duration::from_nanos(first + self.run().choose_in(stream, &Ask::Duration { first, last, aim: None }))
     }
 
     /// How many bytes of a write travel ahead of the rest, which gives the reader a short read. Usually none.
     #[inline]
     pub(super) fn draw_split(&mut self, id: LinkId, length: usize) -> usize {
         let [_, stream] = self.link_streams(id);
-        self.choose_in(stream, &Ask::Noise { last: length as u64 - 1 }) as usize
+        self.run().choose_in(stream, &Ask::Noise { last: length as u64 - 1 }) as usize
     }
 }

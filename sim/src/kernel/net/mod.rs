@@ -1,13 +1,11 @@
-//! Sockets, pipes, eventfd and epoll, wholly in memory, with Linux's results and error numbers.
+//! Sockets and the links between nodes, wholly in memory, with Linux's results and error numbers.
 //!
-//! A call that would block returns [`Errno::AGAIN`]. The caller then waits with [`Kernel::watch`] and tries again.
+//! A socket is a device of the [file table](super::fd). It is `Idle`, `Listening`, one end of a [`stream`], or a queue
+//! of [`datagram`]s. A [`link`] carries what one node sends to another, after a latency and unless it is cut.
 
 mod address;
 mod connect;
 mod datagram;
-mod epoll;
-mod errno;
-mod file;
 mod io;
 mod link;
 mod segment;
@@ -16,29 +14,31 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-
 use rustc_hash::FxHashMap;
 
-pub(crate) use address::{Address, Family, ipv4_of, ipv6_of};
-pub(crate) use epoll::Control;
-pub(crate) use errno::{Errno, Result};
-pub(crate) use file::{FIRST_FD, Fd, FileId, ready};
+pub(crate) use address::{Address, Family, ipv4_of, ipv6_of, node_at, resolve};
 pub(crate) use io::Received;
 pub(crate) use link::Impairment;
-pub(crate) use socket::{Direction, Transport};
+pub(crate) use socket::{Direction, Options, Socket, Transport};
 
+use super::fd::Files;
+use super::ids::{FileId, NodeId};
+use super::nodes::Nodes;
+use super::run::Run;
 use super::table::Table;
-use super::{Kernel, NodeId};
+use super::time::{Alarm, AlarmId, Due, Time};
 
+/// The network's state. The sockets themselves lie in the file table, which saves each call a lookup.
 #[derive(Default)]
 pub(super) struct Net {
-    /// By descriptor, counted from [`FIRST_FD`].
-    descriptors: Vec<Option<FileId>>,
-    free_descriptors: BTreeSet<usize>,
-    files: Table<file::File>,
+    /// Invariant: each has an end that is not yet closed.
     connections: Table<stream::Connection>,
+    /// Invariant: each has an alarm that will deliver it.
+    packets: Table<datagram::Packet>,
+    /// Invariant: no list is empty, and each socket in one is open and bound to that port.
     ports: FxHashMap<(NodeId, Transport, u16), Vec<FileId>>,
+    /// The ephemeral port that each node last handed out.
+    last_ports: FxHashMap<NodeId, u16>,
     /// Unix socket names. Nodes share them, as they share the file system.
     names: FxHashMap<Vec<u8>, FileId>,
     links: Vec<link::Link>,
@@ -46,24 +46,43 @@ pub(super) struct Net {
     link_ids: FxHashMap<(NodeId, NodeId), link::LinkId>,
 }
 
-/// Something that the network has scheduled.
-pub(super) enum Due {
-    /// The first segment on its way to this end.
-    Segment(stream::EndId),
-    ConnectTimeout(stream::EndId),
-    Datagram(Box<datagram::Packet>),
-    /// Word that a datagram from this socket found no one listening.
-    Unreachable(FileId),
+/// Acts on a [`Net`].
+pub(crate) struct Network<'k> {
+    pub(super) net: &'k mut Net,
+    pub(super) files: Files<'k, Socket>,
 }
 
-impl Kernel {
+impl Network<'_> {
     #[inline]
     pub(super) fn deliver(&mut self, due: Due) {
         match due {
             Due::Segment(end) => self.deliver_segments(end),
             Due::ConnectTimeout(end) => self.give_up_connecting(end),
-            Due::Datagram(packet) => self.deliver_datagram(*packet),
+            Due::Datagram(id) => {
+                let packet = self.net.packets.remove(id).expect("a datagram is delivered once");
+                self.deliver_datagram(packet);
+            }
             Due::Unreachable(file) => self.report_unreachable(file),
         }
+    }
+
+    #[inline(always)]
+    fn run(&mut self) -> &mut Run {
+        self.files.sched.run
+    }
+
+    #[inline(always)]
+    fn nodes(&self) -> &Nodes {
+        &self.files.sched.run.nodes
+    }
+
+    #[inline(always)]
+    fn now(&self) -> Time {
+        self.files.sched.run.clock.now()
+    }
+
+    #[inline(always)]
+    fn schedule(&mut self, at: Time, due: Due) -> AlarmId {
+        self.run().clock.set_alarm(at, Alarm::Net(due))
     }
 }

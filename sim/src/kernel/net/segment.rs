@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Network;
 use super::link::LinkId;
-use super::stream::{Connection, EndId, Medium, Phase};
-use super::{Due, Errno, ready};
-use crate::kernel::clock::Alarm;
-use crate::kernel::trace::mix;
-use crate::kernel::{Kernel, NodeId, Time};
+use super::stream::{Connection, Medium, Phase};
+use crate::kernel::errno::Errno;
+use crate::kernel::fd::ready;
+use crate::kernel::ids::{EndId, NodeId};
+use crate::kernel::time::{Due, Time};
+use crate::kernel::trace::{Step, mix};
 use crate::model::EventKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,13 +76,13 @@ impl Connection {
     }
 }
 
-impl Kernel {
+impl Network<'_> {
     /// Records a message leaving, with the start of its first line.
     #[inline(always)]
     pub(super) fn record_send(&mut self, from: NodeId, to: NodeId, content: Content, bytes: &[u8]) -> u64 {
-        let digest = mix(mix(self.node(to).hash, content.digest()), xxh3_64(bytes));
-        self.record(from, EventKind::Send, None, digest, |kernel| {
-            let text = format!("{} to {}", content.describe(), kernel.node_name(to));
+        let digest = mix(mix(self.nodes().hash(to), content.digest()), xxh3_64(bytes));
+        self.run().record(Step { node: from, kind: EventKind::Send, link: None, digest }, |nodes| {
+            let text = format!("{} to {}", content.describe(), nodes.name(to));
             let line = bytes.iter().take(80).take_while(|byte| !matches!(byte, b'\r' | b'\n'));
             let printable = |&byte: &u8| if byte.is_ascii_graphic() || byte == b' ' { char::from(byte) } else { '.' };
             let preview: String = line.map(printable).collect();
@@ -90,9 +92,8 @@ impl Kernel {
 
     #[inline(always)]
     pub(super) fn record_receive(&mut self, from: NodeId, to: NodeId, content: Content, sent: u64) {
-        self.record(to, EventKind::Receive, Some(sent), content.digest(), |kernel| {
-            format!("{} from {}", content.describe(), kernel.node_name(from))
-        });
+        let step = Step { node: to, kind: EventKind::Receive, link: Some(sent), digest: content.digest() };
+        self.run().record(step, |nodes| format!("{} from {}", content.describe(), nodes.name(from)));
     }
 
     #[inline(always)]
@@ -124,12 +125,14 @@ impl Kernel {
             self.record_receive(sender, receiver, content, sent);
             return self.accept_segment(from.peer(), content);
         }
-        let at = self.now + self.draw_latency(link);
-        let end = self.end_mut(from.peer());
+        let at = self.now() + self.draw_latency(link);
+        let end = self.net.end_mut(from.peer());
         let at = end.flight.back().map_or(at, |previous| at.max(previous.at + Duration::from_micros(lags.into())));
         end.flight.push_back(Segment { content, at, sent });
-        if !std::mem::replace(&mut end.expecting, true) {
-            self.set_alarm(at, Alarm::Net(Due::Segment(from.peer())));
+        let was_due = std::mem::replace(&mut end.delivery_is_due, true);
+        debug_assert!(was_due || end.flight.len() == 1, "a segment in flight had nothing to deliver it");
+        if !was_due {
+            self.schedule(at, Due::Segment(from.peer()));
         }
     }
 
@@ -141,27 +144,29 @@ impl Kernel {
             return link.stalled.push(to);
         }
         loop {
-            let now = self.now;
-            let end = self.end_mut(to);
+            let now = self.now();
+            let end = self.net.end_mut(to);
             let next = end.flight.front().map(|segment| segment.at);
             let Some(segment) = next.filter(|&at| at <= now).and_then(|_| end.flight.pop_front()) else {
-                end.expecting = next.is_some();
+                end.delivery_is_due = next.is_some();
+                end.debug_check();
                 let closed = end.closed;
                 if let Some(at) = next {
-                    self.set_alarm(at, Alarm::Net(Due::Segment(to)));
+                    self.schedule(at, Due::Segment(to));
                 }
                 if closed {
                     self.release_if_done(to.connection);
                 }
                 return;
             };
+            debug_assert!(end.flight.front().is_none_or(|next| next.at >= segment.at), "segments are out of order");
             self.record_receive(sender, receiver, segment.content, segment.sent);
             self.accept_segment(to, segment.content);
         }
     }
 
     fn accept_segment(&mut self, id: EndId, content: Content) {
-        let end = self.end_mut(id);
+        let end = self.net.end_mut(id);
         match content {
             // A broken end is shut both ways too.
             Content::Bytes(count) if end.closed || (end.read_shut && end.write_shut) => {
@@ -179,7 +184,7 @@ impl Kernel {
             Content::Accept => {
                 end.phase = Phase::Open;
                 let timeout = end.connect_timeout.take();
-                self.cancel_alarm(timeout);
+                self.run().clock.cancel_alarm(timeout);
                 self.notify_end(id, ready::OUT);
             }
             Content::Finish => {
@@ -194,21 +199,22 @@ impl Kernel {
 
     /// Fails this end. What has arrived stays readable, and what is on its way is lost.
     pub(super) fn break_end(&mut self, id: EndId, error: Errno) {
-        let end = self.end_mut(id);
+        let end = self.net.end_mut(id);
         // An end that its listener never heard of has no owner to close it.
         end.closed |= end.phase == Phase::Connecting && id.side == 1;
         (end.phase, end.error, end.read_shut, end.write_shut) = (Phase::Broken, Some(error), true, true);
         end.buffer.truncate(end.arrived);
         end.flight.clear();
+        end.debug_check();
         let timeout = end.connect_timeout.take();
-        self.cancel_alarm(timeout);
+        self.run().clock.cancel_alarm(timeout);
         self.notify_end(id, ready::ANY);
     }
 
     /// Fails this end and tells the other.
     pub(super) fn abort_end(&mut self, id: EndId, error: Errno) {
         self.break_end(id, error);
-        if id.side == 0 && self.end(id.peer()).phase == Phase::Connecting {
+        if id.side == 0 && self.net.end(id.peer()).phase == Phase::Connecting {
             self.break_end(id.peer(), error);
         } else {
             self.transmit(id, Content::Reset);
@@ -223,7 +229,7 @@ impl Kernel {
         });
         for connection in between {
             for end in [0, 1].map(|side| EndId { connection, side }) {
-                if self.end(end).phase != Phase::Broken {
+                if self.net.end(end).phase != Phase::Broken {
                     self.break_end(end, Errno::CONNRESET);
                 }
             }

@@ -4,11 +4,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use super::connect::Backlog;
-use super::datagram::Mailbox;
-use super::file::Kind;
-use super::stream::{EndId, Medium, Phase};
-use super::{Address, Errno, Family, Fd, FileId, Result, ready};
-use crate::kernel::{Kernel, NodeId};
+use super::datagram::Datagrams;
+use super::stream::{Medium, Phase};
+use super::{Address, Family, Network};
+use crate::kernel::errno::{Errno, Result};
+use crate::kernel::fd::{Fd, ready};
+use crate::kernel::ids::{EndId, FileId, NodeId};
 
 const EPHEMERAL_PORTS: std::ops::RangeInclusive<u16> = 32_768..=60_999;
 
@@ -24,22 +25,22 @@ pub(crate) enum Direction {
     Send,
 }
 
-pub(super) struct Socket {
-    pub family: Family,
-    pub transport: Transport,
+pub(crate) struct Socket {
+    pub(super) family: Family,
+    pub(super) transport: Transport,
     pub options: Options,
     /// What `bind` gave it, or what stood in for that.
-    pub bound: Option<Address>,
+    pub(super) bound: Option<Address>,
     /// Made by `socketpair`, to be used within a process.
-    pub paired: bool,
-    pub state: State,
+    pub(super) paired: bool,
+    pub(super) state: State,
 }
 
 pub(super) enum State {
     Idle,
     Listening(Backlog),
     Stream(EndId),
-    Datagram(Mailbox),
+    Datagram(Datagrams),
 }
 
 #[derive(Clone, Default)]
@@ -55,8 +56,14 @@ pub(crate) struct Options {
 
 impl Socket {
     pub fn new(family: Family, transport: Transport) -> Socket {
-        let state = if transport == Transport::Stream { State::Idle } else { State::Datagram(Mailbox::default()) };
+        let state = if transport == Transport::Stream { State::Idle } else { State::Datagram(Datagrams::default()) };
         Socket { family, transport, options: Options::default(), bound: None, paired: false, state }
+    }
+
+    /// Its family and transport, and whether it is listening.
+    #[inline]
+    pub(in crate::kernel) fn kind(&self) -> (Family, Transport, bool) {
+        (self.family, self.transport, matches!(self.state, State::Listening(_)))
     }
 
     /// Whether packets to this address are for the socket, ports aside.
@@ -92,23 +99,27 @@ impl Socket {
     }
 }
 
-impl Kernel {
+impl Network<'_> {
     pub fn open_socket(&mut self, family: Family, transport: Transport, nonblocking: bool) -> Fd {
-        self.open(Kind::Socket(Socket::new(family, transport)), nonblocking).0
+        self.open(Socket::new(family, transport), nonblocking).0
+    }
+
+    fn open(&mut self, socket: Socket, nonblocking: bool) -> (Fd, FileId) {
+        self.files.table.open_device(self.files.sched.threads.current_node(), socket, nonblocking)
     }
 
     pub fn open_socket_pair(&mut self, transport: Transport, nonblocking: bool) -> [Fd; 2] {
-        let here = (self.current_node(), Address::UNNAMED);
+        let here = (self.files.sched.threads.current_node(), Address::UNNAMED);
         let ends = (transport == Transport::Stream).then(|| self.join_ends(Medium::Unix, here.clone(), here));
         let socket = || Socket { paired: true, ..Socket::new(Family::Unix, transport) };
-        let pair = [socket(), socket()].map(|socket| self.open(Kind::Socket(socket), nonblocking));
+        let pair = [socket(), socket()].map(|socket| self.open(socket, nonblocking));
         for side in 0..2 {
             let state = match ends {
                 Some(ends) => {
-                    self.end_mut(ends[side]).file = Some(pair[side].1);
+                    self.net.end_mut(ends[side]).file = Some(pair[side].1);
                     State::Stream(ends[side])
                 }
-                None => State::Datagram(Mailbox::paired_with(pair[1 - side].1)),
+                None => State::Datagram(Datagrams::paired_with(pair[1 - side].1)),
             };
             self.socket_mut(pair[side].1).expect("it was just opened").state = state;
         }
@@ -117,45 +128,29 @@ impl Kernel {
 
     #[inline]
     pub(super) fn socket(&self, file: FileId) -> Result<&Socket> {
-        match self.net.files.get(file).map(|file| &file.kind) {
-            Some(Kind::Socket(socket)) => Ok(socket),
-            _ => Err(Errno::NOTSOCK),
-        }
+        self.files.table.device(file).ok_or(Errno::NOTSOCK)
     }
 
     #[inline]
     pub(super) fn socket_mut(&mut self, file: FileId) -> Result<&mut Socket> {
-        match self.net.files.get_mut(file).map(|file| &mut file.kind) {
-            Some(Kind::Socket(socket)) => Ok(socket),
-            _ => Err(Errno::NOTSOCK),
-        }
-    }
-
-    pub fn options(&mut self, file: FileId) -> Result<&mut Options> {
-        Ok(&mut self.socket_mut(file)?.options)
+        self.files.table.device_mut(file).ok_or(Errno::NOTSOCK)
     }
 
     pub fn timeout(&self, file: FileId, direction: Direction) -> Option<Duration> {
         self.socket(file).ok()?.options.timeouts[direction as usize]
     }
 
-    /// The socket's family and transport, and whether it is listening.
-    #[inline]
-    pub fn socket_kind(&self, file: FileId) -> Result<(Family, Transport, bool)> {
-        self.socket(file).map(|socket| (socket.family, socket.transport, matches!(socket.state, State::Listening(_))))
-    }
-
     pub fn take_error(&mut self, file: FileId) -> Result<Option<Errno>> {
         Ok(match &mut self.socket_mut(file)?.state {
-            &mut State::Stream(end) => self.end_mut(end).error.take(),
-            State::Datagram(mailbox) => mailbox.error.take(),
+            &mut State::Stream(end) => self.net.end_mut(end).error.take(),
+            State::Datagram(datagrams) => datagrams.error.take(),
             _ => None,
         })
     }
 
     pub fn bind(&mut self, file: FileId, address: Address) -> Result<()> {
         let socket = self.socket(file)?;
-        let (node, transport) = (self.net.files[file].node, socket.transport);
+        let (node, transport) = (self.files.table.node_of(file), socket.transport);
         if socket.bound.is_some() || matches!(socket.state, State::Stream(_)) {
             return Err(Errno::INVAL);
         }
@@ -194,11 +189,11 @@ impl Kernel {
     }
 
     pub(super) fn free_port(&mut self, node: NodeId, transport: Transport) -> Result<u16> {
-        let last = self.node(node).last_port;
+        let last = self.net.last_ports.get(&node).copied().unwrap_or(0);
         let later = EPHEMERAL_PORTS.start().to_owned().max(last + 1)..=*EPHEMERAL_PORTS.end();
         let port = later.chain(EPHEMERAL_PORTS).find(|&port| !self.net.ports.contains_key(&(node, transport, port)));
-        self.node_mut(node).last_port = port.ok_or(Errno::ADDRINUSE)?;
-        Ok(self.node(node).last_port)
+        self.net.last_ports.extend(port.map(|port| (node, port)));
+        port.ok_or(Errno::ADDRINUSE)
     }
 
     /// Frees a unix socket's name, as removing its file does.
@@ -217,7 +212,7 @@ impl Kernel {
     pub fn local_address(&self, file: FileId) -> Result<Address> {
         let socket = self.socket(file)?;
         let address = match (&socket.state, &socket.bound) {
-            (&State::Stream(end), _) => &self.end(end).address,
+            (&State::Stream(end), _) => &self.net.end(end).address,
             (_, Some(address)) => address,
             (_, None) => &Address::unspecified(socket.family),
         };
@@ -227,8 +222,8 @@ impl Kernel {
     pub fn peer_address(&self, file: FileId) -> Result<Address> {
         let socket = self.socket(file)?;
         let address = match &socket.state {
-            &State::Stream(end) if self.end(end).phase == Phase::Open => Some(&self.end(end.peer()).address),
-            State::Datagram(mailbox) => mailbox.peer.as_ref(),
+            &State::Stream(end) if self.net.end(end).phase == Phase::Open => Some(&self.net.end(end.peer()).address),
+            State::Datagram(datagrams) => datagrams.peer.as_ref(),
             _ => None,
         };
         Ok(address.ok_or(Errno::NOTCONN)?.seen_by(socket.family))
@@ -237,18 +232,25 @@ impl Kernel {
     pub fn shutdown(&mut self, file: FileId, read: bool, write: bool) -> Result<()> {
         match &mut self.socket_mut(file)?.state {
             &mut State::Stream(end) => return self.shut_end(end, read, write),
-            State::Datagram(mailbox) => mailbox.shut(read, write)?,
+            State::Datagram(datagrams) => datagrams.shut(read, write)?,
             State::Listening(_) if read => self.close_socket(file, true),
             State::Listening(_) => {}
             State::Idle => return Err(Errno::NOTCONN),
         }
-        self.notify(file, ready::ANY);
+        self.files.notify(file, ready::ANY);
         Ok(())
+    }
+
+    /// The file's last descriptor has been closed. Does nothing unless it is a socket.
+    pub(in crate::kernel) fn close(&mut self, file: FileId) {
+        if let Ok(socket) = self.socket(file) {
+            self.close_socket(file, socket.options.resets_on_close && socket.family != Family::Unix);
+        }
     }
 
     /// Gives up the socket's name and connections, and leaves it idle.
     pub(super) fn close_socket(&mut self, file: FileId, abort: bool) {
-        let node = self.net.files[file].node;
+        let node = self.files.table.node_of(file);
         let Ok(socket) = self.socket_mut(file) else { return };
         let (transport, state) = (socket.transport, std::mem::replace(&mut socket.state, State::Idle));
         match socket.bound.take() {
@@ -271,7 +273,7 @@ impl Kernel {
                 }
             }
             State::Stream(end) => self.close_end(end, abort),
-            State::Datagram(mailbox) => self.wake_senders(mailbox.senders),
+            State::Datagram(datagrams) => self.wake_senders(datagrams.senders),
             State::Idle => {}
         }
     }
@@ -279,10 +281,9 @@ impl Kernel {
     /// Resets a crashed node's sockets. Their descriptors stay taken, since an object that nodes share may still close
     /// them. Socket pairs are spared: libraries keep process-wide ones, as tokio does for signals.
     pub(in crate::kernel) fn abort_sockets_of(&mut self, node: NodeId) {
-        let owned = |file: &super::file::File| file.node == node && matches!(&file.kind, Kind::Socket(s) if !s.paired);
-        for file in self.net.files.select(owned) {
+        for file in self.files.table.devices_of(node, |socket| !socket.paired) {
             self.close_socket(file, true);
-            self.notify(file, ready::ANY);
+            self.files.notify(file, ready::ANY);
         }
     }
 }

@@ -1,34 +1,40 @@
-//! The two ends of a byte stream, as their programs see them: TCP, a unix stream socket or a pipe.
+//! The two ends of a byte stream, as their programs see them: TCP, or a unix stream socket.
+//!
+//! Each end has a phase, and four flags that are only ever set.
+//!
+//! | Phase | Entered when | Reads | Writes |
+//! |---|---|---|---|
+//! | `Connecting` | A TCP connect begins | Wait | Wait |
+//! | `Open` | The connect reaches a listener with room, or its answer comes back. Unix ends begin here | As the flags say | As the flags say |
+//! | `Broken` | A reset arrives, or the connect is refused or times out. It is final | What had arrived, the error once, then the end | The error once, then `EPIPE` |
+//!
+//! | Flag | Set by | Effect |
+//! |---|---|---|
+//! | `finished` | The peer's end of stream arriving | Reads find the end once the buffer is empty |
+//! | `read_shut` | `shutdown`, or breaking | The same |
+//! | `write_shut` | `shutdown`, breaking, or a unix peer that will read no more | Writes fail with `EPIPE` |
+//! | `closed` | The last descriptor closing | Bytes that arrive reset the connection. It is freed once both ends are closed |
+//!
+//! Bytes arrive once and in order, or the stream breaks. There are no acknowledgements, so there is no retransmission,
+//! window or congestion: a cut link holds segments until it heals, and a writer has room as soon as the peer reads.
 
 use std::collections::VecDeque;
 
 use super::link::LinkId;
 use super::segment::{Content, Segment};
-use super::{Address, Errno, FileId, Result, ready};
-use crate::kernel::alarms::AlarmId;
-use crate::kernel::{Kernel, NodeId};
+use super::{Address, Net, Network};
+use crate::kernel::errno::{Errno, Result};
+use crate::kernel::fd::ready::{self, when};
+use crate::kernel::ids::{EndId, FileId, NodeId};
+use crate::kernel::time::AlarmId;
 
-/// Writes to a pipe of up to this many bytes are never torn.
-const PIPE_BUF: usize = 4096;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::kernel) struct EndId {
-    pub(super) connection: u64,
-    /// 0 connected, 1 accepted.
-    pub(super) side: usize,
-}
-
-impl EndId {
-    pub(super) fn peer(self) -> EndId {
-        EndId { side: 1 - self.side, ..self }
-    }
-}
+/// The bytes that one direction holds, unless the seed shrinks it.
+const CAPACITY: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Medium {
     Tcp,
     Unix,
-    Pipe,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +47,7 @@ pub(super) enum Phase {
 
 pub(super) struct Connection {
     pub medium: Medium,
-    /// The most bytes that one direction holds, in flight and unread together.
+    /// Invariant: neither end's `buffer` is longer.
     pub capacity: usize,
     /// By the side that sends.
     pub links: [LinkId; 2],
@@ -55,39 +61,70 @@ pub(super) struct End {
     pub file: Option<FileId>,
     pub phase: Phase,
     pub closed: bool,
-    /// The bytes sent to this end and not yet read. The first `arrived` are readable; `flight` accounts for the rest.
+    /// The bytes sent to this end and not yet read. Invariant: the first `arrived` are readable, and `flight`
+    /// accounts for the rest.
     pub buffer: VecDeque<u8>,
     pub arrived: usize,
+    /// Invariant: in the order of their times of arrival.
     pub flight: VecDeque<Segment>,
-    /// An alarm, or a place on a link's stalled list, will deliver the front of `flight`.
-    pub expecting: bool,
+    /// An alarm, or a place on a link's stalled list, will deliver the front of `flight`. Invariant: true unless
+    /// `flight` is empty.
+    pub delivery_is_due: bool,
+    /// Invariant: `None` unless it is `Connecting`.
     pub connect_timeout: Option<AlarmId>,
     pub finished: bool,
+    /// Invariant: both of these are true once it is `Broken`.
     pub read_shut: bool,
     pub write_shut: bool,
     /// Reported once, by the next call.
     pub error: Option<Errno>,
 }
 
-impl Connection {
-    /// As on Linux, a socket's writer is woken only once a good part of the buffer is free.
-    fn has_room(&self, toward: usize) -> bool {
-        let needed = if self.medium == Medium::Pipe { PIPE_BUF } else { self.capacity / 3 };
-        self.ends[toward].buffer.len() + needed <= self.capacity
+impl End {
+    /// Asserts the invariants, in constant time.
+    #[inline(always)]
+    pub fn debug_check(&self) {
+        debug_assert!(self.arrived <= self.buffer.len(), "more bytes arrived than were sent");
+        debug_assert!(!self.flight.is_empty() || self.arrived == self.buffer.len(), "bytes were sent in no segment");
+        debug_assert!(self.flight.is_empty() || self.delivery_is_due, "a segment in flight has nothing to deliver it");
+        debug_assert!(self.phase != Phase::Broken || (self.read_shut && self.write_shut), "a broken end is not shut");
+        debug_assert!(self.phase != Phase::Open || self.connect_timeout.is_none(), "an open end may still time out");
     }
 }
 
-impl Kernel {
+impl Connection {
+    /// As on Linux, a socket's writer is woken only once a good part of the buffer is free.
+    fn has_room(&self, toward: usize) -> bool {
+        self.ends[toward].buffer.len() + self.capacity / 3 <= self.capacity
+    }
+}
+
+impl Net {
     #[inline]
     pub(super) fn end(&self, id: EndId) -> &End {
-        &self.net.connections[id.connection].ends[id.side]
+        &self.connections[id.connection].ends[id.side]
     }
 
     #[inline]
     pub(super) fn end_mut(&mut self, id: EndId) -> &mut End {
-        &mut self.net.connections[id.connection].ends[id.side]
+        &mut self.connections[id.connection].ends[id.side]
     }
 
+    #[inline(always)]
+    pub(super) fn end_readiness(&self, id: EndId) -> u32 {
+        let connection = &self.connections[id.connection];
+        let end = &connection.ends[id.side];
+        if end.phase == Phase::Connecting {
+            return 0;
+        }
+        let room = when(end.write_shut || connection.has_room(1 - id.side), ready::OUT);
+        let input_over = end.finished || end.read_shut;
+        let over = when(input_over, ready::IN | ready::RDHUP) | when(input_over && end.write_shut, ready::HUP);
+        when(end.arrived > 0, ready::IN) | room | over | when(end.error.is_some(), ready::ERR)
+    }
+}
+
+impl Network<'_> {
     pub(super) fn join_ends(&mut self, medium: Medium, near: (NodeId, Address), far: (NodeId, Address)) -> [EndId; 2] {
         let links = [self.link_id(near.0, far.0), self.link_id(far.0, near.0)];
         let ends = [near, far].map(|(node, address)| End {
@@ -99,41 +136,21 @@ impl Kernel {
             buffer: VecDeque::new(),
             arrived: 0,
             flight: VecDeque::new(),
-            expecting: false,
+            delivery_is_due: false,
             connect_timeout: None,
             finished: false,
             read_shut: false,
             write_shut: false,
             error: None,
         });
-        let capacity = if medium == Medium::Pipe { 64 << 10 } else { 256 << 10 };
-        let connection = self.net.connections.insert(Connection { medium, capacity, links, ends });
+        let connection = self.net.connections.insert(Connection { medium, capacity: CAPACITY, links, ends });
         [0, 1].map(|side| EndId { connection, side })
     }
 
     #[inline]
     pub(super) fn notify_end(&mut self, id: EndId, bits: u32) {
-        if let Some(file) = self.end(id).file {
-            self.notify(file, bits);
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn end_readiness(&self, id: EndId) -> u32 {
-        let connection = &self.net.connections[id.connection];
-        let end = &connection.ends[id.side];
-        let when = |holds: bool, bits: u32| if holds { bits } else { 0 };
-        let data = when(end.arrived > 0, ready::IN);
-        let room = when(end.write_shut || connection.has_room(1 - id.side), ready::OUT);
-        let input_over = end.finished || end.read_shut;
-        match (connection.medium, end.phase) {
-            (_, Phase::Connecting) => 0,
-            (Medium::Pipe, _) if id.side == 0 => data | when(end.finished, ready::HUP),
-            (Medium::Pipe, _) => room | when(end.write_shut, ready::ERR),
-            _ => {
-                let over = when(input_over, ready::IN | ready::RDHUP) | when(input_over && end.write_shut, ready::HUP);
-                data | room | over | when(end.error.is_some(), ready::ERR)
-            }
+        if let Some(file) = self.net.end(id).file {
+            self.files.notify(file, bits);
         }
     }
 
@@ -146,7 +163,7 @@ impl Kernel {
             if end.finished && medium == Medium::Tcp {
                 return Ok(0);
             }
-            let over = end.finished || end.read_shut || (into.is_empty() && medium == Medium::Pipe);
+            let over = end.finished || end.read_shut;
             return end.error.take().map_or(if over { Ok(0) } else { Err(Errno::AGAIN) }, Err);
         }
         self.take_bytes(id, into, peek)
@@ -156,6 +173,7 @@ impl Kernel {
         let connection = &mut self.net.connections[id.connection];
         let had_room = connection.has_room(id.side);
         let end = &mut connection.ends[id.side];
+        end.debug_check();
         let count = end.arrived.min(into.len());
         let (front, back) = end.buffer.as_slices();
         let (early, late) = into[..count].split_at_mut(count.min(front.len()));
@@ -180,7 +198,9 @@ impl Kernel {
     #[inline(always)]
     pub(super) fn write_end(&mut self, id: EndId, bytes: &[u8]) -> Result<usize> {
         let connection = &mut self.net.connections[id.connection];
-        let (medium, room) = (connection.medium, connection.capacity - connection.ends[1 - id.side].buffer.len());
+        let held = connection.ends[1 - id.side].buffer.len();
+        debug_assert!(held <= connection.capacity, "a buffer has outgrown its connection");
+        let (medium, room) = (connection.medium, connection.capacity - held);
         let end = &mut connection.ends[id.side];
         if let Some(error) = end.error.take_if(|_| medium == Medium::Tcp) {
             return Err(error);
@@ -190,7 +210,7 @@ impl Kernel {
             return Err(Errno::AGAIN);
         } else if bytes.is_empty() {
             return Ok(0);
-        } else if room == 0 || (medium == Medium::Pipe && room < bytes.len() && bytes.len() <= PIPE_BUF) {
+        } else if room == 0 {
             return Err(Errno::AGAIN);
         }
         let bytes = &bytes[..bytes.len().min(room)];
@@ -200,7 +220,7 @@ impl Kernel {
 
     pub(super) fn shut_end(&mut self, id: EndId, read: bool, write: bool) -> Result<()> {
         let medium = self.net.connections[id.connection].medium;
-        let end = self.end_mut(id);
+        let end = self.net.end_mut(id);
         if medium == Medium::Tcp && (end.phase != Phase::Open || (end.finished && end.write_shut)) {
             return Err(Errno::NOTCONN);
         }
@@ -209,7 +229,7 @@ impl Kernel {
             self.transmit(id, Content::Finish);
         }
         if read && medium == Medium::Unix {
-            self.end_mut(id.peer()).write_shut = true;
+            self.net.end_mut(id.peer()).write_shut = true;
             self.notify_end(id.peer(), ready::ANY);
         }
         self.notify_end(id, ready::ANY);
@@ -219,14 +239,14 @@ impl Kernel {
     /// Closes an end. `abort` resets the connection, as unread bytes also do.
     pub(super) fn close_end(&mut self, id: EndId, abort: bool) {
         let medium = self.net.connections[id.connection].medium;
-        let end = self.end_mut(id);
+        let end = self.net.end_mut(id);
         let (unread, phase, write_shut) = (end.arrived > 0, end.phase, end.write_shut);
         end.buffer.drain(..std::mem::take(&mut end.arrived));
         (end.file, end.closed) = (None, true);
         if medium != Medium::Tcp {
-            let peer = self.end_mut(id.peer());
+            let peer = self.net.end_mut(id.peer());
             (peer.finished, peer.write_shut) = (true, true);
-            peer.error = ((unread || abort) && medium == Medium::Unix).then_some(Errno::CONNRESET);
+            peer.error = (unread || abort).then_some(Errno::CONNRESET);
             self.notify_end(id.peer(), ready::ANY);
         } else if phase == Phase::Connecting || (phase == Phase::Open && (unread || abort)) {
             self.abort_end(id, Errno::CONNRESET);

@@ -1,12 +1,14 @@
 //! Holds the TCP model to its promise, with no interposition: bytes arrive once and in order, or the stream fails.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::socket::State;
 use super::*;
+use crate::kernel::fd::{Control, Fd, ready};
+use crate::kernel::{Errno, Kernel};
 use crate::model::{EventKind, Keep, Request};
 
 #[derive(Clone, Copy, Debug)]
@@ -53,24 +55,24 @@ impl World {
     fn new(seed: u64) -> World {
         static PROGRESS: AtomicU64 = AtomicU64::new(0);
         let mut kernel = Kernel::new(&Request { seed, keep: Keep::trace(), ..Request::default() }, u64::MAX, &PROGRESS);
-        kernel.add_thread(NodeId::MAIN);
+        kernel.sched().add_thread(NodeId::MAIN);
         kernel.next_thread();
         let nodes = ["a", "b"].map(|name| kernel.node_named(name));
-        let [client, listener] = nodes.map(|node| {
-            let fd = kernel.open_socket(Family::V4, Transport::Stream, true);
-            let file = kernel.file_of(fd).unwrap();
-            kernel.net.files[file].node = node;
-            (fd, file)
-        });
+        let [client, listener] =
+            nodes.map(|node| kernel.file_table.open_device(node, Socket::new(Family::V4, Transport::Stream), true));
         let address = Address::Ip((ipv4_of(nodes[1]), 1).into());
-        kernel.bind(listener.1, address.clone()).and_then(|()| kernel.listen(listener.1, 1)).unwrap();
-        assert_eq!(kernel.connect(client.1, address), Err(Errno::INPROGRESS));
+        kernel
+            .network()
+            .bind(listener.1, address.clone())
+            .and_then(|()| kernel.network().listen(listener.1, 1))
+            .unwrap();
+        assert_eq!(kernel.network().connect(client.1, address), Err(Errno::INPROGRESS));
         while kernel.advance() {}
-        let (accepted, _) = kernel.accept(listener.1, true).unwrap();
+        let (accepted, _) = kernel.network().accept(listener.1, true).unwrap();
         kernel.close(listener.0).unwrap();
         let sockets = [client, (accepted, kernel.file_of(accepted).unwrap())];
         let epolls = sockets.map(|(fd, _)| {
-            let epoll = kernel.open_epoll();
+            let epoll = kernel.files().open_epoll();
             let epoll = kernel.file_of(epoll).unwrap();
             kernel.control_epoll(epoll, fd, Control::Add { events: ready::ANY | 1 << 31, data: 0 }).unwrap();
             epoll
@@ -140,17 +142,17 @@ impl World {
             Step::Write(length) => self.write(at, length),
             Step::Read(length) => drop(self.read(at, length)),
             Step::Wait(alarms) => {
-                let is_cut = self.kernel.link(other, own).is_cut();
+                let is_cut = self.kernel.network().link(other, own).is_cut();
                 let before = (!self.sides[at].gone).then(|| self.kernel.unread(file));
                 (0..alarms).for_each(|_| _ = self.kernel.advance());
                 assert!(!is_cut || before.is_none_or(|it| it == self.kernel.unread(file)), "bytes crossed a cut");
             }
-            Step::Cut => self.kernel.impair(own, other, FAULT, Impairment::Cut),
-            Step::Slow => self.kernel.impair(own, other, FAULT, Impairment::Latency(0, 2_000_000_000)),
-            Step::Heal => self.kernel.repair(own, other, FAULT),
-            Step::Reset => self.kernel.reset_connections(own, other),
+            Step::Cut => self.kernel.network().impair(own, other, FAULT, Impairment::Cut),
+            Step::Slow => self.kernel.network().impair(own, other, FAULT, Impairment::Latency(0, 2_000_000_000)),
+            Step::Heal => self.kernel.network().repair(own, other, FAULT),
+            Step::Reset => self.kernel.network().reset_connections(own, other),
             _ if self.sides[at].gone => {}
-            Step::Finish => self.sides[at].finished |= self.kernel.shutdown(file, false, true).is_ok(),
+            Step::Finish => self.sides[at].finished |= self.kernel.network().shutdown(file, false, true).is_ok(),
             Step::Close | Step::Crash => {
                 if matches!(step, Step::Crash) {
                     self.kernel.kill(own);
@@ -183,8 +185,8 @@ impl World {
 
     /// The far end of the connection, as the model has it.
     fn far_end(&mut self) -> &mut stream::End {
-        let State::Stream(end) = self.kernel.socket(self.sockets[1].1).unwrap().state else { unreachable!() };
-        self.kernel.end_mut(end)
+        let State::Stream(end) = self.kernel.network().socket(self.sockets[1].1).unwrap().state else { unreachable!() };
+        self.kernel.net.end_mut(end)
     }
 }
 
@@ -209,7 +211,7 @@ fn play(seed: u64, steps: &[(usize, Step)]) -> World {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 500, ..crate::model::seeded() })]
 
     #[test]
     fn partitions_and_latency_lose_nothing(seed: u64, steps in steps(0)) {
@@ -224,7 +226,7 @@ proptest! {
 
     #[test]
     fn each_receive_is_linked_to_its_own_send(seed: u64, steps in steps(2)) {
-        let events = play(seed, &steps).kernel.outcome.events;
+        let events = play(seed, &steps).kernel.conclude(None).events;
         let mut answered = BTreeSet::new();
         for receive in events.iter().filter(|event| event.kind == EventKind::Receive) {
             let send = &events[receive.link.unwrap() as usize];
@@ -274,5 +276,12 @@ fn the_check_sees_a_lost_byte() {
 #[test]
 #[should_panic(expected = "waits for ever")]
 fn the_check_sees_a_stream_that_hangs() {
-    tamper(|end| end.expecting = true);
+    tamper(|end| end.delivery_is_due = true);
+}
+
+#[test]
+#[cfg(debug_assertions)]
+#[should_panic(expected = "sent in no segment")]
+fn the_invariants_catch_a_byte_that_no_segment_carries() {
+    tamper(|end| end.buffer.push_back(0));
 }

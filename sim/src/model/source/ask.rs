@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::model::Value;
+use crate::model::{FaultKind, Value};
 
-/// How promising a point is as a place to hold a node.
+/// The kinds of point, from the most to the least promising as a place to hold a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Favour {
+pub(crate) enum PointKind {
     /// No locks are held, or the next step commits: a named point, or a statement outside a transaction.
     Boundary,
     /// Inside a transaction, where the others can mostly only wait.
@@ -33,8 +33,11 @@ pub(crate) enum Ask<'a> {
         aim: Option<u64>,
     },
     Pick(&'a [&'a str]),
-    /// Like `Pick`, but each name's first word is a kind of fault, and a search leaves some kinds out of each seed.
-    Fault(&'a [&'a str]),
+    /// Like `Pick`, but each answer after the first is a fault, and a search leaves some kinds out of each seed.
+    Fault {
+        names: &'a [&'a str],
+        kind_of: &'a dyn Fn(usize) -> FaultKind,
+    },
     /// A number up to `last` that is seldom anything but zero.
     Noise {
         last: u64,
@@ -55,7 +58,7 @@ pub(crate) enum Ask<'a> {
     /// Whether to hold a node here, until just before, exactly at or just after the deadline.
     Hold {
         deadline: &'a str,
-        favour: Favour,
+        kind: PointKind,
         /// No point has offered this hold yet, so taking it would only delay the whole operation.
         first: bool,
     },
@@ -74,7 +77,7 @@ impl Ask<'_> {
             Ask::Flag(probability) => u64::from(probability > 0.0),
             Ask::Preempt { .. } => 1,
             Ask::Number { first, last } | Ask::Duration { first, last, .. } => last - first,
-            Ask::Pick(names) | Ask::Fault(names) => names.len() as u64 - 1,
+            Ask::Pick(names) | Ask::Fault { names, .. } => names.len() as u64 - 1,
             Ask::Noise { last } => last,
             Ask::Order { queue, .. } => queue.len() as u64,
             Ask::Hold { .. } => HOLD_OFFSETS.len() as u64,
@@ -89,7 +92,7 @@ impl Ask<'_> {
             Ask::Number { first, .. } => Value::Number(first + answer),
             Ask::Noise { .. } => Value::Number(answer),
             Ask::Duration { first, .. } => Value::Duration(Duration::from_nanos(first + answer)),
-            Ask::Pick(names) | Ask::Fault(names) => Value::Name(names[index].to_owned()),
+            Ask::Pick(names) | Ask::Fault { names, .. } => Value::Name(names[index].to_owned()),
             Ask::Order { queue, labels, .. } => {
                 Value::Name(format!("before {}", labels[queue[queue.len() - index] as usize]))
             }
@@ -111,7 +114,9 @@ impl Ask<'_> {
                 u64::try_from(duration.as_nanos()).ok()?.checked_sub(*first)?
             }
             (Ask::Number { .. } | Ask::Noise { .. } | Ask::Duration { .. }, _) => return None,
-            (Ask::Pick(names) | Ask::Fault(names), Value::Name(name)) => names.iter().position(|n| n == name)? as u64,
+            (Ask::Pick(names) | Ask::Fault { names, .. }, Value::Name(name)) => {
+                names.iter().position(|n| n == name)? as u64
+            }
             _ => (1..=self.last()).find(|&answer| self.value(answer) == *value)?,
         };
         (answer <= self.last()).then_some(answer)
@@ -142,7 +147,7 @@ mod tests {
             Ask::Duration { first: 5, last: 50, aim: None },
             Ask::Pick(&["x", "y", "z"]),
             Ask::Order { thread: 1, yielding: false, queue: &queue, labels: &labels },
-            Ask::Hold { deadline: "lease end", favour: Favour::Call, first: true },
+            Ask::Hold { deadline: "lease end", kind: PointKind::Call, first: true },
         ] {
             for answer in 1..=ask.last() {
                 assert_eq!(ask.answer(&ask.value(answer)), Some(answer));

@@ -5,8 +5,9 @@ mod pct;
 mod script;
 mod strategy;
 mod stream;
+mod tuning;
 
-pub(crate) use ask::{Ask, Favour};
+pub(crate) use ask::{Ask, PointKind};
 pub(crate) use stream::{Stream, generator};
 
 use crate::model::{Choice, Plan, Request};

@@ -11,6 +11,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::RngCore;
 
 use super::stream::Draw;
+use super::tuning;
 
 pub(super) struct Priorities {
     generator: ChaCha8Rng,
@@ -25,8 +26,9 @@ pub(super) struct Priorities {
 
 impl Priorities {
     pub fn new(mut generator: ChaCha8Rng) -> Priorities {
-        let length = 4 << generator.up_to(9);
-        let mut change_points: Vec<u64> = (0..generator.up_to(3)).map(|_| generator.up_to(length - 1)).collect();
+        let length = tuning::PCT_SHORTEST << generator.up_to(tuning::PCT_DOUBLINGS);
+        let mut change_points: Vec<u64> =
+            (0..generator.up_to(tuning::PCT_CHANGES)).map(|_| generator.up_to(length - 1)).collect();
         change_points.sort_unstable_by(|a, b| b.cmp(a));
         change_points.dedup();
         Priorities { generator, priorities: Vec::new(), lowest: 0, chances: 0, change_points }

@@ -6,8 +6,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::pct::Priorities;
 use super::stream::{Draw, generator};
-use super::{Ask, Favour, Source, Stream};
-use crate::model::{Choice, Strategy};
+use super::{Ask, PointKind, Source, Stream, tuning};
+use crate::model::{Choice, FaultKind, Strategy};
 
 const MILLISECOND: u64 = 1_000_000;
 
@@ -47,39 +47,43 @@ impl Search {
         let pct = || Schedule::Priority(Box::new(Priorities::new(generator(seed, salt, "priorities", 0))));
         let unpreempted = Schedule::Random { shuffle: 1.0, at_wake: 0.0, at_allocation: 0.0 };
         let schedule = match (strategy, draw.up_to(3)) {
-            (Strategy::Uniform, _) => Schedule::Random { shuffle: 1.0, at_wake: 0.5, at_allocation: 0.05 },
+            (Strategy::Uniform, _) => Schedule::Random {
+                shuffle: 1.0,
+                at_wake: tuning::UNIFORM_AT_WAKE,
+                at_allocation: tuning::UNIFORM_AT_ALLOCATION,
+            },
             (Strategy::Pct, _) | (Strategy::Default, 0) => pct(),
             (Strategy::Deadline, _) | (Strategy::Default, 1) => unpreempted,
             (Strategy::Default, _) => Schedule::Random {
-                shuffle: draw.one_of(&[0.1, 1.0, 1.0]),
-                at_wake: draw.one_of(&[0.02, 0.2, 0.5]),
-                at_allocation: draw.one_of(&[0.002, 0.02, 0.2]),
+                shuffle: draw.one_of(&tuning::SHUFFLE),
+                at_wake: draw.one_of(&tuning::AT_WAKE),
+                at_allocation: draw.one_of(&tuning::AT_ALLOCATION),
             },
         };
         let varied = strategy == Strategy::Default;
-        let aimed = strategy == Strategy::Deadline || (varied && draw.chance(0.9));
+        let aimed = strategy == Strategy::Deadline || (varied && draw.chance(tuning::AIMED));
         Search {
             seed,
             salt,
             schedule,
             aimed,
-            hold: if aimed { draw.one_of(&[0.1, 0.3, 0.5, 0.7, 0.9]) } else { 0.125 },
-            fault_scale: if varied { draw.one_of(&[0.25, 1.0, 1.0, 1.75]) } else { 1.0 },
-            chaos: if varied { draw.one_of(&[0.2, 0.5, 0.9]) } else { 0.5 },
-            noise: if varied { draw.one_of(&[0.0, 0.0, 0.02, 0.2]) } else { 0.02 },
+            hold: if aimed { draw.one_of(&tuning::HOLD) } else { tuning::UNAIMED_HOLD },
+            fault_scale: if varied { draw.one_of(&tuning::FAULT_SCALE) } else { 1.0 },
+            chaos: if varied { draw.one_of(&tuning::CHAOS) } else { tuning::FIXED_CHAOS },
+            noise: if varied { draw.one_of(&tuning::NOISE) } else { tuning::FIXED_NOISE },
             swarm: draw.next_u64(),
-            send_weight: draw.one_of(&[0.02, 0.02, 0.02, 0.6]),
+            send_weight: draw.one_of(&tuning::SEND_WEIGHT),
         }
     }
 
     fn duration(&self, draw: &mut ChaCha8Rng, first: u64, last: u64, aim: Option<u64>) -> u64 {
         let span = last - first;
-        if let Some(aim) = aim.filter(|_| self.aimed && draw.chance(0.5)) {
+        if let Some(aim) = aim.filter(|_| self.aimed && draw.chance(tuning::AT_DEADLINE)) {
             let near = (aim + draw.up_to(2) * MILLISECOND).saturating_sub(MILLISECOND);
             // A skew too small to span the time left still does the most harm at its limit.
             if (first..=last).contains(&near) {
                 return near - first;
-            } else if draw.chance(0.25) {
+            } else if draw.chance(tuning::AT_LIMIT) {
                 return span;
             }
         }
@@ -88,32 +92,29 @@ impl Search {
     }
 
     #[inline(never)]
-    fn fault(&self, draw: &mut ChaCha8Rng, names: &[&str]) -> u64 {
+    fn fault(&self, draw: &mut ChaCha8Rng, count: usize, kind_of: &dyn Fn(usize) -> FaultKind) -> u64 {
         if !draw.chance(self.chaos) {
             return 0;
         }
-        let rank = |index: usize| {
-            let kind = names[index].split(' ').next().unwrap_or_default();
-            xxh3_64_with_seed(kind.as_bytes(), self.swarm)
-        };
+        let rank = |answer: usize| xxh3_64_with_seed(kind_of(answer).verb().as_bytes(), self.swarm);
         // Each kind is in half of the seeds, and every seed has at least one.
-        let limit = (1..names.len()).map(rank).min().unwrap_or(0).max(u64::MAX / 2);
-        let allowed: Vec<usize> = (1..names.len()).filter(|&index| rank(index) <= limit).collect();
+        let limit = (1..count).map(rank).min().unwrap_or(0).max(u64::MAX / 2);
+        let allowed: Vec<usize> = (1..count).filter(|&index| rank(index) <= limit).collect();
         draw.one_of(&allowed) as u64
     }
 
-    fn hold(&self, draw: &mut ChaCha8Rng, favour: Favour, first: bool) -> u64 {
+    fn hold(&self, draw: &mut ChaCha8Rng, kind: PointKind, first: bool) -> u64 {
         if !self.aimed {
             return if draw.chance(self.hold) { 1 + draw.up_to(2) } else { 0 };
         }
-        let weight = match favour {
-            Favour::Boundary if first => 0.15,
-            Favour::Boundary => 1.0,
-            Favour::Inside => 0.12,
-            Favour::Send => self.send_weight,
-            Favour::Call => 0.02,
+        let weight = match kind {
+            PointKind::Boundary if first => tuning::FIRST_BOUNDARY_WEIGHT,
+            PointKind::Boundary => 1.0,
+            PointKind::Inside => tuning::INSIDE_WEIGHT,
+            PointKind::Send => self.send_weight,
+            PointKind::Call => tuning::CALL_WEIGHT,
         };
-        if draw.chance(self.hold * weight) { draw.one_of(&[1, 2, 2, 3, 3, 3, 3, 3]) } else { 0 }
+        if draw.chance(self.hold * weight) { draw.one_of(&tuning::HOLD_UNTIL) } else { 0 }
     }
 }
 
@@ -133,10 +134,10 @@ impl Source for Search {
             }
             Ask::Number { .. } | Ask::Pick(_) => draw.up_to(ask.last()),
             Ask::Duration { first, last, aim } => self.duration(draw, first, last, aim),
-            Ask::Fault(names) => self.fault(draw, names),
+            Ask::Fault { names, kind_of } => self.fault(draw, names.len(), kind_of),
             Ask::Noise { last } if draw.chance(self.noise) => draw.up_to(last),
             Ask::Noise { .. } => 0,
-            Ask::Hold { favour, first, .. } => self.hold(draw, favour, first),
+            Ask::Hold { kind, first, .. } => self.hold(draw, kind, first),
             Ask::Order { thread, yielding, queue, .. } => match &mut self.schedule {
                 Schedule::Random { shuffle, .. } if draw.chance(*shuffle) => draw.up_to(ask.last()),
                 Schedule::Random { .. } => 0,
@@ -178,6 +179,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+    use crate::model::Class;
 
     fn draws(search: &mut Search, stream: &mut Stream, ask: &Ask<'_>, count: usize) -> Vec<u64> {
         (0..count).map(|_| search.choose(stream, ask, 0)).collect()
@@ -186,10 +188,11 @@ mod tests {
     #[test]
     fn draws_under_one_label_do_not_move_another() {
         let ask = Ask::Number { first: 0, last: 1000 };
-        let alone = draws(&mut Search::new(Strategy::Default, 7, 0), &mut Stream::new("a", "x"), &ask, 20);
+        let alone =
+            draws(&mut Search::new(Strategy::Default, 7, 0), &mut Stream::new("a", Class::Scenario, "x"), &ask, 20);
         let mut search = Search::new(Strategy::Default, 7, 0);
-        let other = draws(&mut search, &mut Stream::new("a", "y"), &ask, 20);
-        assert_eq!(draws(&mut search, &mut Stream::new("a", "x"), &ask, 20), alone);
+        let other = draws(&mut search, &mut Stream::new("a", Class::Scenario, "y"), &ask, 20);
+        assert_eq!(draws(&mut search, &mut Stream::new("a", Class::Scenario, "x"), &ask, 20), alone);
         assert_ne!(other, alone);
     }
 
@@ -197,7 +200,12 @@ mod tests {
     fn fault_points_keep_their_mean_rate_over_seeds() {
         let hits = |chance| -> u64 {
             let run = |seed| {
-                draws(&mut Search::new(Strategy::Default, seed, 0), &mut Stream::new("a", "x"), &Ask::Flag(chance), 10)
+                draws(
+                    &mut Search::new(Strategy::Default, seed, 0),
+                    &mut Stream::new("a", Class::Scenario, "x"),
+                    &Ask::Flag(chance),
+                    10,
+                )
             };
             (0..2000).flat_map(run).sum()
         };
@@ -207,9 +215,15 @@ mod tests {
 
     #[test]
     fn each_seed_has_its_own_subset_of_faults() {
-        let ask = Ask::Fault(&["none", "pause a", "crash a", "reset a"]);
+        let kind_of = |answer: usize| [FaultKind::Pause, FaultKind::Crash, FaultKind::Reset][answer - 1];
+        let ask = Ask::Fault { names: &["none", "pause a", "crash a", "reset a"], kind_of: &kind_of };
         let subset = |seed| -> BTreeSet<u64> {
-            let drawn = draws(&mut Search::new(Strategy::Default, seed, 0), &mut Stream::new("a", "x"), &ask, 300);
+            let drawn = draws(
+                &mut Search::new(Strategy::Default, seed, 0),
+                &mut Stream::new("a", Class::Scenario, "x"),
+                &ask,
+                300,
+            );
             drawn.into_iter().filter(|&answer| answer != 0).collect()
         };
         let subsets: BTreeSet<_> = (0..100).map(subset).collect();

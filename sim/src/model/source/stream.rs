@@ -4,7 +4,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::model::Key;
+use crate::model::{Class, Key};
 
 /// A generator that depends on these values alone. ChaCha's output is fixed across platforms and crate versions.
 pub(crate) fn generator(seed: u64, salt: u64, purpose: &str, subject: u64) -> ChaCha8Rng {
@@ -36,6 +36,7 @@ impl Draw for ChaCha8Rng {}
 /// Each stream draws from its own generator, so a new choice in one place does not reshuffle the others.
 pub(crate) struct Stream {
     pub node: String,
+    pub class: Class,
     pub label: String,
     /// Of the node and the label.
     pub hash: u64,
@@ -47,9 +48,17 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    pub fn new(node: &str, label: &str) -> Stream {
+    pub fn new(node: &str, class: Class, label: &str) -> Stream {
         let hash = Stream::hash_of(node, label);
-        Stream { node: node.to_owned(), label: label.to_owned(), hash, occurrence: 0, planned: None, generator: None }
+        Stream {
+            node: node.to_owned(),
+            class,
+            label: label.to_owned(),
+            hash,
+            occurrence: 0,
+            planned: None,
+            generator: None,
+        }
     }
 
     pub fn hash_of(node: &str, label: &str) -> u64 {

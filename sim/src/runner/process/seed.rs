@@ -47,7 +47,6 @@ pub(super) fn run(scenarios: &'static [Scenario], shared: &'static SharedMemory,
         main: Box::new(move || match (scenario.body)(Sim::begin(request.params.clone(), fixtures)) {
             Some(error) => fail_with_error("the scenario", &error),
             None => {
-                #[cfg(madsim)]
                 crate::integrations::engines::madsim::demand_a_runtime();
                 sys::finish(None)
             }

@@ -14,8 +14,7 @@ use super::launch::{self, Role, SHARED_MEMORY_FD};
 use super::shared::SharedMemory;
 use super::{fixtures, seed};
 use crate::api::Scenario;
-use crate::kernel::nanos;
-use crate::kernel::net::FIRST_FD;
+use crate::kernel::{FIRST_FD, nanos};
 
 /// The name of a seed's scratch folder, inside its worker's.
 pub(super) const SCRATCH: &str = "scratch";
@@ -88,7 +87,7 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
         Box::leak(Box::new(SharedMemory::open(unsafe { File::from_raw_fd(SHARED_MEMORY_FD) })?));
     set_limits();
     crate::sys::prepare()?;
-    crate::integrations::logging::prepare();
+    crate::integrations::prepare();
     crate::api::install_backend();
     let masks = block_signals();
     launch::redirect_to_null(libc::STDERR_FILENO)?;

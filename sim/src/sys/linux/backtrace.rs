@@ -1,11 +1,10 @@
 //! Backtraces cut down to the frames that a user wants.
 
-use std::backtrace::Backtrace;
-use std::fmt::Write;
+use std::fmt;
+use std::path::Path;
 
-const OURS: [&str; 3] = ["rerace::", "rerace_hooks::", "std::backtrace"];
-const LIBRARIES: [&str; 9] =
-    ["std::", "core::", "alloc::", "tokio::", "mio::", "parking_lot", "lock_api::", "_", "unknown"];
+const OURS: [&str; 3] = ["rerace::", "rerace_hooks::", "backtrace::"];
+const LIBRARIES: [&str; 8] = ["std::", "core::", "alloc::", "tokio::", "mio::", "parking_lot", "lock_api::", "_"];
 
 /// Drops the part of a dependency's path that differs between machines.
 pub(super) fn short_path(path: &str) -> &str {
@@ -13,46 +12,83 @@ pub(super) fn short_path(path: &str) -> &str {
     within("/registry/src/").or_else(|| within("/rustc/")).unwrap_or(path)
 }
 
-/// The innermost frames of the current stack, one to a line.
-pub(super) fn capture(with_libraries: bool, limit: usize) -> String {
-    trim(&Backtrace::force_capture().to_string(), with_libraries, limit)
+/// A function on the stack, inlined or not.
+struct Frame {
+    function: String,
+    /// Its file, line and column. Empty without debug information.
+    place: String,
+    is_in_this_crate: bool,
 }
 
-/// Whether the place lies in this crate. It may be relative to the working directory, or have been shortened.
-fn is_ours(place: &str) -> bool {
-    let folder = place.trim_start_matches("./").rsplit_once("/src/");
-    folder.is_some_and(|(folder, _)| std::path::Path::new(env!("CARGO_MANIFEST_DIR")).ends_with(folder))
-}
-
-fn trim(backtrace: &str, with_libraries: bool, limit: usize) -> String {
-    let mut frames: Vec<(&str, &str)> = Vec::new();
-    for line in backtrace.lines().map(str::trim) {
-        match (line.strip_prefix("at "), frames.last_mut()) {
-            (Some(place), Some(frame)) => frame.1 = short_path(place),
-            _ => frames.push((line.split_once(": ").map_or(line, |(_, function)| function), "")),
+impl Frame {
+    fn of(symbol: &backtrace::Symbol, working_folder: &Path) -> Frame {
+        let place = symbol.filename().zip(symbol.lineno()).map(|(file, line)| {
+            let relative = file.strip_prefix(working_folder).map(|file| Path::new(".").join(file));
+            let file = relative.as_deref().unwrap_or(file).to_string_lossy();
+            let column = symbol.colno().map(|column| format!(":{column}")).unwrap_or_default();
+            format!("{}:{line}{column}", short_path(&file))
+        });
+        Frame {
+            function: symbol.name().map(|name| format!("{name:#}")).unwrap_or_default(),
+            place: place.unwrap_or_default(),
+            is_in_this_crate: symbol
+                .filename()
+                .is_some_and(|it| it.starts_with(concat!(env!("CARGO_MANIFEST_DIR"), "/src"))),
         }
     }
-    let is_shown = |&&(function, place): &&(&str, &str)| {
-        let among = |prefixes: &[&str]| prefixes.iter().any(|p| function.trim_start_matches('<').starts_with(p));
-        // With line tables alone, an inlined function has a place but no path in its name.
-        let is_library =
-            among(&LIBRARIES) || place.starts_with("library/") || !function.contains("::") && !place.contains(".rs");
-        !among(&OURS) && !is_ours(place) && (with_libraries || !is_library)
-    };
-    let mut text = String::new();
-    for (function, place) in frames.iter().filter(is_shown).take(limit) {
-        let _ = writeln!(text, "  {function}{}{place}", if place.is_empty() { "" } else { " at " });
+
+    fn is_among(&self, crates: &[&str]) -> bool {
+        crates.iter().any(|prefix| self.function.trim_start_matches('<').starts_with(prefix))
     }
-    text
+
+    fn is_shown(&self, with_libraries: bool) -> bool {
+        // With line tables alone, an inlined function has a place but no path in its name.
+        let is_foreign = !self.function.contains("::") && !self.place.contains(".rs");
+        let is_library = self.is_among(&LIBRARIES) || self.place.starts_with("library/") || is_foreign;
+        !self.is_among(&OURS) && !self.is_in_this_crate && (with_libraries || !is_library)
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.function, if self.place.is_empty() { "" } else { " at " }, self.place)
+    }
+}
+
+/// The innermost frames of the current stack, one to a line.
+pub(super) fn capture(with_libraries: bool, limit: usize) -> String {
+    let (working_folder, mut frames) = (std::env::current_dir().unwrap_or_default(), Vec::new());
+    // SAFETY: a seed's process has one OS thread. The crate's own lock may be held by a thread that was switched away.
+    unsafe {
+        backtrace::trace_unsynchronized(|frame| {
+            backtrace::resolve_frame_unsynchronized(frame, |symbol| {
+                frames.extend(Some(Frame::of(symbol, &working_folder)).filter(|frame| frame.is_shown(with_libraries)));
+            });
+            frames.len() < limit
+        });
+    }
+    frames.iter().take(limit).map(|frame| format!("  {frame}\n")).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn only_the_programs_own_frames_are_left() {
-        let backtrace = "   0: rerace::sys::suspend\n   1: <std::sync::Mutex<T>>::lock\n      at /rustc/0a1b/library/std/m.rs:1:2\n   \
-                         2: bank::transfer\n      at ./src/bank.rs:7:9\n   3: pool::get\n      at /c/registry/src/r/pool-1.0/src/lib.rs:3:1";
-        let expected = "  bank::transfer at ./src/bank.rs:7:9\n  pool::get at pool-1.0/src/lib.rs:3:1\n";
-        assert_eq!(super::trim(backtrace, false, 9), expected);
+        let frames = [
+            ("rerace::sys::suspend", ""),
+            ("<std::sync::Mutex<T>>::lock", "/rustc/0a1b/library/std/m.rs:1:2"),
+            ("bank::transfer", "./src/bank.rs:7:9"),
+            ("pool::get", "/c/registry/src/r/pool-1.0/src/lib.rs:3:1"),
+            ("start_thread", ""),
+        ];
+        let frames = frames.map(|(function, place)| Frame {
+            function: function.to_owned(),
+            place: short_path(place).to_owned(),
+            is_in_this_crate: false,
+        });
+        let shown: Vec<_> = frames.iter().filter(|frame| frame.is_shown(false)).map(Frame::to_string).collect();
+        assert_eq!(shown, ["bank::transfer at ./src/bank.rs:7:9", "pool::get at pool-1.0/src/lib.rs:3:1"]);
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::panic::PanicHookInfo;
 use std::time::Duration;
 
-use super::mode::{self, KERNEL, Mode, PARENT, Solo, kernel, kernel_unchecked};
+use super::mode::{self, KERNEL, Mode, PARENT, SeedCell, kernel, kernel_unchecked};
 use super::{backtrace, entries, output, threads};
 use crate::kernel::{Halt, ThreadId};
 use crate::model::{Failure, FailureKind};
@@ -20,7 +20,7 @@ pub(crate) fn finish(mut failure: Option<Failure>) -> ! {
         if let Some(failure) = &mut failure {
             let wanted = match failure.kind {
                 FailureKind::Unsupported | FailureKind::Timeout => true,
-                FailureKind::Panic | FailureKind::Crash | FailureKind::Livelock => kernel.is_traced(),
+                FailureKind::Panic | FailureKind::Crash | FailureKind::Livelock => kernel.run.trace.is_kept(),
                 _ => false,
             };
             if wanted {
@@ -36,8 +36,8 @@ pub(crate) fn finish(mut failure: Option<Failure>) -> ! {
 /// Acts on the kernel's halt.
 #[cold]
 pub(super) fn halt() {
-    match kernel_unchecked(|kernel| kernel.halt.take()) {
-        Some(Halt::Fail(failure)) => finish(Some(*failure)),
+    match kernel_unchecked(|kernel| kernel.take_halt()) {
+        Some(Halt::Fail(failure)) => finish(Some(failure)),
         Some(Halt::Break) => mode::privately(wait_for_debugger),
         None => {}
     }
@@ -61,12 +61,13 @@ struct Tour {
     left: Vec<ThreadId>,
 }
 
-static TOUR: Solo<Option<Tour>> = Solo::new(None);
+static TOUR: SeedCell<Option<Tour>> = SeedCell::new(None);
 
 pub(super) fn deadlock() -> ! {
     const MOST_THREADS: usize = 32;
-    let (failure, stuck, current, traced) =
-        kernel(|kernel| (kernel.deadlock(), kernel.stuck_threads(), kernel.current_thread(), kernel.is_traced()));
+    let (failure, stuck, current, traced) = kernel(|kernel| {
+        (kernel.deadlock(), kernel.threads.live(), kernel.threads.current(), kernel.run.trace.is_kept())
+    });
     if !traced {
         finish(Some(failure));
     }
@@ -114,7 +115,7 @@ unsafe fn last_thread() -> String {
     mode::set(Mode::Kernel);
     // SAFETY: by the caller's promise, whoever has borrowed the kernel never runs again.
     let kernel = unsafe { KERNEL.seize() }.as_ref();
-    kernel.map(|kernel| kernel.describe_thread(kernel.current_thread())).unwrap_or_default()
+    kernel.map(|kernel| kernel.describe_thread(kernel.threads.current())).unwrap_or_default()
 }
 
 pub(super) fn catch_panics() {

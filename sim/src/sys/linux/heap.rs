@@ -170,10 +170,12 @@ fn offer_preemption(caller: usize) {
         }
         let (count, mut quiet_until) = (local.allocations.get() + 1, local.quiet_until.get());
         local.allocations.set(count);
-        if !mode::peek(|kernel| kernel.others_are_ready() && (count >= quiet_until || kernel.lists_allocations())) {
+        if !mode::peek(|kernel| {
+            kernel.threads.others_are_ready() && (count >= quiet_until || kernel.run.lists_allocations())
+        }) {
             return false;
         }
-        let preempted = mode::kernel(|kernel| kernel.preempt_at_allocation(count, &mut quiet_until));
+        let preempted = mode::kernel(|kernel| kernel.sched().preempt_at_allocation(count, &mut quiet_until));
         local.quiet_until.set(quiet_until);
         preempted
     });

@@ -1,28 +1,41 @@
 //! The platform layer for x86-64 Linux with glibc.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`entries`], [`real`] | Define libc's symbols, and find the functions that they hide |
+//! | [`calls`] | Decode a call's C arguments, and put it to the kernel |
+//! | [`mode`] | Knows whose code is running, and holds the kernel |
+//! | [`threads`], [`prebuilt`] | Run every simulated thread on one OS thread |
+//! | [`heap`], [`scratch`], [`output`] | A seed's memory, folder and standard output |
+//! | [`signals`], [`ending`], [`backtrace`] | The ways in which a run ends |
+//! | [`code`] | Where the program's code lies |
+//! | [`arch`], [`glibc`] | All that is specific to the processor, and to the C library's insides |
 
 mod arch;
 mod backtrace;
-mod blank;
 mod calls;
 mod code;
 mod ending;
 mod entries;
+mod glibc;
 mod heap;
 mod mode;
 mod output;
+mod prebuilt;
 mod real;
 mod scratch;
 mod signals;
-mod sqlite;
 mod threads;
 
 use std::io;
 use std::path::PathBuf;
 
+pub(crate) use arch::weak;
+pub(crate) use calls::refuse;
 pub(crate) use ending::finish;
-pub(crate) use mode::{kernel, real_io};
+pub(crate) use mode::{SeedCell, is_program_running, kernel, privately, real_io};
 pub(crate) use scratch::{hide_scratch, scratch};
-pub(crate) use threads::{global_subscriber, suspend};
+pub(crate) use threads::{call_at_thread_start, global_subscriber, suspend};
 
 use crate::kernel::{Kernel, NodeId};
 use crate::model::Outcome;
@@ -50,7 +63,6 @@ pub(crate) fn prepare() -> io::Result<()> {
     scratch::reserve()?;
     threads::prepare()?;
     signals::install()?;
-    sqlite::install();
     ending::catch_panics();
     code::premap();
     warm_up();
@@ -72,15 +84,14 @@ pub(crate) fn enter() {
 
 pub(crate) fn run(launch: Launch) -> ! {
     let Launch { mut kernel, parent, max_memory, scratch, main } = launch;
-    heap::open(kernel.seed, max_memory);
+    heap::open(kernel.run.seed, max_memory);
     scratch::plan(scratch);
     signals::trap_system_calls();
     // SAFETY: this argument only reads the process's flags.
     if unsafe { libc::personality(0xffff_ffff) }.max(0) & libc::ADDR_NO_RANDOMIZE == 0 {
-        kernel.outcome.notices.push(
+        kernel.run.findings.notice(
             "address randomisation could not be turned off (a container may refuse the personality call), so code that \
-             depends on addresses, as hashbrown's default hasher does, may run differently in each launch"
-                .to_owned(),
+             depends on addresses, as hashbrown's default hasher does, may run differently in each launch",
         );
     }
     mode::install(kernel, parent);
@@ -88,7 +99,7 @@ pub(crate) fn run(launch: Launch) -> ! {
         if !heap::serves_rust() {
             const NOTICE: &str = "this program has its own global allocator, so threads are not preempted at \
                                   allocations, and heap addresses may differ between a traced and an untraced run";
-            mode::kernel(|kernel| kernel.outcome.notices.push(NOTICE.to_owned()));
+            mode::kernel(|kernel| kernel.run.findings.notice(NOTICE));
         }
         main();
     }))
@@ -96,6 +107,5 @@ pub(crate) fn run(launch: Launch) -> ! {
 
 /// Frees the file locks of a node that has crashed, as the end of a process would.
 pub(crate) fn release_files_of(node: NodeId) {
-    sqlite::release(node);
     calls::release_locks(node);
 }

@@ -34,6 +34,12 @@ pub(super) fn get() -> Mode {
     unsafe { std::mem::transmute::<u16, Mode>(MODE.load(Relaxed)) }
 }
 
+/// Whether this is the program's own code in a simulation, outside [`real_io`].
+#[inline(always)]
+pub(crate) fn is_program_running() -> bool {
+    get() == Mode::Simulated
+}
+
 /// Returns the mode that was in force.
 #[inline(always)]
 pub(super) fn set(mode: Mode) -> Mode {
@@ -50,23 +56,23 @@ pub(super) fn set(mode: Mode) -> Mode {
 
 /// Runs the simulator's own code: its calls are real, and its allocations leave the program's heap alone.
 #[inline(always)]
-pub(super) fn privately<R>(f: impl FnOnce() -> R) -> R {
+pub(crate) fn privately<R>(f: impl FnOnce() -> R) -> R {
     let before = set(Mode::Kernel);
     let result = f();
     set(before);
     result
 }
 
-/// State of a seed's process, which has one OS thread.
-pub(super) struct Solo<T>(RefCell<T>);
+/// State that belongs to one seed. It is a static of the seed's process, which has one OS thread.
+pub(crate) struct SeedCell<T>(RefCell<T>);
 
-// SAFETY: a `Solo` is used only in a seed's process, or by the one thread of a worker that prepares for them. The
+// SAFETY: a `SeedCell` is used only in a seed's process, or by the one thread of a worker that prepares for them. The
 // short-lived OS threads that build stacks there touch none.
-unsafe impl<T> Sync for Solo<T> {}
+unsafe impl<T> Sync for SeedCell<T> {}
 
-impl<T> Solo<T> {
-    pub const fn new(value: T) -> Solo<T> {
-        Solo(RefCell::new(value))
+impl<T> SeedCell<T> {
+    pub const fn new(value: T) -> SeedCell<T> {
+        SeedCell(RefCell::new(value))
     }
 
     /// `f` must not switch threads.
@@ -75,7 +81,7 @@ impl<T> Solo<T> {
         privately(|| f(&mut self.0.borrow_mut()))
     }
 
-    /// Like [`with`](Solo::with), but leaves the mode as it is. So `f` must not allocate, or call libc.
+    /// Like [`with`](SeedCell::with), but leaves the mode as it is. So `f` must not allocate, or call libc.
     #[inline(always)]
     pub fn peek<R>(&self, f: impl FnOnce(&T) -> R) -> R {
         f(&self.0.borrow())
@@ -92,11 +98,11 @@ impl<T> Solo<T> {
     }
 }
 
-pub(super) static KERNEL: Solo<Option<Kernel>> = Solo::new(None);
+pub(super) static KERNEL: SeedCell<Option<Kernel>> = SeedCell::new(None);
 pub(super) static PARENT: OnceLock<&'static dyn Parent> = OnceLock::new();
 
 /// What the current [`real_io`] is waiting for.
-pub(super) static REAL_IO: Solo<String> = Solo::new(String::new());
+pub(super) static REAL_IO: SeedCell<String> = SeedCell::new(String::new());
 
 pub(super) fn install(kernel: Kernel, parent: &'static dyn Parent) {
     KERNEL.with(|slot| *slot = Some(kernel));
@@ -121,7 +127,7 @@ pub(super) fn kernel_unchecked<R>(f: impl FnOnce(&mut Kernel) -> R) -> R {
 /// copies.
 #[inline(always)]
 pub(crate) fn kernel<R>(f: impl FnOnce(&mut Kernel) -> R) -> R {
-    let (result, halted) = kernel_unchecked(|kernel| (f(kernel), kernel.halt.is_some()));
+    let (result, halted) = kernel_unchecked(|kernel| (f(kernel), kernel.run.trace.is_interrupted()));
     if halted {
         ending::halt();
     }

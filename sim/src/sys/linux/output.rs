@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::mode::{Solo, kernel};
+use super::mode::{SeedCell, kernel};
 use super::scratch::hide_scratch;
 use crate::kernel::{Kernel, NodeId, ThreadId};
 use crate::model::EventKind;
@@ -16,18 +16,18 @@ struct Output {
     last_error: String,
 }
 
-static OUTPUT: Solo<Output> = Solo::new(Output { partial: BTreeMap::new(), last_error: String::new() });
+static OUTPUT: SeedCell<Output> = SeedCell::new(Output { partial: BTreeMap::new(), last_error: String::new() });
 
 fn record(kernel: &mut Kernel, node: NodeId, line: &[u8]) -> String {
     let text = hide_scratch(String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)).into_owned());
-    kernel.say(node, EventKind::Output, None, &text);
+    kernel.run.say(node, EventKind::Output, None, &text);
     text
 }
 
 pub(super) fn write(is_error: bool, bytes: &[u8]) {
     kernel(|kernel| {
         OUTPUT.with(|output| {
-            let (thread, node) = (kernel.current_thread(), kernel.current_node());
+            let (thread, node) = (kernel.threads.current(), kernel.current_node());
             let mut line = output.partial.remove(&thread).unwrap_or((node, Vec::new())).1;
             for piece in bytes.split_inclusive(|&byte| byte == b'\n').flat_map(|line| line.chunks(LINE_LIMIT)) {
                 line.extend(piece);
@@ -47,7 +47,7 @@ pub(super) fn write(is_error: bool, bytes: &[u8]) {
 
 pub(super) fn flush_thread() {
     kernel(|kernel| {
-        if let Some((node, line)) = OUTPUT.with(|output| output.partial.remove(&kernel.current_thread())) {
+        if let Some((node, line)) = OUTPUT.with(|output| output.partial.remove(&kernel.threads.current())) {
             record(kernel, node, &line);
         }
     });

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use super::arch;
+use super::{arch, glibc};
 
 /// A function of libc. Entry points jump through its first word.
 #[repr(C)]
@@ -41,15 +41,8 @@ pub(super) extern "C" fn look_up(real: &Real) -> *mut c_void {
     // SAFETY: the strings are terminated, and `errno` is this thread's.
     let address = unsafe {
         let errno = *libc::__errno_location();
-        // Before glibc 2.36 a lookup with no version could find the oldest, not the default.
-        let version = match name.to_bytes() {
-            name if name.starts_with(b"pthread_cond_") => c"GLIBC_2.3.2",
-            name if name.starts_with(b"posix_spawn") => c"GLIBC_2.15",
-            b"sched_getaffinity" => c"GLIBC_2.3.4",
-            _ => c"",
-        };
         let mut address = std::ptr::null_mut();
-        if !version.is_empty() {
+        if let Some(version) = glibc::symbol_version(name) {
             address = libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr());
         }
         if address.is_null() {

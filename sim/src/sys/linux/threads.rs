@@ -1,4 +1,4 @@
-//! Running every simulated thread on one OS thread, by switching between the stacks of [blank](super::blank) ones.
+//! Running every simulated thread on one OS thread, by switching between the stacks of [prebuilt](super::prebuilt) ones.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
@@ -7,14 +7,14 @@ use std::{io, ptr};
 use libc::{pthread_attr_t, pthread_t};
 use rand_chacha::rand_core::RngCore;
 
-use super::blank::{Blank, Stack, Stacks};
-use super::mode::{self, Mode, Solo, kernel, privately};
+use super::arch::Start;
+use super::glibc::ThreadIdField;
+use super::mode::{self, Mode, SeedCell, kernel, privately};
+use super::prebuilt::{Prebuilt, Stack, Stacks};
 use super::{arch, calls, ending};
-use crate::kernel::{NodeId, Object, ThreadId};
+use crate::kernel::{Call, NodeId, Object, ThreadId};
 use crate::model::source::generator;
 use crate::sys::{local, wait_until};
-
-pub(super) type Start = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
 const DEFAULT_STACK: usize = 8 << 20;
 /// Added to every stack for the simulator's own frames, which include those that make backtraces.
@@ -26,7 +26,7 @@ const INHERITED: usize = 8;
 const CACHED: usize = 32;
 
 struct Native {
-    blank: Blank,
+    prebuilt: Prebuilt,
     detached: bool,
     start: Start,
     argument: *mut c_void,
@@ -39,17 +39,18 @@ struct Threads {
     /// Detached threads that have exited, whose stacks can be used again.
     finished: Vec<ThreadId>,
     stacks: Stacks,
-    inherited: [Option<Blank>; INHERITED],
+    inherited: [Option<Prebuilt>; INHERITED],
     /// How far down its stack each thread starts. The seed picks it, as hashers use stack addresses.
     stack_offset: usize,
     /// The thread that forked this process. It runs nothing once the first simulated thread has started.
     host: pthread_t,
     exit_key: libc::pthread_key_t,
-    /// Where glibc keeps a thread's id in its control block, in 4-byte words.
-    id_index: usize,
+    id_field: Option<ThreadIdField>,
+    /// Runs on each thread before the program's own function.
+    at_start: fn(),
 }
 
-static THREADS: Solo<Threads> = Solo::new(Threads {
+static THREADS: SeedCell<Threads> = SeedCell::new(Threads {
     all: Vec::new(),
     by_handle: BTreeMap::new(),
     finished: Vec::new(),
@@ -58,7 +59,8 @@ static THREADS: Solo<Threads> = Solo::new(Threads {
     stack_offset: 0,
     host: 0,
     exit_key: 0,
-    id_index: 0,
+    id_field: None,
+    at_start: || (),
 });
 
 /// The id that a simulated thread has in place of a real one. No real one is this high.
@@ -68,23 +70,25 @@ pub(super) fn fake_id(thread: ThreadId) -> i32 {
 
 pub(super) fn prepare() -> io::Result<()> {
     arch::detect();
-    // SAFETY: no seed has started, so nothing else uses `THREADS`. A thread's control block is over 2 KiB long.
+    // SAFETY: no seed has started, so nothing else uses `THREADS`.
     unsafe {
         let threads = THREADS.seize();
         threads.host = libc::pthread_self();
-        let (words, id) = (threads.host as *const i32, libc::gettid());
-        // The block begins with 704 bytes whose layout the ABI fixes, and the id is not among them.
-        threads.id_index = (176..512)
-            .find(|&index| words.add(index).read() == id)
-            .ok_or_else(|| io::Error::other("this glibc's thread block has an unknown layout"))?;
+        threads.id_field = Some(ThreadIdField::find()?);
         for slot in &mut threads.inherited {
-            *slot = Some(Blank::build(threads.stacks.take(DEFAULT_STACK + HEADROOM)?)?);
+            *slot = Some(Prebuilt::build(threads.stacks.take(DEFAULT_STACK + HEADROOM)?)?);
         }
         match libc::pthread_key_create(&mut threads.exit_key, Some(leave)) {
             0 => Ok(()),
             error => Err(io::Error::from_raw_os_error(error)),
         }
     }
+}
+
+/// Has each simulated thread call this function first.
+pub(crate) fn call_at_thread_start(function: fn()) {
+    // SAFETY: no seed has started, so nothing else uses `THREADS`.
+    unsafe { THREADS.seize() }.at_start = function;
 }
 
 fn native(thread: ThreadId) -> *mut Native {
@@ -98,7 +102,7 @@ fn find(handle: pthread_t) -> Option<ThreadId> {
 /// Whether a fault at this address ran off the end of a thread's stack. Only for a signal that ends the run.
 pub(super) fn is_below_a_stack(address: usize) -> bool {
     // SAFETY: the interrupted code never runs again, and each `Native` is leaked.
-    unsafe { THREADS.seize().all.iter().any(|&native| (*native).blank.stack.is_overflowed_at(address)) }
+    unsafe { THREADS.seize().all.iter().any(|&native| (*native).prebuilt.stack.is_overflowed_at(address)) }
 }
 
 pub(super) fn start_first(main: Box<dyn FnOnce()>) -> ! {
@@ -108,7 +112,7 @@ pub(super) fn start_first(main: Box<dyn FnOnce()>) -> ! {
         main();
         ptr::null_mut()
     }
-    let offset = 64 * (generator(kernel(|kernel| kernel.seed), 0, "stacks", 0).next_u32() as usize % 2048);
+    let offset = 64 * (generator(kernel(|kernel| kernel.run.seed), 0, "stacks", 0).next_u32() as usize % 2048);
     THREADS.with(|threads| threads.stack_offset = offset);
     create(NodeId::MAIN, DEFAULT_STACK, false, first, Box::into_raw(Box::new(main)).cast());
     let next = mode::kernel_unchecked(|kernel| kernel.next_thread());
@@ -121,13 +125,13 @@ fn create(node: NodeId, size: usize, detached: bool, start: Start, argument: *mu
         for thread in std::mem::take(&mut threads.finished) {
             threads.reclaim(thread);
         }
-        let blank = threads.take_blank(size)?;
-        threads.add(Native { blank, detached, start, argument });
-        io::Result::Ok(blank.handle)
+        let prebuilt = threads.take_prebuilt(size)?;
+        threads.add(Native { prebuilt, detached, start, argument });
+        io::Result::Ok(prebuilt.handle)
     });
     match built {
         Ok(handle) => {
-            kernel(|kernel| kernel.add_thread(node));
+            kernel(|kernel| kernel.sched().add_thread(node));
             handle
         }
         Err(error) => calls::refuse(&privately(|| format!("a thread that the system cannot create ({error})"))),
@@ -135,16 +139,20 @@ fn create(node: NodeId, size: usize, detached: bool, start: Start, argument: *mu
 }
 
 impl Threads {
-    fn take_blank(&mut self, size: usize) -> io::Result<Blank> {
-        let inherited = self.inherited.iter_mut().find_map(|slot| slot.take_if(|blank| blank.stack.size == size));
-        inherited.map_or_else(|| Blank::build(self.stacks.take(size)?), Ok)
+    fn id_field(&self) -> ThreadIdField {
+        self.id_field.expect("the worker has been prepared")
+    }
+
+    fn take_prebuilt(&mut self, size: usize) -> io::Result<Prebuilt> {
+        let inherited = self.inherited.iter_mut().find_map(|slot| slot.take_if(|prebuilt| prebuilt.stack.size == size));
+        inherited.map_or_else(|| Prebuilt::build(self.stacks.take(size)?), Ok)
     }
 
     fn add(&mut self, native: Native) {
-        let (id, handle) = (self.all.len() as ThreadId, native.blank.handle);
+        let (id, handle) = (self.all.len() as ThreadId, native.prebuilt.handle);
         // Recursive locks know their owner by this id, and Linux would hand the real one out again.
-        // SAFETY: no OS thread uses the control block any more, and `id_index` lies within it.
-        unsafe { (handle as *mut i32).add(self.id_index).write(fake_id(id)) };
+        // SAFETY: no OS thread uses the control block any more.
+        unsafe { self.id_field().write(handle, fake_id(id)) };
         self.all.push(Box::into_raw(Box::new(native)));
         self.by_handle.insert(handle, id);
     }
@@ -154,8 +162,8 @@ impl Threads {
         let mut result = ptr::null_mut();
         // SAFETY: the thread will never run again, so we do what Linux does at a thread's exit, and then join it.
         unsafe {
-            let Blank { handle, stack, exit_word, .. } = (*self.all[thread as usize]).blank;
-            (handle as *mut i32).add(self.id_index).write(0);
+            let Prebuilt { handle, stack, exit_word, .. } = (*self.all[thread as usize]).prebuilt;
+            self.id_field().write(handle, 0);
             if !exit_word.is_null() {
                 exit_word.write(0);
             }
@@ -175,12 +183,12 @@ pub(super) fn begin() -> *mut c_void {
         // SAFETY: `native` is leaked, and `start` and `argument` are what the program gave to `pthread_create`.
         unsafe {
             libc::pthread_setspecific(THREADS.with(|threads| threads.exit_key), ptr::without_provenance(1));
-            crate::integrations::logging::attach_thread();
+            THREADS.peek(|threads| threads.at_start)();
             ((*native).start)((*native).argument)
         }
     }
     arrive(Mode::Simulated);
-    let thread = kernel(|kernel| kernel.current_thread());
+    let thread = kernel(|kernel| kernel.threads.current());
     // Frames at one offset within their pages would all compete for the same few sets of the cache.
     let offset = THREADS.with(|threads| threads.stack_offset) + thread as usize % 8 * 512;
     // SAFETY: the offset is a multiple of 16, and less than the stack's headroom.
@@ -197,8 +205,8 @@ unsafe extern "C" fn leave(round: *mut c_void) {
     }
     super::output::flush_thread();
     let thread = kernel(|kernel| {
-        kernel.exit_thread();
-        kernel.current_thread()
+        kernel.sched().exit_thread();
+        kernel.threads.current()
     });
     // SAFETY: each `Native` is leaked.
     if unsafe { (*native(thread)).detached } {
@@ -210,17 +218,17 @@ unsafe extern "C" fn leave(round: *mut c_void) {
 /// Runs other threads until the current one, which the kernel has blocked, parked or queued, is picked again.
 pub(crate) fn suspend() {
     let mode = mode::set(Mode::Kernel);
-    let (from, to) = mode::kernel_unchecked(|kernel| (kernel.current_thread(), kernel.next_thread()));
+    let (from, to) = mode::kernel_unchecked(|kernel| (kernel.threads.current(), kernel.next_thread()));
     let Some(to) = to else { ending::deadlock() };
     if to != from {
         let (from, to, count) = THREADS.peek(|it| (it.all[from as usize], it.all[to as usize], it.all.len()));
         // SAFETY: `to` is not running, so its stack was saved, and the kernel picks it once for each time it was.
         unsafe {
-            let Blank { saved, handle, .. } = (*to).blank;
+            let Prebuilt { saved, handle, .. } = (*to).prebuilt;
             if count > CACHED {
                 arch::prefetch_thread(saved, handle as usize);
             }
-            arch::switch(&raw mut (*from).blank.saved, saved, handle as usize);
+            arch::switch(&raw mut (*from).prebuilt.saved, saved, handle as usize);
         }
     }
     arrive(mode);
@@ -230,7 +238,7 @@ pub(crate) fn suspend() {
 pub(super) fn abandon_for(thread: ThreadId) -> ! {
     let (to, mut unused) = (native(thread), 0);
     // SAFETY: the thread is not running, so its stack was saved.
-    unsafe { arch::switch(&mut unused, (*to).blank.saved, (*to).blank.handle as usize) };
+    unsafe { arch::switch(&mut unused, (*to).prebuilt.saved, (*to).prebuilt.handle as usize) };
     unreachable!("an abandoned stack was resumed")
 }
 
@@ -289,13 +297,13 @@ pub(super) unsafe extern "C" fn pthread_create(
 
 pub(super) extern "C" fn pthread_join(handle: pthread_t, result: Option<&mut *mut c_void>) -> i32 {
     let Some(thread) = find(handle) else { return libc::ESRCH };
-    if thread == kernel(|kernel| kernel.current_thread()) {
+    if thread == kernel(|kernel| kernel.threads.current()) {
         return libc::EDEADLK;
     }
     wait_until(|kernel| {
-        let exited = kernel.has_exited(thread);
+        let exited = kernel.threads.has_exited(thread);
         if !exited {
-            kernel.wait(Object::Thread(thread), "join", None);
+            kernel.sched().wait(Object::Thread(thread), Call::Join, None);
         }
         exited.then_some(())
     });
@@ -310,7 +318,7 @@ pub(super) extern "C" fn pthread_detach(handle: pthread_t) -> i32 {
     let Some(thread) = find(handle) else { return libc::ESRCH };
     // SAFETY: each `Native` is leaked, and no reference to one is held across a switch.
     unsafe { (*native(thread)).detached = true };
-    if kernel(|kernel| kernel.has_exited(thread)) {
+    if kernel(|kernel| kernel.threads.has_exited(thread)) {
         THREADS.with(|threads| threads.finished.push(thread));
     }
     0
@@ -320,7 +328,7 @@ pub(super) unsafe extern "C" fn pthread_setname_np(handle: pthread_t, name: *con
     let Some(thread) = find(handle) else { return libc::ESRCH };
     // SAFETY: the program passes a terminated string.
     let name = unsafe { CStr::from_ptr(name) };
-    kernel(|kernel| kernel.rename_thread(thread, name.to_string_lossy().into_owned()));
+    kernel(|kernel| kernel.threads.rename(thread, name.to_string_lossy().into_owned()));
     0
 }
 
@@ -329,7 +337,7 @@ pub(super) unsafe extern "C" fn pthread_getattr_np(handle: pthread_t, attributes
     let Some(thread) = find(handle) else { return libc::ESRCH };
     // SAFETY: each `Native` is leaked, and the program passes room for attributes.
     unsafe {
-        let Stack { base, size } = (*native(thread)).blank.stack;
+        let Stack { base, size } = (*native(thread)).prebuilt.stack;
         libc::pthread_attr_init(attributes);
         libc::pthread_attr_setguardsize(attributes, 4096);
         libc::pthread_attr_setstack(attributes, base as _, size)

@@ -5,8 +5,7 @@ use std::time::Duration;
 use libc::clockid_t;
 
 use super::memory;
-use crate::kernel::net::{Errno, Result};
-use crate::kernel::{Kernel, Time};
+use crate::kernel::{Errno, Kernel, Result, Time};
 use crate::sys::linux::mode::peek;
 pub(super) use crate::sys::sleep_until;
 use crate::sys::{kernel, spin};
@@ -15,21 +14,21 @@ use crate::sys::{kernel, spin};
 fn read(kernel: &Kernel, clock: clockid_t) -> Duration {
     match clock {
         libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_REALTIME_ALARM | libc::CLOCK_TAI => {
-            kernel.wall_clock(kernel.current_node())
+            kernel.run.clock.wall(kernel.current_node())
         }
-        libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => kernel.now.since_start(),
-        _ => kernel.monotonic_clock(),
+        libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => kernel.now().since_start(),
+        _ => kernel.run.clock.monotonic(),
     }
 }
 
 /// The instant at which this clock will show this reading.
 pub(super) fn instant_of(clock: clockid_t, reading: Duration) -> Time {
-    kernel(|kernel| kernel.now + reading.saturating_sub(read(kernel, clock)))
+    kernel(|kernel| kernel.now() + reading.saturating_sub(read(kernel, clock)))
 }
 
 #[inline]
 pub(super) fn after(duration: Duration) -> Time {
-    peek(|kernel| kernel.now + duration)
+    peek(|kernel| kernel.now() + duration)
 }
 
 #[inline(always)]

@@ -5,13 +5,13 @@ use std::ffi::CStr;
 use std::time::Duration;
 
 use super::{clocks, memory, pass, refuse};
-use crate::kernel::NodeId;
-use crate::kernel::net::{Errno, Fd, Result};
+use crate::kernel::fd::Fd;
+use crate::kernel::{Errno, NodeId, Result};
 use crate::sys::kernel;
-use crate::sys::linux::mode::Solo;
+use crate::sys::linux::mode::SeedCell;
 
 /// The real descriptors that hold a `flock`, and the nodes that took them.
-static LOCKS: Solo<BTreeMap<Fd, NodeId>> = Solo::new(BTreeMap::new());
+static LOCKS: SeedCell<BTreeMap<Fd, NodeId>> = SeedCell::new(BTreeMap::new());
 
 unsafe fn path<'a>(address: usize) -> &'a [u8] {
     // SAFETY: the caller passes a call's path, which is null or terminated.
@@ -22,7 +22,7 @@ pub(super) unsafe fn open(arguments: [usize; 6]) -> Result<usize> {
     // SAFETY: these are the arguments of `openat`.
     unsafe {
         match path(arguments[1]) {
-            b"/dev/urandom" | b"/dev/random" => Ok(kernel(|kernel| kernel.open_random()) as usize),
+            b"/dev/urandom" | b"/dev/random" => Ok(kernel(|kernel| kernel.files().open_random()) as usize),
             // Programs count their processors from the quota that this leads to.
             b"/proc/self/cgroup" => Err(Errno::NOENT),
             _ => pass(libc::SYS_openat, arguments).inspect(|&fd| {
@@ -35,7 +35,7 @@ pub(super) unsafe fn open(arguments: [usize; 6]) -> Result<usize> {
 pub(super) unsafe fn unlink(arguments: [usize; 6]) -> Result<usize> {
     // SAFETY: these are the arguments of `unlinkat`.
     let (name, result) = unsafe { (path(arguments[1]), pass(libc::SYS_unlinkat, arguments)) };
-    if kernel(|kernel| kernel.unlink_name(name)) { Ok(0) } else { result }
+    if kernel(|kernel| kernel.network().unlink_name(name)) { Ok(0) } else { result }
 }
 
 /// `flock`. A wait for it is a poll, once each simulated millisecond.
@@ -68,29 +68,30 @@ pub(in crate::sys) fn release_locks(node: NodeId) {
 
 pub(super) unsafe fn pipe(out: usize, flags: i32) -> Result<usize> {
     // SAFETY: `out` is the call's pair of descriptors.
-    unsafe { memory::write(out, kernel(|kernel| kernel.open_pipe(flags & libc::O_NONBLOCK != 0))) }
+    unsafe { memory::write(out, kernel(|kernel| kernel.files().open_pipe(flags & libc::O_NONBLOCK != 0))) }
 }
 
 pub(super) fn eventfd(count: u32, flags: i32) -> usize {
     let (semaphore, nonblocking) = (flags & libc::EFD_SEMAPHORE != 0, flags & libc::EFD_NONBLOCK != 0);
-    kernel(|kernel| kernel.open_eventfd(count.into(), semaphore, nonblocking)) as usize
+    kernel(|kernel| kernel.files().open_eventfd(count.into(), semaphore, nonblocking)) as usize
 }
 
 /// `fcntl`.
 pub(super) fn control(fd: Fd, command: i32, argument: i32) -> Result<usize> {
     let file = kernel(|kernel| kernel.file_of(fd))?;
     let value = match command {
-        libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => kernel(|kernel| kernel.duplicate(file)),
+        libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => kernel(|kernel| kernel.file_table.duplicate(file)),
         libc::F_GETFD => libc::FD_CLOEXEC,
         libc::F_SETFD => 0,
         libc::F_GETFL => kernel(|kernel| {
             let access = kernel
+                .file_table
                 .pipe_writes(file)
                 .map_or(libc::O_RDWR, |writes| if writes { libc::O_WRONLY } else { libc::O_RDONLY });
-            access | if kernel.is_nonblocking(file) { libc::O_NONBLOCK } else { 0 }
+            access | if kernel.file_table.is_nonblocking(file) { libc::O_NONBLOCK } else { 0 }
         }),
         libc::F_SETFL => {
-            kernel(|kernel| kernel.set_nonblocking(file, argument & libc::O_NONBLOCK != 0));
+            kernel(|kernel| kernel.file_table.set_nonblocking(file, argument & libc::O_NONBLOCK != 0));
             0
         }
         _ => refuse(&format!("fcntl command {command} on a socket or a pipe")),
@@ -104,7 +105,7 @@ pub(super) unsafe fn ioctl(fd: Fd, request: u32, argument: usize) -> Result<usiz
         libc::FIONBIO => {
             // SAFETY: this request's argument points to an int.
             let nonblocking = unsafe { memory::read::<i32>(argument) }? != 0;
-            kernel(|kernel| kernel.set_nonblocking(file, nonblocking));
+            kernel(|kernel| kernel.file_table.set_nonblocking(file, nonblocking));
             Ok(0)
         }
         // SAFETY: this request's argument points to an int.

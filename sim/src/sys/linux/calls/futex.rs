@@ -1,8 +1,7 @@
 //! Futexes, on which Rust's locks, channels and parking are built.
 
 use super::{clocks, memory, offer_preemption, refuse};
-use crate::kernel::net::{Errno, Result};
-use crate::kernel::{Object, Time};
+use crate::kernel::{Call, Errno, Object, Result, Time};
 use crate::sys::{kernel, wait_until, yield_now};
 
 pub(super) unsafe fn futex(address: usize, operation: i32, value: u32, timeout: usize, bits: u32) -> Result<usize> {
@@ -16,7 +15,7 @@ pub(super) unsafe fn futex(address: usize, operation: i32, value: u32, timeout: 
             }
             let instant =
                 |time| if command == libc::FUTEX_WAIT { clocks::after(time) } else { clocks::instant_of(clock, time) };
-            wait(address, "futex wait", timeout.map(instant)).map(|()| 0)
+            wait(address, Call::Futex, timeout.map(instant)).map(|()| 0)
         }
         // Waiters' bits are not kept. Waking them all is allowed, since any futex wait may end early.
         libc::FUTEX_WAKE_BITSET if bits != u32::MAX => Ok(wake(address, usize::MAX)),
@@ -26,23 +25,23 @@ pub(super) unsafe fn futex(address: usize, operation: i32, value: u32, timeout: 
 }
 
 /// Waits once for a wake at this address.
-pub(super) fn wait(address: usize, call: &'static str, until: Option<Time>) -> Result<()> {
-    if until.is_some_and(|until| kernel(|kernel| kernel.now >= until)) {
+pub(super) fn wait(address: usize, call: Call, until: Option<Time>) -> Result<()> {
+    if until.is_some_and(|until| kernel(|kernel| kernel.now() >= until)) {
         yield_now();
         return Err(Errno::TIMEDOUT);
     }
     let mut has_waited = false;
     wait_until(|kernel| {
         if std::mem::replace(&mut has_waited, true) {
-            return Some(if kernel.timed_out() { Err(Errno::TIMEDOUT) } else { Ok(()) });
+            return Some(if kernel.threads.timed_out() { Err(Errno::TIMEDOUT) } else { Ok(()) });
         }
-        kernel.wait(Object::Address(address), call, until);
+        kernel.sched().wait(Object::Address(address), call, until);
         None
     })
 }
 
 pub(super) fn wake(address: usize, limit: usize) -> usize {
-    let woken = kernel(|kernel| kernel.wake(Object::Address(address), limit));
+    let woken = kernel(|kernel| kernel.sched().wake(Object::Address(address), limit));
     offer_preemption();
     woken
 }

@@ -1,7 +1,7 @@
 //! What a program asks about its machine: entropy, names and processors.
 
 use super::{as_libc, memory, pass, refuse};
-use crate::kernel::net::{Errno, Result};
+use crate::kernel::{Errno, Result};
 use crate::sys::kernel;
 use crate::sys::linux::mode::privately;
 
@@ -29,7 +29,7 @@ pub(in crate::sys) extern "C" fn arc4random() -> u32 {
 /// Copies the current node's name and a zero byte, if they fit.
 fn copy_name(into: &mut [u8]) -> bool {
     kernel(|kernel| {
-        let name = [kernel.node_name(kernel.current_node()).as_bytes(), &[0]].concat();
+        let name = [kernel.run.nodes.name(kernel.current_node()).as_bytes(), &[0]].concat();
         into.get_mut(..name.len()).map(|into| into.copy_from_slice(&name)).is_some()
     })
 }

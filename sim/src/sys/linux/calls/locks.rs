@@ -3,12 +3,12 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use libc::{clockid_t, pthread_cond_t};
+use libc::clockid_t;
 
 use super::{clocks, futex, memory};
-use crate::kernel::net::{Errno, Result};
-use crate::kernel::{Object, Time};
+use crate::kernel::{Call, Errno, Object, Result, Time};
 use crate::sys::linux::entries::real;
+use crate::sys::linux::glibc::clock_of;
 use crate::sys::linux::real::{Real, set_errno};
 use crate::sys::{Unpreempted, kernel, local};
 
@@ -35,7 +35,7 @@ fn count(result: i32, change: i32) -> i32 {
 }
 
 #[inline(always)]
-unsafe fn acquire(attempt: &Real, lock: usize, name: &'static str, until: Option<Time>) -> i32 {
+unsafe fn acquire(attempt: &Real, lock: usize, name: Call, until: Option<Time>) -> i32 {
     loop {
         // SAFETY: the caller vouches for the lock.
         match unsafe { call(attempt, lock) } {
@@ -62,7 +62,7 @@ unsafe fn release(unlock: &Real, lock: usize) -> i32 {
 #[inline(always)]
 fn wake_waiters(lock: usize) {
     if WAITING.load(Relaxed) > 0 {
-        kernel(|kernel| kernel.wake(Object::Address(lock), usize::MAX));
+        kernel(|kernel| kernel.sched().wake(Object::Address(lock), usize::MAX));
     }
 }
 
@@ -91,23 +91,23 @@ macro_rules! handlers {
 }
 
 handlers! {
-    fn mutex_lock(mutex: usize) { acquire(&real::pthread_mutex_trylock, mutex, "pthread_mutex_lock", None) }
+    fn mutex_lock(mutex: usize) { acquire(&real::pthread_mutex_trylock, mutex, Call::Mutex, None) }
     fn mutex_trylock(mutex: usize) { count(call(&real::pthread_mutex_trylock, mutex), 1) }
     fn mutex_timedlock(mutex: usize, time: usize) { mutex_clocklock(mutex, libc::CLOCK_REALTIME, time) }
     fn mutex_clocklock(mutex: usize, clock: clockid_t, time: usize) {
-        timed(clock, time, |until| acquire(&real::pthread_mutex_trylock, mutex, "pthread_mutex_lock", until))
+        timed(clock, time, |until| acquire(&real::pthread_mutex_trylock, mutex, Call::Mutex, until))
     }
     fn mutex_unlock(mutex: usize) { release(&real::pthread_mutex_unlock, mutex) }
 
-    fn read_lock(lock: usize) { acquire(&real::pthread_rwlock_tryrdlock, lock, "pthread_rwlock_rdlock", None) }
-    fn write_lock(lock: usize) { acquire(&real::pthread_rwlock_trywrlock, lock, "pthread_rwlock_wrlock", None) }
+    fn read_lock(lock: usize) { acquire(&real::pthread_rwlock_tryrdlock, lock, Call::ReadLock, None) }
+    fn write_lock(lock: usize) { acquire(&real::pthread_rwlock_trywrlock, lock, Call::WriteLock, None) }
     fn read_timedlock(lock: usize, time: usize) { read_clocklock(lock, libc::CLOCK_REALTIME, time) }
     fn write_timedlock(lock: usize, time: usize) { write_clocklock(lock, libc::CLOCK_REALTIME, time) }
     fn read_clocklock(lock: usize, clock: clockid_t, time: usize) {
-        timed(clock, time, |until| acquire(&real::pthread_rwlock_tryrdlock, lock, "pthread_rwlock_rdlock", until))
+        timed(clock, time, |until| acquire(&real::pthread_rwlock_tryrdlock, lock, Call::ReadLock, until))
     }
     fn write_clocklock(lock: usize, clock: clockid_t, time: usize) {
-        timed(clock, time, |until| acquire(&real::pthread_rwlock_trywrlock, lock, "pthread_rwlock_wrlock", until))
+        timed(clock, time, |until| acquire(&real::pthread_rwlock_trywrlock, lock, Call::WriteLock, until))
     }
     fn try_read_lock(lock: usize) { count(call(&real::pthread_rwlock_tryrdlock, lock), 1) }
     fn try_write_lock(lock: usize) { count(call(&real::pthread_rwlock_trywrlock, lock), 1) }
@@ -120,7 +120,7 @@ handlers! {
     fn cond_clockwait(condition: usize, mutex: usize, clock: clockid_t, time: usize) {
         timed(clock, time, |until| match mutex_unlock(mutex) {
             0 => {
-                let result = errno_of(futex::wait(condition, "pthread_cond_wait", until));
+                let result = errno_of(futex::wait(condition, Call::Condition, until));
                 mutex_lock(mutex).max(result)
             }
             error => error,
@@ -135,7 +135,7 @@ handlers! {
         let errno = timed(clock, time, |until| loop {
             if libc::sem_trywait(semaphore as _) == 0 {
                 return 0;
-            } else if let Err(errno) = futex::wait(semaphore, "sem_wait", until) {
+            } else if let Err(errno) = futex::wait(semaphore, Call::Semaphore, until) {
                 return errno.number();
             }
         });
@@ -158,7 +158,7 @@ pub(in crate::sys) unsafe extern "C-unwind" fn once(control: usize, routine: usi
     // SAFETY: a `pthread_once_t` is an int.
     while unsafe { memory::read::<i32>(control) }.is_ok_and(|state| state & IN_PROGRESS != 0) {
         WAITING.fetch_add(1, Relaxed);
-        let _no_limit = futex::wait(control, "pthread_once", None);
+        let _no_limit = futex::wait(control, Call::Once, None);
         WAITING.fetch_sub(1, Relaxed);
     }
     // SAFETY: this is the real function of the same name, and it has the same signature.
@@ -166,23 +166,4 @@ pub(in crate::sys) unsafe extern "C-unwind" fn once(control: usize, routine: usi
         unsafe { real::pthread_once.get::<unsafe extern "C-unwind" fn(usize, usize) -> i32>()(control, routine) };
     wake_waiters(control);
     result
-}
-
-/// The clock that a condition variable was made with. Its layout varies between glibc releases, so it is compared
-/// with one that is known to be monotonic. Nothing in a simulation changes it after it is made.
-unsafe fn clock_of(condition: usize) -> clockid_t {
-    // SAFETY: all zeroes is valid for both C types, and `condition` points to one.
-    unsafe {
-        let (mut attributes, mut monotonic) = (std::mem::zeroed(), std::mem::zeroed::<pthread_cond_t>());
-        libc::pthread_condattr_init(&mut attributes);
-        libc::pthread_condattr_setclock(&mut attributes, libc::CLOCK_MONOTONIC);
-        libc::pthread_cond_init(&mut monotonic, &attributes);
-        let bytes = |address| memory::slice::<u8>(address, size_of::<pthread_cond_t>());
-        let mut pairs = bytes(&raw const monotonic as usize).iter().zip(bytes(condition));
-        if pairs.all(|(wanted, found)| wanted & found == *wanted) {
-            libc::CLOCK_MONOTONIC
-        } else {
-            libc::CLOCK_REALTIME
-        }
-    }
 }

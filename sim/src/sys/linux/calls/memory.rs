@@ -5,7 +5,8 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use crate::kernel::net::{Address, Errno, Result};
+use crate::kernel::net::Address;
+use crate::kernel::{Errno, Result};
 
 pub(super) unsafe fn read<T: Copy>(address: usize) -> Result<T> {
     // SAFETY: see the module's note.

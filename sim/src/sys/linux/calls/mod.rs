@@ -21,19 +21,19 @@ pub(super) use files::release_locks;
 
 use super::mode::{self, Mode, kernel};
 use super::{arch, ending, real, threads};
-use crate::kernel::net::{Errno, FIRST_FD, Result};
+use crate::kernel::{Errno, FIRST_FD, Result};
 use crate::model::FailureKind;
 use crate::sys::{local, yield_now};
 
 /// Ends the run, because this would escape the simulation or block its one OS thread.
-pub(super) fn refuse(what: &str) -> ! {
+pub(crate) fn refuse(what: &str) -> ! {
     ending::fail(FailureKind::Unsupported, |thread| format!("{what} is not simulated (called by {thread})"))
 }
 
 /// The current thread has just made another ready, and may have to give way to it.
 #[inline]
 pub(super) fn offer_preemption() {
-    if local::with(|local| local.unpreempted.get() == 0) && kernel(|kernel| kernel.preempt_at_wake()) {
+    if local::with(|local| local.unpreempted.get() == 0) && kernel(|kernel| kernel.sched().preempt_at_wake()) {
         threads::suspend();
     }
 }
@@ -134,7 +134,7 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             SYS_getrandom => Ok(identity::getrandom(a, b)),
             SYS_getpid => Ok(kernel(|kernel| kernel.process_id()) as usize),
             SYS_getppid => Ok(1),
-            SYS_gettid => Ok(threads::fake_id(kernel(|kernel| kernel.current_thread())) as usize),
+            SYS_gettid => Ok(threads::fake_id(kernel(|kernel| kernel.threads.current())) as usize),
             SYS_uname => identity::uname(a),
             SYS_sched_getaffinity => identity::affinity(b, c),
             SYS_kill => identity::kill(fd, b as i32),
@@ -167,7 +167,7 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             // Callers fall back to plain reads and writes on this error.
             SYS_sendfile | SYS_splice if is_simulated(a) || is_simulated(b) || is_simulated(c) => Err(Errno::INVAL),
 
-            SYS_epoll_create | SYS_epoll_create1 => Ok(kernel(|kernel| kernel.open_epoll()) as usize),
+            SYS_epoll_create | SYS_epoll_create1 => Ok(kernel(|kernel| kernel.files().open_epoll()) as usize),
             SYS_epoll_ctl => polling::control(fd, b as i32, c as i32, d),
             SYS_epoll_wait | SYS_epoll_pwait => polling::epoll_wait(fd, b, c as i32, polling::millis(d as i32)),
             SYS_epoll_pwait2 => memory::timeout(d).and_then(|timeout| polling::epoll_wait(fd, b, c as i32, timeout)),
@@ -185,7 +185,7 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             }
             SYS_bind => sockets::bind(fd, b, c as u32),
             SYS_connect => sockets::connect(fd, b, c as u32),
-            SYS_listen => kernel(|kernel| kernel.listen(kernel.file_of(fd)?, b as u32)).map(|()| 0),
+            SYS_listen => sockets::listen(fd, b as u32),
             SYS_accept => sockets::accept(fd, b, c, 0),
             SYS_accept4 => sockets::accept(fd, b, c, d as i32),
             SYS_sendto => transfer::send_to(fd, b, c, Some(d as i32), e, f as u32),

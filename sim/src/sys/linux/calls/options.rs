@@ -3,7 +3,9 @@
 use libc::*;
 
 use super::{memory, refuse};
-use crate::kernel::net::{Direction, Errno, Family, Fd, Result, Transport};
+use crate::kernel::fd::Fd;
+use crate::kernel::net::{Direction, Family, Transport};
+use crate::kernel::{Errno, Result};
 use crate::sys::kernel;
 
 pub(super) unsafe fn set(fd: Fd, option: (i32, i32), value: usize, length: u32) -> Result<usize> {
@@ -16,7 +18,7 @@ pub(super) unsafe fn set(fd: Fd, option: (i32, i32), value: usize, length: u32) 
         bytes.get(at..).and_then(<[u8]>::first_chunk).map(|&int| i32::from_ne_bytes(int)).ok_or(Errno::INVAL)
     };
     kernel(|kernel| {
-        let options = kernel.options(kernel.file_of(fd)?)?;
+        let options = kernel.socket_options(fd)?;
         match option {
             (SOL_SOCKET, name @ (SO_RCVTIMEO | SO_SNDTIMEO)) => {
                 int(size_of::<timeval>() - 4)?;
@@ -41,12 +43,16 @@ pub(super) unsafe fn get(fd: Fd, option: (i32, i32), out: usize, length: usize) 
     let room = unsafe { memory::read::<u32>(length) }? as usize;
     kernel(|kernel| {
         let file = kernel.file_of(fd)?;
-        let (family, transport, listening) = kernel.socket_kind(file)?;
-        let stored =
-            kernel.options(file)?.stored.iter().find(|(other, _)| *other == option).map(|(_, bytes)| bytes.clone());
+        let (family, transport, listening) = kernel.socket_kind(fd)?;
+        let stored = kernel
+            .socket_options(fd)?
+            .stored
+            .iter()
+            .find(|(other, _)| *other == option)
+            .map(|(_, bytes)| bytes.clone());
         let int = |value: i32| value.to_ne_bytes().to_vec();
         let bytes = match (option, stored) {
-            ((SOL_SOCKET, SO_ERROR), _) => int(kernel.take_error(file)?.map_or(0, Errno::number)),
+            ((SOL_SOCKET, SO_ERROR), _) => int(kernel.network().take_error(file)?.map_or(0, Errno::number)),
             ((SOL_SOCKET, SO_TYPE), _) => int(if transport == Transport::Stream { SOCK_STREAM } else { SOCK_DGRAM }),
             ((SOL_SOCKET, SO_PROTOCOL), _) if family != Family::Unix => {
                 int(if transport == Transport::Stream { IPPROTO_TCP } else { IPPROTO_UDP })

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{clocks, is_simulated, memory, pass, refuse};
-use crate::kernel::Kernel;
-use crate::kernel::net::{Control, Errno, Fd, Result, ready};
+use crate::kernel::fd::{Control, Fd, ready};
+use crate::kernel::{Call, Errno, Kernel, Result};
 use crate::sys::{kernel, wait_until, yield_now};
 
 /// A negative count means no limit.
@@ -16,7 +16,7 @@ pub(super) fn millis(count: i32) -> Option<Duration> {
 /// Calls `collect` until it finds something or the time is up. It watches its files if it is told that a wait follows.
 #[inline(always)]
 fn wait_for_events(
-    call: &'static str,
+    call: Call,
     timeout: Option<Duration>,
     mut collect: impl FnMut(&mut Kernel, bool) -> Result<usize>,
 ) -> Result<usize> {
@@ -28,10 +28,10 @@ fn wait_for_events(
     wait_until(
         #[inline(always)]
         |kernel| {
-            let may_wait = until.is_none_or(|until| kernel.now < until);
+            let may_wait = until.is_none_or(|until| kernel.now() < until);
             match collect(kernel, may_wait) {
                 Ok(0) if may_wait => {
-                    kernel.block(call, until);
+                    kernel.sched().block(call, until);
                     None
                 }
                 result => Some(result),
@@ -72,7 +72,7 @@ pub(super) unsafe fn epoll_wait(epoll: Fd, events: usize, limit: i32, timeout: O
         return Err(Errno::INVAL);
     }
     wait_for_events(
-        "epoll_wait",
+        Call::EpollWait,
         timeout,
         #[inline(always)]
         |kernel, may_wait| {
@@ -80,7 +80,7 @@ pub(super) unsafe fn epoll_wait(epoll: Fd, events: usize, limit: i32, timeout: O
             let count = kernel
                 .collect_events(file, out.len(), |index, events, u64| out[index] = libc::epoll_event { events, u64 })?;
             if count == 0 && may_wait {
-                kernel.watch(file);
+                kernel.files().watch(file);
             }
             Ok(count)
         },
@@ -90,7 +90,7 @@ pub(super) unsafe fn epoll_wait(epoll: Fd, events: usize, limit: i32, timeout: O
 pub(super) unsafe fn poll(entries: usize, count: usize, timeout: Option<Duration>) -> Result<usize> {
     // SAFETY: this is the call's array.
     let entries = unsafe { memory::slice_mut::<libc::pollfd>(entries, count) };
-    wait_for_events("poll", timeout, |kernel, may_wait| {
+    wait_for_events(Call::Poll, timeout, |kernel, may_wait| {
         for entry in entries.iter_mut() {
             if !is_simulated(entry.fd as usize) {
                 // SAFETY: the array has one entry, and a poll with no timeout does not block.
@@ -109,7 +109,7 @@ pub(super) unsafe fn poll(entries: usize, count: usize, timeout: Option<Duration
         if found == 0 && may_wait {
             for entry in entries.iter() {
                 if let Ok(file) = kernel.file_of(entry.fd) {
-                    kernel.watch(file);
+                    kernel.files().watch(file);
                 }
             }
         }

@@ -8,7 +8,7 @@ use libc::addrinfo;
 
 use super::memory;
 use crate::kernel::Kernel;
-use crate::kernel::net::Address;
+use crate::kernel::net::{self, Address};
 use crate::sys::{Unpreempted, kernel};
 
 /// The `sockaddr` of each answer, or an `EAI_` code.
@@ -26,7 +26,7 @@ fn look_up(kernel: &Kernel, host: Option<&str>, service: Option<&str>, hints: &a
             vec![Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()]
         }
         (Some(_), _) if hints.ai_flags & libc::AI_NUMERICHOST != 0 => vec![],
-        (host, _) => match kernel.resolve(host.unwrap_or("localhost")) {
+        (host, _) => match net::resolve(&kernel.run.nodes, host.unwrap_or("localhost")) {
             // A node gives its IPv6 address only when asked for it, so that a client tries a dead node once.
             Some((v4, v6)) if v6.is_loopback() || hints.ai_family == libc::AF_INET6 => vec![v4.into(), v6.into()],
             Some((v4, _)) => vec![v4.into()],

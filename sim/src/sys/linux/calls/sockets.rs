@@ -4,8 +4,10 @@ use std::ffi::CString;
 
 use super::transfer::blocking;
 use super::{memory, pass, refuse};
-use crate::kernel::net::{Address, Direction, Errno, Family, Fd, Result, Transport};
-use crate::model::source::Favour;
+use crate::kernel::fd::Fd;
+use crate::kernel::net::{Address, Direction, Family, Transport};
+use crate::kernel::{Call, Errno, Result};
+use crate::model::source::PointKind;
 use crate::sys::linux::scratch;
 use crate::sys::{checkpoint, kernel};
 
@@ -45,7 +47,7 @@ fn kind(call: &str, family: i32, flags: i32, protocol: i32) -> (Family, Transpor
 
 pub(super) fn socket(family: i32, flags: i32, protocol: i32) -> usize {
     let (family, transport, nonblocking) = kind("socket", family, flags, protocol);
-    kernel(|kernel| kernel.open_socket(family, transport, nonblocking)) as usize
+    kernel(|kernel| kernel.network().open_socket(family, transport, nonblocking)) as usize
 }
 
 pub(super) unsafe fn pair(family: i32, flags: i32, out: usize) -> Result<usize> {
@@ -53,7 +55,7 @@ pub(super) unsafe fn pair(family: i32, flags: i32, out: usize) -> Result<usize> 
         return Err(Errno::OPNOTSUPP);
     };
     // SAFETY: `out` is the call's pair of descriptors.
-    unsafe { memory::write(out, kernel(|kernel| kernel.open_socket_pair(transport, nonblocking))) }
+    unsafe { memory::write(out, kernel(|kernel| kernel.network().open_socket_pair(transport, nonblocking))) }
 }
 
 /// A socket call on a descriptor that is not ours. It fails as it would for real, unless that is a real socket.
@@ -91,31 +93,32 @@ pub(super) unsafe fn bind(fd: Fd, address: usize, length: u32) -> Result<usize> 
             // SAFETY: the path is terminated.
             let made = unsafe { pass(libc::SYS_mknod, arguments) };
             made.map_err(|error| if error == Errno::EXIST { Errno::ADDRINUSE } else { error })?;
-            kernel.unlink_name(path.as_bytes());
+            kernel.network().unlink_name(path.as_bytes());
         }
-        kernel.bind(file, address).map(|()| 0)
+        kernel.network().bind(file, address).map(|()| 0)
     })
 }
 
 pub(super) unsafe fn connect(fd: Fd, address: usize, length: u32) -> Result<usize> {
     // SAFETY: this is the call's address.
     let bytes = unsafe { memory::slice(address, length as usize) };
-    checkpoint("connect", Favour::Call);
+    checkpoint("connect", PointKind::Call);
     let (started, nonblocking) = kernel(|kernel| {
         let (file, address) = (kernel.file_of(fd)?, memory::decode_address(bytes)?);
         let path = file_for(&address);
-        let started = match kernel.connect(file, address) {
+        let started = match kernel.network().connect(file, address) {
             // SAFETY: the path is terminated.
             Err(Errno::NOENT) if path.is_some_and(|path| unsafe { libc::access(path.as_ptr(), libc::F_OK) } == 0) => {
                 Err(Errno::CONNREFUSED)
             }
             started => started,
         };
-        Ok((started, kernel.is_nonblocking(file)))
+        Ok((started, kernel.file_table.is_nonblocking(file)))
     })?;
     match started {
         Err(Errno::INPROGRESS) if !nonblocking => {
-            let ended = blocking(fd, "connect", Direction::Send, false, |kernel, file| kernel.connected(file));
+            let ended =
+                blocking(fd, Call::Connect, Direction::Send, false, |kernel, file| kernel.network().connected(file));
             ended.map_err(|error| if error == Errno::AGAIN { Errno::INPROGRESS } else { error })
         }
         started => started,
@@ -124,8 +127,8 @@ pub(super) unsafe fn connect(fd: Fd, address: usize, length: u32) -> Result<usiz
 }
 
 pub(super) unsafe fn accept(fd: Fd, address: usize, length: usize, flags: i32) -> Result<usize> {
-    blocking(fd, "accept", Direction::Receive, false, |kernel, file| {
-        let (accepted, peer) = kernel.accept(file, flags & libc::SOCK_NONBLOCK != 0)?;
+    blocking(fd, Call::Accept, Direction::Receive, false, |kernel, file| {
+        let (accepted, peer) = kernel.network().accept(file, flags & libc::SOCK_NONBLOCK != 0)?;
         if address != 0 {
             // SAFETY: these are the call's address and its length.
             unsafe { memory::write_sized(address, length, &memory::encode_address(&peer)) }?;
@@ -138,13 +141,19 @@ pub(super) fn shutdown(fd: Fd, how: i32) -> Result<usize> {
     if !(libc::SHUT_RD..=libc::SHUT_RDWR).contains(&how) {
         return Err(Errno::INVAL);
     }
-    kernel(|kernel| kernel.shutdown(kernel.file_of(fd)?, how != libc::SHUT_WR, how != libc::SHUT_RD)).map(|()| 0)
+    let file = kernel(|kernel| kernel.file_of(fd))?;
+    kernel(|kernel| kernel.network().shutdown(file, how != libc::SHUT_WR, how != libc::SHUT_RD)).map(|()| 0)
+}
+
+pub(super) fn listen(fd: Fd, backlog: u32) -> Result<usize> {
+    let file = kernel(|kernel| kernel.file_of(fd))?;
+    kernel(|kernel| kernel.network().listen(file, backlog)).map(|()| 0)
 }
 
 pub(super) unsafe fn name(fd: Fd, of_peer: bool, out: usize, length: usize) -> Result<usize> {
     kernel(|kernel| {
         let file = kernel.file_of(fd)?;
-        let address = if of_peer { kernel.peer_address(file) } else { kernel.local_address(file) }?;
+        let address = if of_peer { kernel.network().peer_address(file) } else { kernel.network().local_address(file) }?;
         // SAFETY: these are the call's address and its length.
         unsafe { memory::write_sized(out, length, &memory::encode_address(&address)) }
     })

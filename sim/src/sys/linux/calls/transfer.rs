@@ -3,9 +3,10 @@
 use libc::{iovec, msghdr};
 
 use super::{memory, offer_preemption, refuse};
-use crate::kernel::Kernel;
-use crate::kernel::net::{Direction, Errno, Fd, FileId, Received, Result, Transport};
-use crate::model::source::Favour;
+use crate::kernel::fd::Fd;
+use crate::kernel::net::{Direction, Received, Transport};
+use crate::kernel::{Call, Errno, FileId, Kernel, Result};
+use crate::model::source::PointKind;
 use crate::sys::linux::mode::{peek, privately};
 use crate::sys::linux::output;
 use crate::sys::{checkpoint, kernel, spin, wait_until};
@@ -14,7 +15,7 @@ use crate::sys::{checkpoint, kernel, spin, wait_until};
 #[inline]
 pub(super) fn blocking<T>(
     fd: Fd,
-    call: &'static str,
+    call: Call,
     direction: Direction,
     dont_wait: bool,
     mut attempt: impl FnMut(&mut Kernel, FileId) -> Result<T>,
@@ -23,15 +24,16 @@ pub(super) fn blocking<T>(
     let result = wait_until(|kernel| {
         let Ok(file) = kernel.file_of(fd) else { return Some(Err(Errno::BADF)) };
         let result = attempt(kernel, file);
-        if !matches!(result, Err(Errno::AGAIN)) || dont_wait || kernel.is_nonblocking(file) {
+        if !matches!(result, Err(Errno::AGAIN)) || dont_wait || kernel.file_table.is_nonblocking(file) {
             return Some(result);
         }
-        let until = *limit.get_or_insert_with(|| kernel.timeout(file, direction).map(|timeout| kernel.now + timeout));
-        if until.is_some_and(|until| kernel.now >= until) {
+        let until = *limit
+            .get_or_insert_with(|| kernel.network().timeout(file, direction).map(|timeout| kernel.now() + timeout));
+        if until.is_some_and(|until| kernel.now() >= until) {
             return Some(result);
         }
-        kernel.watch(file);
-        kernel.block(call, until);
+        kernel.files().watch(file);
+        kernel.sched().block(call, until);
         None
     });
     if matches!(result, Err(Errno::AGAIN)) {
@@ -46,13 +48,13 @@ fn check_flags(fd: Fd, flags: Option<i32>) -> Result<i32> {
     if flags & (libc::MSG_OOB | libc::MSG_ERRQUEUE | libc::MSG_FASTOPEN) != 0 {
         refuse(&format!("sending or receiving with the flags {flags:#x}"));
     }
-    peek(|kernel| kernel.socket_kind(kernel.file_of(fd)?)).map(|_| flags)
+    peek(|kernel| kernel.socket_kind(fd)).map(|_| flags)
 }
 
 fn receive(fd: Fd, into: &mut [u8], flags: i32) -> Result<Received> {
     let (peeks, dont_wait) = (flags & libc::MSG_PEEK != 0, flags & libc::MSG_DONTWAIT != 0);
     let once = |into: &mut [u8]| {
-        blocking(fd, "read", Direction::Receive, dont_wait, |kernel, file| kernel.receive(file, into, peeks))
+        blocking(fd, Call::Read, Direction::Receive, dont_wait, |kernel, file| kernel.receive(file, into, peeks))
     };
     let mut received = once(into)?;
     while flags & libc::MSG_WAITALL != 0
@@ -93,7 +95,7 @@ pub(super) unsafe fn receive_from(
     let into = unsafe { memory::slice_mut(buffer, size) };
     if flags.unwrap_or(0) == 0
         && address == 0
-        && let Some(result) = kernel(|kernel| kernel.receive_polled(fd, into))
+        && let Some(result) = kernel(|kernel| kernel.network().receive_polled(fd, into))
     {
         if matches!(result, Err(Errno::AGAIN)) {
             spin();
@@ -151,7 +153,7 @@ pub(super) unsafe fn receive_message(fd: Fd, header: usize, flags: i32) -> Resul
 #[inline(always)]
 fn send(fd: Fd, bytes: &[u8], flags: Option<i32>, address: &[u8]) -> Result<usize> {
     let is_plain = flags.unwrap_or(0) & !libc::MSG_NOSIGNAL == 0;
-    let Some(result) = kernel(|kernel| is_plain.then(|| kernel.send_polled(fd, bytes))?) else {
+    let Some(result) = kernel(|kernel| is_plain.then(|| kernel.network().send_polled(fd, bytes))?) else {
         return send_to_any(fd, bytes, flags, address);
     };
     if result.map_or_else(|error| error == Errno::AGAIN, |count| count < bytes.len()) {
@@ -167,18 +169,18 @@ fn send_to_any(fd: Fd, bytes: &[u8], flags: Option<i32>, address: &[u8]) -> Resu
         return Ok(bytes.len());
     }
     let dont_wait = check_flags(fd, flags)? & libc::MSG_DONTWAIT != 0;
-    let transport = peek(|kernel| kernel.socket_kind(kernel.file_of(fd)?)).ok().map(|(_, transport, _)| transport);
+    let transport = peek(|kernel| kernel.socket_kind(fd)).ok().map(|(_, transport, _)| transport);
     if transport.is_some() {
-        checkpoint("send", Favour::Send);
+        checkpoint("send", PointKind::Send);
     }
     // A blocking write goes on until all is sent. One that must stop early reports what it did send.
     let mut sent = 0;
-    let result = blocking(fd, "write", Direction::Send, dont_wait, |kernel, file| {
+    let result = blocking(fd, Call::Write, Direction::Send, dont_wait, |kernel, file| {
         let named = transport == Some(Transport::Datagram) && !address.is_empty();
         let to = named.then(|| memory::decode_address(address)).transpose()?;
         let count = kernel.send(file, &bytes[sent..], to)?;
         sent += count;
-        if sent < bytes.len() && kernel.is_stream(file) { Err(Errno::AGAIN) } else { Ok(()) }
+        if sent < bytes.len() && kernel.file_table.is_stream(file) { Err(Errno::AGAIN) } else { Ok(()) }
     });
     if transport.is_none() {
         // An eventfd or a pipe is how one thread wakes another that waits in epoll.

@@ -1,17 +1,15 @@
 //! Hooks into whatever SQLite the program links: each statement is a point and an event, and a crash frees its locks.
 
+mod statement;
+
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
-use super::arch::weak;
-use super::calls::refuse;
-use super::mode::{self, Mode, Solo, kernel, privately};
-use super::scratch::hide_scratch;
 use crate::kernel::NodeId;
 use crate::model::EventKind;
-use crate::model::source::Favour;
-use crate::sys::{checkpoint, statement};
+use crate::model::source::PointKind;
+use crate::sys::{SeedCell, checkpoint, hide_scratch, is_program_running, kernel, privately, refuse, weak};
 
 type Handle = *mut c_void;
 type Destructor = unsafe extern "C" fn(Handle);
@@ -44,7 +42,7 @@ struct Connection {
     files: Vec<*mut File>,
 }
 
-static CONNECTIONS: Solo<BTreeMap<Handle, Connection>> = Solo::new(BTreeMap::new());
+static CONNECTIONS: SeedCell<BTreeMap<Handle, Connection>> = SeedCell::new(BTreeMap::new());
 
 pub(super) fn install() {
     if let Some(register) = weak!(sqlite3_auto_extension: unsafe extern "C" fn(Extension) -> c_int) {
@@ -60,7 +58,7 @@ unsafe extern "C" fn opened(connection: Handle, _: Handle, _: Handle) -> c_int {
     type Create =
         unsafe extern "C" fn(Handle, *const c_char, c_int, c_int, Handle, Function, usize, usize, Destructor) -> c_int;
 
-    if mode::get() == Mode::Simulated
+    if is_program_running()
         && let Some(trace) = weak!(sqlite3_trace_v2: unsafe extern "C" fn(Handle, c_uint, Tracer, Handle) -> c_int)
         && let Some(create_function) = weak!(sqlite3_create_function_v2: Create)
     {
@@ -126,7 +124,7 @@ unsafe extern "C" fn closed(connection: Handle) {
 }
 
 unsafe extern "C" fn statement_begins(_: c_uint, connection: Handle, statement: Handle, sql: *const c_char) -> c_int {
-    if mode::get() == Mode::Simulated
+    if is_program_running()
         && let Some(source) = weak!(sqlite3_sql: unsafe extern "C" fn(Handle) -> *const c_char)
         && let Some(expand) = weak!(sqlite3_expanded_sql: unsafe extern "C" fn(Handle) -> *mut c_char)
         && let Some(autocommit) = weak!(sqlite3_get_autocommit: unsafe extern "C" fn(Handle) -> c_int)
@@ -139,21 +137,21 @@ unsafe extern "C" fn statement_begins(_: c_uint, connection: Handle, statement: 
                 return 0;
             }
             note_files(connection, CStr::from_ptr(sql));
-            if kernel(|kernel| kernel.heeds_points()) {
+            if kernel(|kernel| kernel.threads.heeds_points()) {
                 let name = privately(|| statement::point_name(&CStr::from_ptr(sql).to_string_lossy()));
-                let favour = match name.split(' ').next() {
-                    Some("PRAGMA" | "CREATE") => Favour::Call,
-                    _ if autocommit(connection) != 0 => Favour::Boundary,
-                    _ => Favour::Inside,
+                let kind = match name.split(' ').next() {
+                    Some("PRAGMA" | "CREATE") => PointKind::Call,
+                    _ if autocommit(connection) != 0 => PointKind::Boundary,
+                    _ => PointKind::Inside,
                 };
-                checkpoint(&name, favour);
+                checkpoint(&name, kind);
             }
             kernel(|kernel| {
                 let expanded = expand(statement);
                 let text = CStr::from_ptr(if expanded.is_null() { sql } else { expanded }).to_string_lossy();
                 let line = statement::one_line(&hide_scratch(text.into_owned()));
                 free(expanded);
-                kernel.say(kernel.current_node(), EventKind::Sql, None, &line);
+                kernel.run.say(kernel.current_node(), EventKind::Sql, None, &line);
             });
         }
     }

@@ -1,7 +1,7 @@
 //! Building threads that have not begun: a stack, and glibc's thread-local block at the top of it.
 //!
 //! The real `pthread_create` does the building. The new OS thread then saves its registers and exits, and whoever
-//! switches to that stack later carries on in its place. So a blank thread outlives a fork.
+//! switches to that stack later carries on in its place. So a prebuilt thread outlives a fork.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -53,7 +53,7 @@ impl Stacks {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Blank {
+pub(super) struct Prebuilt {
     /// Its stack pointer while it is not running.
     pub saved: usize,
     pub handle: pthread_t,
@@ -62,18 +62,18 @@ pub(super) struct Blank {
     pub exit_word: *mut i32,
 }
 
-impl Blank {
+impl Prebuilt {
     /// The stack must be unused. The first switch to the thread calls [`threads::begin`].
-    pub fn build(stack: Stack) -> io::Result<Blank> {
-        let mut blank = Blank { saved: 0, handle: 0, stack, exit_word: ptr::null_mut() };
+    pub fn build(stack: Stack) -> io::Result<Prebuilt> {
+        let mut prebuilt = Prebuilt { saved: 0, handle: 0, stack, exit_word: ptr::null_mut() };
         let (mut attributes, mut handle) = (MaybeUninit::uninit(), 0);
-        // SAFETY: the stack is mapped. The new OS thread alone touches `blank` until `BUILDING` is clear.
+        // SAFETY: the stack is mapped. The new OS thread alone touches `prebuilt` until `BUILDING` is clear.
         unsafe {
             libc::pthread_attr_init(attributes.as_mut_ptr());
             libc::pthread_attr_setstack(attributes.as_mut_ptr(), stack.base as _, stack.size);
-            let routine = std::mem::transmute::<threads::Start, extern "C" fn(*mut c_void) -> *mut c_void>(start);
+            let routine = std::mem::transmute::<arch::Start, extern "C" fn(*mut c_void) -> *mut c_void>(start);
             BUILDING.store(1, SeqCst);
-            match libc::pthread_create(&mut handle, attributes.as_ptr(), routine, (&raw mut blank).cast()) {
+            match libc::pthread_create(&mut handle, attributes.as_ptr(), routine, (&raw mut prebuilt).cast()) {
                 0 => {}
                 error => return Err(io::Error::from_raw_os_error(error)),
             }
@@ -81,19 +81,19 @@ impl Blank {
                 arch::system_call(libc::SYS_futex, [BUILDING.as_ptr() as usize, libc::FUTEX_WAIT as usize, 1, 0, 0, 0]);
             }
         }
-        Ok(Blank { handle, ..blank })
+        Ok(Prebuilt { handle, ..prebuilt })
     }
 }
 
 /// The start of every thread. Its first half runs on a real OS thread, and the rest in the simulation.
-unsafe extern "C-unwind" fn start(blank: *mut c_void) -> *mut c_void {
-    let blank = blank.cast::<Blank>();
-    // SAFETY: the builder leaves `blank` alone until Linux clears `BUILDING` at this OS thread's exit.
+unsafe extern "C-unwind" fn start(prebuilt: *mut c_void) -> *mut c_void {
+    let prebuilt = prebuilt.cast::<Prebuilt>();
+    // SAFETY: the builder leaves `prebuilt` alone until Linux clears `BUILDING` at this OS thread's exit.
     unsafe {
-        let exit_word = &raw mut (*blank).exit_word as usize;
+        let exit_word = &raw mut (*prebuilt).exit_word as usize;
         arch::system_call(libc::SYS_prctl, [libc::PR_GET_TID_ADDRESS as usize, exit_word, 0, 0, 0, 0]);
         arch::system_call(libc::SYS_set_tid_address, [BUILDING.as_ptr() as usize, 0, 0, 0, 0, 0]);
-        arch::leave_os_thread(&raw mut (*blank).saved);
+        arch::leave_os_thread(&raw mut (*prebuilt).saved);
     }
     threads::begin()
 }

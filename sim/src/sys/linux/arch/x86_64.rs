@@ -5,12 +5,13 @@ use std::arch::{asm, naked_asm};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::threads::Start;
+/// The function that a thread starts in.
+pub(crate) type Start = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
 /// Whether `wrfsbase` may be used. Old kernels and valgrind lack it.
 static CAN_WRITE_FS: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn detect() {
+pub(crate) fn detect() {
     const HWCAP2_FSGSBASE: u64 = 2;
     // SAFETY: `getauxval` takes any key.
     CAN_WRITE_FS.store(unsafe { libc::getauxval(libc::AT_HWCAP2) } & HWCAP2_FSGSBASE != 0, Relaxed);
@@ -21,7 +22,7 @@ pub(super) fn detect() {
 /// # Safety
 /// The block must be alive, and the caller must not use a thread-local address from before the call.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn set_thread_pointer(thread: usize) {
+pub(crate) unsafe extern "C" fn set_thread_pointer(thread: usize) {
     naked_asm!(
         "cmp byte ptr [rip + {fast}], 0",
         "je 2f",
@@ -40,7 +41,7 @@ pub(super) unsafe extern "C" fn set_thread_pointer(thread: usize) {
 /// Starts to fetch what a suspended thread will touch first: its latest frames, and its thread-locals. Among many
 /// threads these have left the cache, and the misses would otherwise come one after another, at each return.
 #[inline(always)]
-pub(super) fn prefetch_thread(stack: usize, thread: usize) {
+pub(crate) fn prefetch_thread(stack: usize, thread: usize) {
     const LINE: usize = 64;
     let lines = (0..20).map(|line| stack + line * LINE).chain((0..8).map(|line| thread - line * LINE));
     // SAFETY: a prefetch never faults, whatever the address.
@@ -58,7 +59,7 @@ macro_rules! save_registers {
 /// # Safety
 /// `stack` must come from this function or [`leave_os_thread`] on the thread `thread`, and be resumed once.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn switch(save: *mut usize, stack: usize, thread: usize) {
+pub(crate) unsafe extern "C" fn switch(save: *mut usize, stack: usize, thread: usize) {
     naked_asm!(
         save_registers!(),
         "mov rbx, rsi",
@@ -76,7 +77,7 @@ pub(super) unsafe extern "C" fn switch(save: *mut usize, stack: usize, thread: u
 /// # Safety
 /// The stack must not be resumed until the OS thread is gone.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn leave_os_thread(save: *mut usize) {
+pub(crate) unsafe extern "C" fn leave_os_thread(save: *mut usize) {
     naked_asm!(save_registers!(), "xor edi, edi", "mov eax, {exit}", "syscall", exit = const libc::SYS_exit)
 }
 
@@ -85,7 +86,7 @@ pub(super) unsafe extern "C" fn leave_os_thread(save: *mut usize) {
 /// # Safety
 /// The argument must suit the function, `gap` must be a multiple of 16, and the stack must have room.
 #[unsafe(naked)]
-pub(super) unsafe extern "C-unwind" fn call_lower(argument: *mut c_void, function: Start, gap: usize) -> *mut c_void {
+pub(crate) unsafe extern "C-unwind" fn call_lower(argument: *mut c_void, function: Start, gap: usize) -> *mut c_void {
     naked_asm!(
         ".cfi_startproc",
         "push rbp",
@@ -107,7 +108,7 @@ pub(super) unsafe extern "C-unwind" fn call_lower(argument: *mut c_void, functio
 /// # Safety
 /// The arguments must suit the call.
 #[inline]
-pub(super) unsafe fn system_call(number: i64, [a, b, c, d, e, f]: [usize; 6]) -> isize {
+pub(crate) unsafe fn system_call(number: i64, [a, b, c, d, e, f]: [usize; 6]) -> isize {
     let result;
     // SAFETY: the caller vouches for the call, and the registers are those of the Linux ABI.
     unsafe {
@@ -123,16 +124,16 @@ pub(super) unsafe fn system_call(number: i64, [a, b, c, d, e, f]: [usize; 6]) ->
 }
 
 /// The number and arguments of the system call that a signal interrupted, and the register for its result.
-pub(super) fn trapped_call(context: &mut libc::ucontext_t) -> (i64, [usize; 6], &mut i64) {
+pub(crate) fn trapped_call(context: &mut libc::ucontext_t) -> (i64, [usize; 6], &mut i64) {
     use libc::{REG_R8, REG_R9, REG_R10, REG_RAX, REG_RDI, REG_RDX, REG_RSI};
     let registers = &mut context.uc_mcontext.gregs;
     let arguments = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9].map(|r| registers[r as usize] as usize);
     (registers[REG_RAX as usize], arguments, &mut registers[REG_RAX as usize])
 }
 
-/// Stands in for a real function until it has been looked up. Its [`Real`](super::real::Real) is in r11.
+/// Stands in for a real function until it has been looked up. Its [`Real`](crate::sys::linux::real::Real) is in r11.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn look_up_and_jump() {
+pub(crate) unsafe extern "C" fn look_up_and_jump() {
     naked_asm!(
         "push rdi; push rsi; push rdx; push rcx; push r8; push r9; push rax",
         "mov rdi, r11",
@@ -140,7 +141,7 @@ pub(super) unsafe extern "C" fn look_up_and_jump() {
         "mov r11, rax",
         "pop rax; pop r9; pop r8; pop rcx; pop rdx; pop rsi; pop rdi",
         "jmp r11",
-        look_up = sym super::real::look_up,
+        look_up = sym crate::sys::linux::real::look_up,
     )
 }
 
@@ -172,7 +173,7 @@ macro_rules! entry_point {
         );
     };
 }
-pub(super) use entry_point;
+pub(crate) use entry_point;
 
 /// Like [`entry_point`], but gives way to a definition in the program, and passes its caller as the fourth argument.
 macro_rules! allocator_entry_point {
@@ -180,7 +181,7 @@ macro_rules! allocator_entry_point {
         $crate::sys::linux::arch::entry_point!(".weak" $name, $mode, $real, $handler, "mov rcx, [rsp]");
     };
 }
-pub(super) use allocator_entry_point;
+pub(crate) use allocator_entry_point;
 
 /// The address of a function that may or may not be linked in, as an `Option` of the given type. `dlsym` cannot see a
 /// function that is linked statically.
@@ -199,4 +200,4 @@ macro_rules! weak {
         }
     };
 }
-pub(super) use weak;
+pub(crate) use weak;

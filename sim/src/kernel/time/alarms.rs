@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Time;
-use super::table::Table;
+use crate::kernel::table::Table;
 
-pub(super) type AlarmId = u64;
+pub(in crate::kernel) type AlarmId = u64;
 
 /// Alarms for one instant ring in the order in which they were set.
 pub(super) struct Alarms<T> {

@@ -1,0 +1,50 @@
+//! The calls in which a thread can block.
+
+/// What a blocked thread is in. Each is also a point, under its [name](Call::name).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Call {
+    Sleep,
+    /// Not a call of the program's: the thread is being charged time for spinning.
+    BusyWait,
+    Join,
+    /// Waiting for a hold to take effect or to end.
+    Hold,
+    Futex,
+    Mutex,
+    ReadLock,
+    WriteLock,
+    Condition,
+    Semaphore,
+    Once,
+    Read,
+    Write,
+    Connect,
+    Accept,
+    Poll,
+    EpollWait,
+}
+
+impl Call {
+    /// Seed files hold these names.
+    pub fn name(self) -> &'static str {
+        match self {
+            Call::Sleep => "sleep",
+            Call::BusyWait => "busy-wait",
+            Call::Join => "join",
+            Call::Hold => "hold",
+            Call::Futex => "futex wait",
+            Call::Mutex => "pthread_mutex_lock",
+            Call::ReadLock => "pthread_rwlock_rdlock",
+            Call::WriteLock => "pthread_rwlock_wrlock",
+            Call::Condition => "pthread_cond_wait",
+            Call::Semaphore => "sem_wait",
+            Call::Once => "pthread_once",
+            Call::Read => "read",
+            Call::Write => "write",
+            Call::Connect => "connect",
+            Call::Accept => "accept",
+            Call::Poll => "poll",
+            Call::EpollWait => "epoll_wait",
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Saying who is stuck, in a deadlock or a livelock.
+
+use std::fmt::Write;
+
+use super::{Call, Object, State, Threads};
+use crate::kernel::ids::ThreadId;
+use crate::kernel::nodes::Nodes;
+use crate::kernel::time::Time;
+use crate::model::{Failure, FailureKind};
+
+impl Threads {
+    /// As in `a.1 (tokio-runtime-w)`.
+    pub(in crate::kernel) fn describe(&self, nodes: &Nodes, id: ThreadId) -> String {
+        match (self.labels.get(id as usize), self.all.get(id as usize)) {
+            (Some(label), Some(thread)) if thread.name.is_empty() || thread.name == nodes.name(thread.node) => {
+                label.clone()
+            }
+            (Some(label), Some(thread)) => format!("{label} ({})", thread.name),
+            _ => "none".to_owned(),
+        }
+    }
+
+    /// The threads that are neither finished nor dead, by node.
+    pub fn live(&self) -> Vec<ThreadId> {
+        self.groups.iter().flat_map(|group| group.live.iter().copied()).collect()
+    }
+
+    pub(in crate::kernel) fn deadlock(&self, nodes: &Nodes) -> Failure {
+        let mut message = "no thread can run, and no timer is set".to_owned();
+        let mut locks = Vec::new();
+        for id in self.live() {
+            let thread = self.get(id);
+            let what = match (thread.state, thread.awaits) {
+                (State::Parked, _) => "its node to be resumed".to_owned(),
+                (_, Some(Object::Thread(other))) => format!("{} to exit", self.describe(nodes, other)),
+                (_, Some(Object::Hold(_))) => "a hold".to_owned(),
+                (_, Some(Object::Address(address))) => {
+                    // Addresses differ between builds, so locks are numbered as they come up.
+                    if !locks.contains(&address) {
+                        locks.push(address);
+                    }
+                    let number = 1 + locks.iter().take_while(|&&other| other != address).count();
+                    format!("lock or signal #{number}, in {}", thread.call.name())
+                }
+                (_, None) if thread.call == Call::EpollWait => "a task to wake or a socket to be ready".to_owned(),
+                (_, None) => format!("{} to return", thread.call.name()),
+            };
+            let _ = write!(message, "\n  {} waits for {what}", self.describe(nodes, id));
+        }
+        Failure::new(FailureKind::Deadlock, message)
+    }
+
+    /// The failure of a run whose last allowed step was this one.
+    pub(in crate::kernel) fn livelock(&self, nodes: &Nodes, step: u64, at: Time) -> Failure {
+        // The call that took the step may have gone on to begin a turn, which does not count.
+        let turns = |&id: &ThreadId| self.get(id).turns - u64::from(id == self.current && self.turn_began > step);
+        let busiest = self.live().into_iter().max_by_key(turns).unwrap_or(self.current);
+        let message = format!(
+            "still running after {step} steps and {:?} of simulated time; the busiest thread is {}. If the run is \
+             meant to be this long, raise max_steps",
+            at.since_start(),
+            self.describe(nodes, busiest),
+        );
+        Failure::new(FailureKind::Livelock, message)
+    }
+}

@@ -1,0 +1,180 @@
+//! The clock of a run.
+//!
+//! There is one true time. It stands still while a thread runs, and moves only when an alarm is taken or a guest engine
+//! skips ahead. The monotonic clock is true time from an origin. Each node's wall clock is true time from another origin,
+//! plus that node's skew. Leap seconds and suspension are not modelled.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rand_chacha::rand_core::RngCore;
+
+use super::alarms::{AlarmId, Alarms};
+use super::{Time, nanos};
+use crate::kernel::ids::{EndId, FileId, HoldId, NodeId, PacketId, ThreadId};
+use crate::model::source::generator;
+
+/// What is to happen at some instant.
+pub(in crate::kernel) enum Alarm {
+    Wake(ThreadId),
+    Release(HoldId),
+    Net(Due),
+}
+
+/// Something that the network has scheduled.
+pub(in crate::kernel) enum Due {
+    /// The first segment on its way to this end.
+    Segment(EndId),
+    ConnectTimeout(EndId),
+    Datagram(PacketId),
+    /// Word that a datagram from this socket found no one listening.
+    Unreachable(FileId),
+}
+
+pub(crate) struct Clock {
+    /// Invariant: it never goes back.
+    now: Time,
+    /// Invariant: none is set for before `now`, so time never passes one by.
+    alarms: Alarms<Alarm>,
+    /// What the clocks read when the run begins, in whole seconds. Hashers and generators take seeds from them, so they
+    /// vary by seed.
+    monotonic_origin: Duration,
+    wall_origin: Duration,
+    /// By node.
+    skews: Vec<Skew>,
+    /// The instants that the scenario has said matter. Past ones are dropped lazily.
+    deadlines: BTreeSet<Time>,
+}
+
+/// How one node's wall clock differs from true time.
+struct Skew {
+    /// In nanoseconds, as of `since`.
+    offset: i128,
+    parts_per_million: i64,
+    /// Invariant: not in the future.
+    since: Time,
+}
+
+impl Skew {
+    fn at(&self, now: Time) -> i128 {
+        debug_assert!(self.since <= now, "a skew dates from the future");
+        match self.parts_per_million {
+            0 => self.offset,
+            rate => self.offset + i128::from(now.0 - self.since.0) * i128::from(rate) / 1_000_000,
+        }
+    }
+}
+
+impl Clock {
+    pub(in crate::kernel) fn new(seed: u64) -> Clock {
+        const NEW_YEAR_2026: u64 = 1_767_225_600;
+        let mut draw = generator(seed, 0, "clocks", 0);
+        Clock {
+            now: Time::START,
+            alarms: Alarms::new(),
+            // Far enough from zero that `Instant::now() - a year` exists.
+            monotonic_origin: Duration::from_secs(40_000_000 + draw.next_u64() % 10_000_000),
+            wall_origin: Duration::from_secs(NEW_YEAR_2026 + draw.next_u64() % (365 * 86_400)),
+            skews: Vec::new(),
+            deadlines: BTreeSet::new(),
+        }
+    }
+
+    /// Gives the next node its wall clock.
+    pub(in crate::kernel) fn add_node(&mut self, seed: u64) {
+        // Programs take identities from the clock's nanoseconds, so no two of a thousand nodes share them.
+        let offset = (seed % 1000 + self.skews.len() as u64 * 37) % 1000;
+        self.skews.push(Skew { offset: offset.into(), parts_per_million: 0, since: Time::START });
+    }
+
+    #[inline(always)]
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// The same on every node, so that a scenario can compare `Instant`s.
+    #[inline]
+    pub fn monotonic(&self) -> Duration {
+        Duration::new(self.monotonic_origin.as_secs() + self.now.0 / 1_000_000_000, (self.now.0 % 1_000_000_000) as u32)
+    }
+
+    /// Time since 1970, as this node believes it.
+    pub fn wall(&self, node: NodeId) -> Duration {
+        let true_time = i128::from(nanos(self.wall_origin)) + i128::from(self.now.0);
+        let believed = true_time + self.skews[node.index()].at(self.now);
+        Duration::from_nanos(believed.clamp(0, i128::from(u64::MAX)) as u64)
+    }
+
+    /// Steps a node's wall clock by some nanoseconds, and changes the rate at which it drifts.
+    pub fn adjust(&mut self, node: NodeId, step: i128, parts_per_million: i64) {
+        let skew = &mut self.skews[node.index()];
+        let parts_per_million = skew.parts_per_million.saturating_add(parts_per_million);
+        *skew = Skew { offset: skew.at(self.now) + step, parts_per_million, since: self.now };
+    }
+
+    pub(in crate::kernel) fn add_deadline(&mut self, at: Time) {
+        self.deadlines = self.deadlines.split_off(&self.now);
+        self.deadlines.insert(at);
+    }
+
+    /// In nanoseconds.
+    pub fn until_next_deadline(&self) -> Option<u64> {
+        self.deadlines.range(self.now + Duration::from_nanos(1)..).next().map(|at| at.0 - self.now.0)
+    }
+
+    /// An instant in the past stands for now.
+    #[inline(always)]
+    pub(in crate::kernel) fn set_alarm(&mut self, at: Time, alarm: Alarm) -> AlarmId {
+        self.alarms.set(at.max(self.now), alarm)
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn cancel_alarm(&mut self, id: Option<AlarmId>) {
+        if let Some(id) = id {
+            self.alarms.cancel(id);
+        }
+    }
+
+    /// Jumps to the earliest alarm and hands it over, unless it is set for later than `limit`.
+    #[inline(always)]
+    pub(in crate::kernel) fn take_alarm(&mut self, limit: Time) -> Option<Alarm> {
+        let (at, alarm) = self.alarms.take(limit)?;
+        debug_assert!(at >= self.now, "time passed an alarm by");
+        self.now = at;
+        Some(alarm)
+    }
+
+    /// Moves on to this instant, unless an alarm may be set for it or before it. Says whether it did.
+    pub(in crate::kernel) fn skip_to(&mut self, until: Time) -> bool {
+        let clear = self.alarms.are_all_after(until);
+        if clear {
+            self.now = self.now.max(until);
+        }
+        clear
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_skip_stops_short_of_an_alarm_and_an_alarm_for_the_past_rings_now() {
+        let mut clock = Clock::new(0);
+        clock.set_alarm(Time(5), Alarm::Wake(0));
+        assert!(!clock.skip_to(Time(5)) && clock.skip_to(Time(4)) && clock.skip_to(Time(2)));
+        clock.set_alarm(Time(1), Alarm::Wake(1));
+        assert!(matches!(clock.take_alarm(Time::NEVER), Some(Alarm::Wake(1))));
+        assert_eq!(clock.now(), Time(4));
+    }
+
+    #[test]
+    #[cfg(debug_assertions)]
+    #[should_panic(expected = "passed an alarm by")]
+    fn the_invariant_catches_an_alarm_left_behind() {
+        let mut clock = Clock::new(0);
+        clock.set_alarm(Time(5), Alarm::Wake(0));
+        clock.now = Time(6);
+        clock.take_alarm(Time::NEVER);
+    }
+}

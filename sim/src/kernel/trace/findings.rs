@@ -1,0 +1,39 @@
+//! What a run finds out besides its verdict: reached labels, measures and notices.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use crate::model::{Histogram, Outcome};
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    reached: BTreeMap<String, bool>,
+    measures: BTreeMap<String, Histogram>,
+    notices: Vec<String>,
+}
+
+impl Findings {
+    pub fn sometimes(&mut self, label: &str, reached: bool) {
+        match self.reached.get_mut(label) {
+            Some(before) => *before |= reached,
+            None => drop(self.reached.insert(label.to_owned(), reached)),
+        }
+    }
+
+    /// The value must be finite.
+    pub fn measure(&mut self, label: &str, value: f64) {
+        self.measures.entry(label.to_owned()).or_default().record(value);
+    }
+
+    /// Tells the user, once, of a limit on the usual promises.
+    pub fn notice(&mut self, text: &str) {
+        if !self.notices.iter().any(|known| known == text) {
+            self.notices.push(text.to_owned());
+        }
+    }
+
+    pub(in crate::kernel) fn hand_over(&mut self, outcome: &mut Outcome) {
+        (outcome.reached, outcome.measures) = (take(&mut self.reached), take(&mut self.measures));
+        outcome.notices = take(&mut self.notices);
+    }
+}

@@ -1,0 +1,180 @@
+//! Counting, fingerprinting and, on request, keeping the steps of a run.
+//!
+//! Every step enters the fingerprint whether or not it is kept, so keeping a trace never changes a run.
+
+mod findings;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub(crate) use findings::Findings;
+
+use super::ids::NodeId;
+use super::nodes::Nodes;
+use super::time::Time;
+use crate::model::{Event, EventKind, Failure, Outcome, Request};
+
+/// The most events, or questions, that one run keeps.
+pub(super) const KEPT_LIMIT: usize = 1_000_000;
+
+/// The most bytes of text in one event, and in all that are kept.
+const TEXT_LIMIT: usize = 4096;
+const TOTAL_TEXT_LIMIT: usize = 128 << 20;
+
+/// One-to-one in each argument, so a single difference is never lost.
+#[inline]
+pub(super) fn mix(hash: u64, word: u64) -> u64 {
+    (hash.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// Why the run cannot simply go on.
+pub(super) enum Interruption {
+    Failed(Box<Failure>),
+    /// It took the last step that it is allowed, at this time.
+    OutOfSteps {
+        step: u64,
+        at: Time,
+    },
+    /// The step that a debugger asked for has been taken.
+    Breakpoint,
+}
+
+/// All of a step but its text.
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    pub node: NodeId,
+    pub kind: EventKind,
+    pub link: Option<u64>,
+    /// Stands in the fingerprint for all that the text says.
+    pub digest: u64,
+}
+
+pub(crate) struct Trace {
+    steps: u64,
+    fingerprint: u64,
+    /// The thread that is running, as the node that it was started on and its ordinal there.
+    actor: Option<(NodeId, u32)>,
+    interruption: Option<Interruption>,
+    events: Vec<Event>,
+    truncated: bool,
+    keep: Range<u64>,
+    kept_text: usize,
+    max_steps: u64,
+    break_at: Option<u64>,
+    /// No step before this one is kept or interrupts the run.
+    plain_until: u64,
+    /// Follows `steps`, for the watchdog.
+    progress: &'static AtomicU64,
+}
+
+impl Trace {
+    pub(super) fn new(request: &Request, max_steps: u64, progress: &'static AtomicU64) -> Trace {
+        let Request { keep, break_at, .. } = request;
+        let first_kept = keep.events.clone().next();
+        Trace {
+            steps: 0,
+            fingerprint: 0,
+            actor: None,
+            interruption: None,
+            events: Vec::new(),
+            truncated: false,
+            keep: keep.events.clone(),
+            kept_text: 0,
+            max_steps,
+            break_at: *break_at,
+            plain_until: [first_kept, *break_at].into_iter().flatten().fold(max_steps, u64::min),
+            progress,
+        }
+    }
+
+    /// How many steps have been taken, which is the number of the next.
+    #[inline(always)]
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    pub fn is_kept(&self) -> bool {
+        !self.keep.is_empty()
+    }
+
+    #[inline(always)]
+    pub(super) fn set_actor(&mut self, actor: Option<(NodeId, u32)>) {
+        self.actor = actor;
+    }
+
+    /// Takes a step, and returns its number. The text is made only if the step is kept.
+    #[inline(always)]
+    pub(super) fn record(&mut self, nodes: &Nodes, now: Time, step: Step, text: impl FnOnce(&Nodes) -> String) -> u64 {
+        let number = self.steps;
+        let place = nodes.hash(step.node) ^ (step.kind as u64) ^ (step.link.map_or(0, |link| link + 1) << 8);
+        self.fingerprint = mix(mix(mix(self.fingerprint, now.0), place), step.digest);
+        self.steps += 1;
+        self.progress.store(self.steps, Ordering::Relaxed);
+        if number >= self.plain_until {
+            self.keep_or_interrupt(nodes, now, step, text);
+        }
+        number
+    }
+
+    #[cold]
+    fn keep_or_interrupt(&mut self, nodes: &Nodes, now: Time, step: Step, text: impl FnOnce(&Nodes) -> String) {
+        let number = self.steps - 1;
+        if self.keep.contains(&number) {
+            self.keep_event(nodes, now, step, text(nodes));
+        }
+        if number == self.max_steps {
+            self.end_with(Interruption::OutOfSteps { step: number, at: now });
+        } else if Some(number) == self.break_at {
+            self.interruption.get_or_insert(Interruption::Breakpoint);
+        }
+    }
+
+    fn keep_event(&mut self, nodes: &Nodes, now: Time, Step { node, kind, link, .. }: Step, mut text: String) {
+        let full = self.events.len() >= KEPT_LIMIT || self.kept_text > TOTAL_TEXT_LIMIT;
+        if full && kind != EventKind::Failure {
+            self.truncated = true;
+            return;
+        }
+        if let Some((end, _)) = text.char_indices().find(|&(index, _)| index >= TEXT_LIMIT) {
+            text = format!("{}...", &text[..end]);
+        }
+        self.kept_text += text.len();
+        let ordinal = self.actor.filter(|&(home, _)| home == node).map(|(_, ordinal)| ordinal);
+        let node = nodes.name(node).to_owned();
+        let thread = ordinal.map(|ordinal| format!("{node}.{ordinal}")).unwrap_or_default();
+        let (step, time) = (self.steps - 1, now.since_start());
+        self.events.push(Event { step, time, node, thread, kind, tag: None, text, link, until: None });
+    }
+
+    /// The event of the step that has just been taken, if it was kept.
+    #[inline]
+    pub fn kept(&mut self, step: u64) -> Option<&mut Event> {
+        self.events.last_mut().filter(|event| event.step == step)
+    }
+
+    /// Ends the run as soon as the current call leaves the kernel. The first failure stands.
+    pub fn fail(&mut self, failure: Failure) {
+        self.end_with(Interruption::Failed(Box::new(failure)));
+    }
+
+    fn end_with(&mut self, ending: Interruption) {
+        if matches!(self.interruption, None | Some(Interruption::Breakpoint)) {
+            self.interruption = Some(ending);
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_interrupted(&self) -> bool {
+        self.interruption.is_some()
+    }
+
+    pub(super) fn take_interruption(&mut self) -> Option<Interruption> {
+        self.interruption.take()
+    }
+
+    pub(super) fn hand_over(&mut self, outcome: &mut Outcome) {
+        (outcome.steps, outcome.fingerprint) = (self.steps, self.fingerprint);
+        outcome.events = std::mem::take(&mut self.events);
+        outcome.truncated |= self.truncated;
+    }
+}
