@@ -1,8 +1,8 @@
-//! The lease contract for queue providers, its history checker, and a SQLite provider that honours it.
+//! The lease contract for queue providers, and a SQLite provider that honours it.
 //!
 //! | Part | Feature | Job |
 //! |---|---|---|
-//! | [`history`] | none | Judges any queue's recorded calls by the contract's rules |
+//! | [`history`] | none | Judges any queue's recorded calls by the contract's rules. It comes from `rerace-check` |
 //! | `lease_contract!` | `duroxide` | The whole kit as `cargo test` tests, for any duroxide provider |
 //! | `test_*` | `duroxide` | The contract's six tests, in a simulation or on the real clock |
 //! | `Store`, `lease_scenarios`, `runtime_scenarios` | `duroxide` | The kit as scenarios for a binary of your own |

@@ -1,7 +1,5 @@
-//! Tests of the history checker, the SQLite provider and the kit.
+//! Tests of the SQLite provider and the kit.
 
-mod histories;
-mod model;
 #[cfg(feature = "rusqlite")]
 mod real_clock;
 #[cfg(feature = "rusqlite")]

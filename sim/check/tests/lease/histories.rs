@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rerace_providers::history::{Call, History, Pending, Reply, Rule, Violation};
+use rerace_check::lease::{Call, History, Pending, Reply, Rule, Violation};
 
 const fn s(seconds: u64) -> Duration {
     Duration::from_secs(seconds)

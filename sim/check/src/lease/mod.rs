@@ -4,7 +4,7 @@
 //! the overlapping calls, and no fate of the unanswered ones, would keep the rules.
 //!
 //! ```
-//! use rerace_providers::history::{Call, History, Reply, Rule};
+//! use rerace_check::lease::{Call, History, Reply, Rule};
 //! use std::time::Duration;
 //!
 //! let s = Duration::from_secs;
@@ -15,7 +15,7 @@
 //! let fetch = history.begin("b", s(2), Call::fetch(s(5)));
 //! let violation = history.end(fetch, s(2), Reply::leased("order", "t2", ["m1"])).unwrap_err();
 //! assert_eq!(violation.rule, Rule::OneOwner);
-//! # Ok::<(), rerace_providers::history::Violation>(())
+//! # Ok::<(), rerace_check::lease::Violation>(())
 //! ```
 
 mod call;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use proptest::prelude::*;
-use rerace_providers::history::{Call, History, Pending, Reply, Violation};
+use rerace_check::lease::{Call, History, Pending, Reply, Violation};
 
 const LEASE: Duration = Duration::from_secs(5);
 

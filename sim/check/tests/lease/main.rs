@@ -1,0 +1,4 @@
+//! Tests of the lease checker.
+
+mod histories;
+mod model;
