@@ -8,9 +8,13 @@
 //! | `Store`, `lease_scenarios`, `runtime_scenarios` | `duroxide` | The kit as scenarios for a binary of your own |
 //! | `sqlite` | `rusqlite` | A provider that keeps every rule, and flaws that can be planted in it |
 
+#[cfg(feature = "duroxide")]
+mod contract;
 pub mod history;
 #[cfg(feature = "duroxide")]
 mod kit;
+#[cfg(feature = "duroxide")]
+mod plan;
 #[cfg(feature = "duroxide")]
 mod runtime;
 #[cfg(feature = "rusqlite")]
@@ -38,7 +42,7 @@ pub mod __private {
     pub use duroxide::provider_validations::ProviderFactory;
     pub use rerace::{Scenario, Sim};
 
-    pub use crate::store::run_as_test;
+    pub use crate::contract::run_as_test;
 }
 
 #[cfg(all(doctest, feature = "rusqlite"))]

@@ -11,11 +11,12 @@ pub(crate) mod takeover_race;
 
 use rerace::Scenario;
 
-use crate::store::{self, Plan, Store};
+use crate::plan::{self, Plan};
+use crate::store::Store;
 
 /// The contract's six tests, `lease/renewal-race` and `lease/storm`, on one store.
 pub fn lease_scenarios(store: impl Store) -> Vec<Scenario> {
-    store::scenarios(PLANS, store)
+    plan::scenarios(PLANS, store)
 }
 
 pub(crate) const PLANS: &[Plan] = &[

@@ -5,7 +5,8 @@ use rerace::{Sim, ms, sometimes};
 use super::dispatcher::{Dispatcher, Failure, Lease};
 use super::rig::{Rig, must_be_refused, must_fetch, must_find_nothing, must_succeed};
 use crate::history::Rule;
-use crate::store::{Factory, Plan};
+use crate::plan::Plan;
+use crate::store::Factory;
 
 pub(super) const PLAN: Plan = Plan {
     name: "lease/renewal-race",

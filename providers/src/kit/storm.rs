@@ -7,7 +7,8 @@ use tokio::time::{sleep, timeout};
 
 use super::dispatcher::{Dispatcher, Failure, Lease, Queue, Sends};
 use super::rig::Rig;
-use crate::store::{Factory, Plan};
+use crate::plan::Plan;
+use crate::store::Factory;
 
 pub(super) const PLAN: Plan = Plan {
     name: "lease/storm",

@@ -10,7 +10,7 @@ use rerace::{ms, sometimes};
 
 use super::dispatcher::{Dispatcher, Queue};
 use super::rig::{Rig, drain};
-use crate::store::Plan;
+use crate::plan::Plan;
 
 pub(super) const PLAN: Plan = Plan {
     name: "lease/takeover-race",

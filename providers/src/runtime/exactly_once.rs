@@ -12,7 +12,8 @@ use tokio::time::sleep;
 
 use super::shop;
 use super::tap::{Forward, Hooks, Turn, tap};
-use crate::store::{Factory, Plan};
+use crate::plan::Plan;
+use crate::store::Factory;
 
 pub(super) const PLAN: Plan = Plan {
     name: "runtime/exactly-once",

@@ -7,12 +7,13 @@ mod tap;
 
 use rerace::Scenario;
 
-use crate::store::{self, Plan, Store};
+use crate::plan::{self, Plan};
+use crate::store::Store;
 
 /// `runtime/exactly-once` on one store, and three scenarios that are declared to find known faults in the runtime
 /// of duroxide 0.1.32.
 pub fn runtime_scenarios(store: impl Store) -> Vec<Scenario> {
-    store::scenarios(PLANS, store)
+    plan::scenarios(PLANS, store)
 }
 
 pub(crate) const PLANS: &[Plan] = &[

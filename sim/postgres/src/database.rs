@@ -8,7 +8,7 @@ use std::time::Duration;
 use rerace::{Node, Sim, real_io};
 use tokio::sync::Notify;
 
-use crate::proxy::{PORT, Proxy};
+use crate::proxy::{Commit, PORT, Proxy};
 use crate::{APP, DEFAULT_NAME};
 
 /// A [`Postgres`](crate::Postgres) fixture's server, as a node of the running simulation.
@@ -16,15 +16,6 @@ use crate::{APP, DEFAULT_NAME};
 pub struct Database {
     proxy: Arc<Proxy>,
     url: String,
-}
-
-/// A side of a commit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Commit {
-    /// Just before it: the transaction rolls back.
-    Before,
-    /// Just after it: the transaction stands, but the client never hears so.
-    After,
 }
 
 impl Database {

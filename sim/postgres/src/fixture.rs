@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rerace::Fixture;
 
 use crate::backend::Connection;
-use crate::cluster::{Cluster, Relay};
+use crate::cluster::{Cluster, Migration};
 use crate::{APP, DEFAULT_NAME, Error};
 
 /// A throwaway PostgreSQL cluster with one migrated database, put back before every seed.
@@ -22,8 +22,6 @@ pub struct Postgres {
     gate_reads: bool,
     cluster: Option<Cluster>,
 }
-
-pub(crate) type Migration = Arc<dyn Fn(&Relay) -> Result<(), Error> + Send + Sync>;
 
 impl Postgres {
     /// An empty database, under the name `postgres`.

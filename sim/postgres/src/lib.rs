@@ -20,8 +20,9 @@ mod proxy;
 mod sql;
 mod wire;
 
-pub use database::{Commit, Database};
+pub use database::Database;
 pub use fixture::Postgres;
+pub use proxy::Commit;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 

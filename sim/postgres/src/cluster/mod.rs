@@ -7,13 +7,16 @@ mod supervisor;
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::backend::{Connection, Files, Turn};
-use crate::fixture::Migration;
 use crate::{APP, Error};
-pub(crate) use relay::Relay;
+use relay::Relay;
 use snapshot::Snapshot;
 use supervisor::Supervisor;
+
+/// Changes the database through the relay, before the snapshot is taken.
+pub(crate) type Migration = Arc<dyn Fn(&Relay) -> Result<(), Error> + Send + Sync>;
 
 /// A running server whose database can be put back as the migrations left it.
 pub(crate) struct Cluster {

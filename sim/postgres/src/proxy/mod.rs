@@ -13,11 +13,20 @@ use rerace::{Node, Sim, ms};
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, mpsc};
 
+use crate::Error;
 use crate::backend::{SessionId, Step, Stepper};
-use crate::{Commit, Error};
 use real::RealServer;
 
 pub(crate) const PORT: u16 = 5432;
+
+/// A side of a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Commit {
+    /// Just before it: the transaction rolls back.
+    Before,
+    /// Just after it: the transaction stands, but the client never hears so.
+    After,
+}
 
 /// What the scenario has asked for.
 pub(crate) struct Settings {

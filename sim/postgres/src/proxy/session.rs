@@ -9,11 +9,11 @@ use tokio::net::TcpStream;
 use tokio::sync::{Notify, mpsc};
 
 use super::client::{Client, End, Request};
-use super::{Mailbox, Proxy};
+use super::{Commit, Mailbox, Proxy};
 use crate::backend::{Gate, GateKind, SessionId, Step, Stop, Turn};
 use crate::sql::Statement;
 use crate::wire::{Message, Parameters};
-use crate::{ADMIN, APP, Commit};
+use crate::{ADMIN, APP};
 
 /// The length of a ReadyForQuery message.
 const READY: usize = 6;
