@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::process::Command;
 use std::time::Instant;
 
+use rerace_driver::Driver;
 use rerace_providers::sqlite::Flaw;
 use rerace_scenarios::{Backend, Case};
 use serde_json::Value;
@@ -13,7 +13,7 @@ const SEEDS: u64 = 200;
 const STRATEGIES: [&str; 4] = ["default", "deadline", "pct", "uniform"];
 /// Searches for each median, and the seeds that one search may use.
 const SEARCHES: u64 = 11;
-const PATIENCE: u64 = 1000;
+const SEEDS_PER_SEARCH: u64 = 1000;
 
 fn main() {
     let tables: [(&str, fn()); 3] = [("flaws", flaws), ("strategies", strategies), ("validation", validation)];
@@ -32,13 +32,9 @@ fn main() {
 
 /// One report for each scenario.
 fn sweep(arguments: &str) -> Vec<Value> {
-    let folder = tempfile::tempdir().expect("no temporary folder");
-    let mut command = Command::new(env!("CARGO_BIN_EXE_rerace"));
-    command.current_dir(&folder).args(["sweep", "--json", "--no-shrink"]).args(arguments.split(' '));
-    let output = command.output().expect("rerace did not start");
-    assert!(matches!(output.status.code(), Some(0 | 1)), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
-    let report: Value = serde_json::from_slice(&output.stdout).expect("rerace printed no JSON");
-    report["scenarios"].as_array().expect("a report lists scenarios").clone()
+    let ran = Driver::new(env!("CARGO_BIN_EXE_rerace")).run(&format!("sweep --json --no-shrink {arguments}"));
+    assert!(matches!(ran.code, 0 | 1), "{arguments}: {}", ran.err);
+    ran.scenarios()
 }
 
 fn failures(report: &Value) -> &[Value] {
@@ -82,7 +78,7 @@ fn strategies() {
         let (scenario, flaw) = (searching_scenario(flaw), flaw.name());
         let median = |strategy| {
             let search = |index| {
-                let (first, last) = (index * PATIENCE, (index + 1) * PATIENCE);
+                let (first, last) = (index * SEEDS_PER_SEARCH, (index + 1) * SEEDS_PER_SEARCH);
                 let options = format!("--strategy {strategy} --seeds {first}..{last} --set flaw={flaw}");
                 let reports = sweep(&format!("lease/{scenario} {options}"));
                 let found = failures(&reports[0]).iter().filter_map(|found| found["first_seed"].as_u64()).min();
@@ -91,7 +87,7 @@ fn strategies() {
             let mut needed: Vec<u64> = (0..SEARCHES).map(search).collect();
             needed.sort();
             match needed[needed.len() / 2] {
-                u64::MAX => format!("over {PATIENCE}"),
+                u64::MAX => format!("over {SEEDS_PER_SEARCH}"),
                 median => median.to_string(),
             }
         };

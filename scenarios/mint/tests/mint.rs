@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
+use rerace_driver::Driver;
 use serde_json::Value;
 
 /// For each flaw: a scenario in which it shows, and the checks that it must trip there.
@@ -34,25 +34,18 @@ const FINDINGS: [(&str, &str, &[&str]); 23] = [
     ("silent-failure", "operators", &["writes-end-visibly"]),
 ];
 
-/// Runs the binary with the words of `line`, then `paths`. Returns its exit code and its JSON.
-fn run(line: &str, paths: &[PathBuf]) -> (i32, Value) {
-    let folder = tempfile::tempdir().unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_rerace-mint"));
-    let output = command.args(line.split(' ')).args(paths).arg("--json").current_dir(&folder).output().unwrap();
-    let json = serde_json::from_slice(&output.stdout);
-    let json = json.unwrap_or_else(|_| panic!("{line}: {}", String::from_utf8_lossy(&output.stderr)));
-    (output.status.code().unwrap(), json)
+fn mint() -> Driver {
+    Driver::new(env!("CARGO_BIN_EXE_rerace-mint"))
 }
 
+#[track_caller]
 fn passes(line: &str) -> Value {
-    let (code, report) = run(line, &[]);
-    assert_eq!(code, 0, "{line}: {report:#}");
-    report
+    mint().run(&format!("{line} --json")).exits(0).json()
 }
 
 /// The check at which a sweep of one scenario stops.
 fn first_finding(line: &str) -> Option<String> {
-    let (_, report) = run(&format!("sweep {line} --no-shrink --jobs 1"), &[]);
+    let report = mint().run(&format!("sweep {line} --no-shrink --jobs 1 --json")).json();
     report["scenarios"][0]["failures"][0]["check"].as_str().map(str::to_owned)
 }
 
@@ -126,8 +119,7 @@ fn the_accepted_design_passes_and_repeats_on_postgres() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn postgres_deadlocks_on_unordered_locks_and_backdates_a_stamp_taken_at_begin() {
-    let (code, report) = run("replay", &[in_crate("seeds-postgres")]);
-    assert_eq!(code, 0, "{report:#}");
+    let report = mint().run_on("replay --json", [in_crate("seeds-postgres")]).exits(0).json();
     let found: BTreeSet<_> = report["runs"].as_array().unwrap().iter().map(|run| run["check"].as_str()).collect();
     assert_eq!(found, [Some("stamp-not-backdated"), Some("writers-never-deadlock")].into());
 }

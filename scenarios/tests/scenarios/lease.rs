@@ -1,6 +1,6 @@
 //! The `lease/` scenarios: which provider passes, and which flaw each one finds.
 
-use crate::{failures, repository, rerace, rerace_in, sweep};
+use crate::{failures, repository, rerace, sweep};
 
 const FIRST_FIVE: &str = "lease/ack-after-takeover lease/renewal-extends lease/renewal-after-takeover \
                           lease/renewal-after-release lease/renewal-never-shortens";
@@ -61,21 +61,19 @@ fn duroxides_provider_breaks_one_rule() {
 fn runs_repeat_across_launches_on_both_providers() {
     // A divergence is exit 3. duroxide's provider gives 1, for the rule that it breaks.
     for (provider, exit) in [("sqlite", 0), ("duroxide-sqlite", 1)] {
-        let output = rerace(&format!("verify lease runtime/exactly-once --seeds 0..2 --set provider={provider}"));
-        assert_eq!(output.status.code(), Some(exit), "{}", String::from_utf8_lossy(&output.stdout));
+        rerace().run(&format!("verify lease runtime/exactly-once --seeds 0..2 --set provider={provider}")).exits(exit);
     }
 }
 
 #[test]
 fn a_flaw_cannot_be_planted_in_duroxides_provider() {
-    let output = rerace("sweep lease --set provider=duroxide-sqlite --set flaw=partial-ack");
-    assert_eq!(output.status.code(), Some(2));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("provider=sqlite"));
+    let ran = rerace().run("sweep lease --set provider=duroxide-sqlite --set flaw=partial-ack").exits(2);
+    assert!(ran.err.contains("provider=sqlite"), "{}", ran.err);
 }
 
 #[test]
 fn the_report_of_check_then_commit_is_short_and_tells_the_race() {
-    let report = String::from_utf8(rerace("sweep lease/takeover-race --set flaw=check-then-commit").stdout).unwrap();
+    let report = rerace().run("sweep lease/takeover-race --set flaw=check-then-commit").exits(1).out;
     assert!(report.lines().count() <= 30, "{report}");
     let mut rest = report.as_str();
     for event in ["ack(t1) begins", "held before BEGIN IMMEDIATE", "fetch -> m1, token t2", "ack(t1) -> ok"] {
@@ -85,8 +83,8 @@ fn the_report_of_check_then_commit_is_short_and_tells_the_race() {
 
 #[test]
 fn the_pinned_race_reads_as_it_did() {
-    let output = rerace_in(&repository(), "replay seeds/lease/takeover-race/check-then-commit.toml");
-    let report = String::from_utf8(output.stdout).unwrap();
+    let file = repository().join("seeds/lease/takeover-race/check-then-commit.toml");
+    let report = rerace().run_on("replay", [file]).exits(0).out;
     // Step numbers follow the build, so the snapshot has only the sentence and each step's time, node and event.
     let step = |line: &str| {
         line.trim_start()

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rerace_providers::sqlite::Flaw;
 
-use crate::{json, repository, rerace_in};
+use crate::{repository, rerace};
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -14,7 +14,7 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn every_seed_file_does_what_it_expects() {
-    let report = json(&rerace_in(&repository(), "replay seeds --json"), 0);
+    let report = rerace().run_on("replay --json", [repository().join("seeds")]).exits(0).json();
     let runs = report["runs"].as_array().unwrap();
     assert_eq!(runs.len(), files(&repository().join("seeds")).len());
     for run in runs.iter().filter(|run| run["scenario"].as_str().unwrap().starts_with("lease/")) {

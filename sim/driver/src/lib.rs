@@ -55,9 +55,9 @@ impl Driver {
         Ran::of(&mut self.command(arguments))
     }
 
-    /// Runs a command to its end, with these paths after its arguments. A path may hold spaces.
-    pub fn run_on(&self, arguments: &str, paths: impl IntoIterator<Item: AsRef<OsStr>>) -> Ran {
-        Ran::of(self.command(arguments).args(paths))
+    /// Runs a command to its end, with more arguments, such as paths, that are not split at spaces.
+    pub fn run_on(&self, arguments: &str, more: impl IntoIterator<Item: AsRef<OsStr>>) -> Ran {
+        Ran::of(self.command(arguments).args(more))
     }
 }
 
@@ -87,5 +87,12 @@ impl Ran {
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}\n{}\n{}", self.out, self.err))
+    }
+
+    /// The result of each scenario, from the JSON of a `sweep`, `verify` or `merge`.
+    #[track_caller]
+    pub fn scenarios(&self) -> Vec<Value> {
+        let Value::Array(scenarios) = self.json()["scenarios"].take() else { panic!("no scenarios in {}", self.out) };
+        scenarios
     }
 }

@@ -1,38 +1,15 @@
 //! The examples and specimens, run as a user would run them. See the `test` script.
 
-use std::process::Command;
-
+use rerace_driver::Driver;
 use serde_json::Value;
-use tempfile::TempDir;
 
 const SPECIMENS: &str = env!("CARGO_BIN_EXE_specimens");
 
-/// Runs a binary in a folder of its own.
-struct Place(&'static str, TempDir);
-
-impl Place {
-    fn of(binary: &'static str) -> Place {
-        Place(binary, TempDir::new().unwrap())
-    }
-
-    #[track_caller]
-    fn text(&self, arguments: &str, code: i32) -> String {
-        let mut command = Command::new(self.0);
-        let output = command.args(arguments.split(' ')).current_dir(&self.1).env_clear().output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(output.status.code(), Some(code), "{arguments}\n{out}\n{err}");
-        out
-    }
-
-    #[track_caller]
-    fn json(&self, arguments: &str, code: i32) -> Value {
-        serde_json::from_str(&self.text(&format!("{arguments} --json"), code)).unwrap()
-    }
-
-    #[track_caller]
-    fn failures(&self, arguments: &str, code: i32) -> Vec<Value> {
-        self.json(&format!("sweep {arguments}"), code)["scenarios"][0]["failures"].as_array().unwrap().clone()
-    }
+/// Sweeps one scenario, and returns its failures.
+#[track_caller]
+fn failures(driver: &Driver, arguments: &str, code: i32) -> Vec<Value> {
+    let reports = driver.run(&format!("sweep {arguments} --json")).exits(code).scenarios();
+    reports[0]["failures"].as_array().unwrap().clone()
 }
 
 /// Demands a line that has these words in this order.
@@ -44,13 +21,13 @@ fn assert_line(text: &str, words: &[&str]) {
 
 /// Replays, from its number and from its file, each of 100 seeds that one sweep reports.
 fn select_failures_replay(scenario: &str) {
-    let place = Place::of(SPECIMENS);
-    let failures = place.failures(&format!("{scenario} --seeds 0..260 --keep-going --no-shrink"), 1);
+    let driver = Driver::new(SPECIMENS);
+    let failures = failures(&driver, &format!("{scenario} --seeds 0..260 --keep-going --no-shrink"), 1);
     assert!((100..160).contains(&failures.len()), "select! should go either way, but {} seeds failed", failures.len());
     for failure in &failures[..100] {
         let by_number = format!("{scenario} --seed {}", failure["first_seed"]);
         let [fresh, saved] = [&by_number, failure["file"].as_str().unwrap()]
-            .map(|run| place.json(&format!("replay {run}"), 1)["runs"][0].take());
+            .map(|run| driver.run(&format!("replay {run} --json")).exits(1).json()["runs"][0].take());
         assert_eq!((&fresh["check"], &saved["check"]), (&failure["check"], &failure["check"]));
         assert_eq!(fresh["fingerprint"], saved["fingerprint"]);
     }
@@ -58,13 +35,13 @@ fn select_failures_replay(scenario: &str) {
 
 /// Returns the trace of the example's planted flaw.
 fn lease_example_passes_and_catches_its_flaw(binary: &'static str) -> String {
-    let place = Place::of(binary);
-    let report = place.json("sweep --seeds 0..20", 0);
+    let driver = Driver::new(binary);
+    let report = driver.run("sweep --seeds 0..20 --json").exits(0).json();
     assert_eq!(report["scenarios"][0]["reached"]["the lease was taken over"], 20);
-    place.text("verify --seeds 0..10", 0);
-    let failure = &place.failures("--seeds 0..100 --set flaw=no-fencing", 1)[0];
+    driver.run("verify --seeds 0..10").exits(0);
+    let failure = &failures(&driver, "--seeds 0..100 --set flaw=no-fencing", 1)[0];
     assert_eq!(failure["check"], "owner-commits");
-    let trace = place.text(&format!("replay {} --trace", failure["file"].as_str().unwrap()), 1);
+    let trace = driver.run(&format!("replay {} --trace", failure["file"].as_str().unwrap())).exits(1).out;
     assert_line(&trace, &[" 0.5", " store ", "lease granted with token 2"]);
     trace
 }
@@ -101,14 +78,14 @@ mod on_turmoil {
 
     #[test]
     fn a_panic_in_a_spawned_task_fails_the_seed() {
-        let failure = &Place::of(SPECIMENS).failures("turmoil/spawned-panic", 1)[0];
+        let failure = &failures(&Driver::new(SPECIMENS), "turmoil/spawned-panic", 1)[0];
         assert_eq!(failure["kind"], "panic");
         assert_line(failure["message"].as_str().unwrap(), &["in a spawned task"]);
     }
 
     #[test]
     fn crashes_and_bounces_are_in_the_trace() {
-        let trace = Place::of(SPECIMENS).text("replay turmoil/bounce --seed 0 --trace", 0);
+        let trace = Driver::new(SPECIMENS).run("replay turmoil/bounce --seed 0 --trace").exits(0).out;
         assert_line(&trace, &[" server ", "crashed"]);
         assert_line(&trace, &[" server ", "restarted"]);
     }
@@ -160,7 +137,7 @@ mod on_madsim {
     #[test]
     fn code_outside_madsim_is_refused() {
         for scenario in ["no-runtime", "rerace-node"] {
-            let failure = &Place::of(SPECIMENS).failures(scenario, 3)[0];
+            let failure = &failures(&Driver::new(SPECIMENS), scenario, 3)[0];
             assert_line(failure["message"].as_str().unwrap(), &["not simulated", "--cfg madsim"]);
         }
     }

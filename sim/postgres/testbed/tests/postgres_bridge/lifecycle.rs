@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rerace::Fixture;
+use rerace_driver::{Driver, Ran};
 use rerace_postgres::Postgres;
 
 use crate::TESTBED;
@@ -69,19 +70,15 @@ fn an_ordinary_user_runs_it_whatever_libpq_variables_are_set_and_leaves_nothing(
     if unsafe { libc::geteuid() } == 0 {
         sweep.uid(65_534).gid(65_534);
     }
-    let output = sweep.output().unwrap();
-    assert!(output.status.success(), "{output:?}");
+    Ran::of(&mut sweep).exits(0);
     assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
 }
 
 #[test]
 fn without_a_server_the_error_says_what_to_install() {
-    let empty = open_folder();
-    let mut sweep = Command::new(TESTBED);
-    sweep.args(["sweep", "works/clock"]).env("RERACE_POSTGRES_BIN", empty.path()).current_dir(&empty);
-    let output = sweep.output().unwrap();
-    assert!(!output.status.success());
-    assert!(format!("{output:?}").contains("apt-get install postgresql"), "{output:?}");
+    let driver = Driver::new(TESTBED);
+    let mut sweep = driver.command("sweep works/clock");
+    Ran::of(sweep.env("RERACE_POSTGRES_BIN", driver.folder())).exits(2).says("apt-get install postgresql");
 }
 
 #[test]

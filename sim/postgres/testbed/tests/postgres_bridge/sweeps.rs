@@ -1,24 +1,14 @@
 //! What sweeps find, and what they do not.
 
-use std::process::Command;
-
+use rerace_driver::Driver;
 use serde_json::Value;
 
 use crate::TESTBED;
 
-/// Returns the exit code and the standard output.
-fn testbed(arguments: &[&str]) -> (i32, String) {
-    let folder = tempfile::tempdir().unwrap();
-    let output = Command::new(TESTBED).args(arguments).current_dir(&folder).output().unwrap();
-    eprintln!("{}", String::from_utf8_lossy(&output.stderr));
-    (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
-}
-
 /// Sweeps, and returns the scenarios' reports.
+#[track_caller]
 fn sweep(arguments: &[&str], exit: i32) -> Vec<Value> {
-    let (code, output) = testbed(&[&["sweep", "--json", "--no-shrink", "--jobs", "1"], arguments].concat());
-    assert_eq!(code, exit, "{output}");
-    serde_json::from_str::<Value>(&output).unwrap()["scenarios"].as_array().unwrap().clone()
+    Driver::new(TESTBED).run_on("sweep --json --no-shrink --jobs 1", arguments).exits(exit).scenarios()
 }
 
 fn named<'a>(reports: &'a [Value], name: &str) -> &'a Value {
@@ -32,10 +22,7 @@ fn failed_check(reports: &[Value], name: &str) -> Option<String> {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn locks_clocks_faults_and_the_protocol_work_on_parallel_jobs() {
-    let (code, output) = testbed(&["sweep", "works", "--seeds", "0..20", "--jobs", "2", "--json"]);
-    assert_eq!(code, 0, "{output}");
-    let report: Value = serde_json::from_str(&output).unwrap();
-    let reports = report["scenarios"].as_array().unwrap();
+    let reports = &Driver::new(TESTBED).run("sweep works --seeds 0..20 --jobs 2 --json").exits(0).scenarios();
     for (name, label) in [
         ("works/deadlock", "a deadlock"),
         ("works/many-waiters", "a wakes first"),
@@ -74,11 +61,9 @@ fn a_race_inside_a_function_is_found_by_gates_alone() {
     let reports = sweep(&[name, "--seeds", "0..50", "--set", "by=delays"], 1);
     assert_eq!(failed_check(&reports, name).as_deref(), Some("no-lost-update"));
 
-    let saved = tempfile::tempdir().unwrap();
-    let folder = saved.path().to_str().unwrap();
-    let (code, story) = testbed(&["sweep", name, "--seeds", "0..50", "--set", "by=hold", "--save-dir", folder]);
-    assert_eq!(code, 1);
-    let file = saved.path().join(name).read_dir().unwrap().next().unwrap().unwrap().path();
+    let driver = Driver::new(TESTBED);
+    let story = driver.run(&format!("sweep {name} --seeds 0..50 --set by=hold")).exits(1).out;
+    let file = driver.folder().join("seeds").join(name).read_dir().unwrap().next().unwrap().unwrap().path();
     let file = std::fs::read_to_string(file).unwrap();
     for text in [story, file] {
         assert!(text.contains(" accounts in deposit()"), "{text}");
@@ -109,8 +94,7 @@ fn racing_migrations_a_blind_retry_and_a_forbidden_deadlock_are_caught() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn runs_repeat_on_another_cluster() {
-    let (code, output) = testbed(&["verify", "works", "races/write-skew", "races/migrations", "--seeds", "0..10"]);
-    assert_eq!(code, 0, "{output}");
+    Driver::new(TESTBED).run("verify works races/write-skew races/migrations --seeds 0..10").exits(0);
 }
 
 #[test]
