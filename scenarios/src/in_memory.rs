@@ -22,7 +22,7 @@ pub(crate) fn scenario() -> Scenario {
 
 async fn run(sim: Sim) {
     let provider: Arc<dyn Provider> = match Backend::chosen(&sim) {
-        Backend::Sqlite => store::ours(&sim, ":memory:".as_ref()).create_provider().await,
+        Backend::Sqlite => store::sqlite_factory(&sim, ":memory:".as_ref()).create_provider().await,
         Backend::DuroxideSqlite => Arc::new(SqliteProvider::new_in_memory().await.expect("SQLite could not start")),
     };
     let wait = |context: OrchestrationContext, _: String| async move { Ok(context.dequeue_event("never").await) };

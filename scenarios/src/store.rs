@@ -47,7 +47,7 @@ pub(crate) fn with_params(scenario: Scenario) -> Scenario {
 }
 
 /// Our provider on the file at `path`, with the run's flaw.
-pub(crate) fn ours(sim: &Sim, path: &Path) -> SqliteFactory {
+pub(crate) fn sqlite_factory(sim: &Sim, path: &Path) -> SqliteFactory {
     let flaw = Flaw::ALL.iter().find(|flaw| flaw.name() == sim.param("flaw"));
     flaw.copied().into_iter().fold(SqliteFactory::new(path), SqliteFactory::with_planted_flaw)
 }
@@ -63,7 +63,7 @@ impl Store for ScratchFile {
     async fn open(&self, sim: &Sim) -> Arc<dyn ProviderFactory> {
         let path = sim.scratch().join("queue.db");
         match Backend::chosen(sim) {
-            Backend::Sqlite => Arc::new(ours(sim, &path)),
+            Backend::Sqlite => Arc::new(sqlite_factory(sim, &path)),
             Backend::DuroxideSqlite => Arc::new(DuroxideFile::new(&path)),
         }
     }

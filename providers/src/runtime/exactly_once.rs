@@ -11,7 +11,7 @@ use rerace::{FaultKind, Sim, always, ms, sometimes};
 use tokio::time::sleep;
 
 use super::shop;
-use super::tap::{Forward, Hooks, Turn, tap};
+use super::tap::{Hooks, PendingCall, Turn, tap};
 use crate::plan::Plan;
 use crate::store::Factory;
 
@@ -102,7 +102,7 @@ impl SlowTurns {
 
 #[async_trait::async_trait]
 impl Hooks for SlowTurns {
-    async fn fetch(&self, call: Forward<'_, Turn>) -> Result<Turn, ProviderError> {
+    async fn fetch(&self, call: PendingCall<'_, Turn>) -> Result<Turn, ProviderError> {
         let turn = call.await?;
         if let Some((item, _, attempt)) = &turn {
             let order = item.messages.iter().any(|message| matches!(message, WorkItem::QueueMessage { .. }));
@@ -115,7 +115,7 @@ impl Hooks for SlowTurns {
         Ok(turn)
     }
 
-    async fn ack(&self, call: Forward<'_, ()>) -> Result<(), ProviderError> {
+    async fn ack(&self, call: PendingCall<'_, ()>) -> Result<(), ProviderError> {
         let until = *self.stall_until();
         let deadline = until.map(|until| self.sim.deadline("takeover", until.saturating_sub(self.sim.now())));
         let _stall = deadline.map(|deadline| self.sim.current_node().hold_across(&deadline));
@@ -125,7 +125,7 @@ impl Hooks for SlowTurns {
     }
 
     /// Where only a statement stalls and not its node, as on a database server, renewals would save the lease.
-    async fn renew(&self, call: Forward<'_, ()>) -> Result<(), ProviderError> {
+    async fn renew(&self, call: PendingCall<'_, ()>) -> Result<(), ProviderError> {
         if self.stall_until().is_some() {
             return Err(ProviderError::retryable("renew_orchestration_item_lock", "connection lost"));
         }

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::shop;
-use super::tap::{Forward, Hooks, Turn, tap};
+use super::tap::{Hooks, PendingCall, Turn, tap};
 use crate::plan::Plan;
 use crate::store::Factory;
 
@@ -63,13 +63,13 @@ struct RefuseFirstTurn {
 
 #[async_trait::async_trait]
 impl Hooks for RefuseFirstTurn {
-    async fn fetch(&self, call: Forward<'_, Turn>) -> Result<Turn, ProviderError> {
+    async fn fetch(&self, call: PendingCall<'_, Turn>) -> Result<Turn, ProviderError> {
         let turn = call.await?;
         self.turns.fetch_add(turn.is_some().into(), SeqCst);
         Ok(turn)
     }
 
-    async fn ack(&self, call: Forward<'_, ()>) -> Result<(), ProviderError> {
+    async fn ack(&self, call: PendingCall<'_, ()>) -> Result<(), ProviderError> {
         if self.turns.load(SeqCst) > 1 {
             return call.await;
         }
@@ -98,18 +98,18 @@ struct WatchRenewal {
 
 #[async_trait::async_trait]
 impl Hooks for WatchRenewal {
-    async fn fetch(&self, call: Forward<'_, Turn>) -> Result<Turn, ProviderError> {
+    async fn fetch(&self, call: PendingCall<'_, Turn>) -> Result<Turn, ProviderError> {
         self.refused.store(false, SeqCst);
         call.await
     }
 
-    async fn renew(&self, call: Forward<'_, ()>) -> Result<(), ProviderError> {
+    async fn renew(&self, call: PendingCall<'_, ()>) -> Result<(), ProviderError> {
         let result = call.await;
         self.refused.store(result.as_ref().is_err_and(|error| !error.retryable), SeqCst);
         result
     }
 
-    async fn ack(&self, call: Forward<'_, ()>) -> Result<(), ProviderError> {
+    async fn ack(&self, call: PendingCall<'_, ()>) -> Result<(), ProviderError> {
         always!(
             "turn-stops-without-lease",
             !self.refused.load(SeqCst),
@@ -146,7 +146,7 @@ struct Outage {
 
 #[async_trait::async_trait]
 impl Hooks for Outage {
-    async fn fetch(&self, _: Forward<'_, Turn>) -> Result<Turn, ProviderError> {
+    async fn fetch(&self, _: PendingCall<'_, Turn>) -> Result<Turn, ProviderError> {
         let now = self.sim.now();
         if let Some(last) = self.last_fetch.lock().expect("a panic ends the seed").replace(now) {
             assert!(now - last >= ms(100), "a failed fetch was retried after {:?}", now - last);

@@ -12,21 +12,21 @@ use duroxide::providers::{
 use duroxide::{Event, SystemStats};
 
 /// A call that the real provider has not yet begun.
-pub(super) type Forward<'a, T> = Pin<Box<dyn Future<Output = Result<T, ProviderError>> + Send + 'a>>;
+pub(super) type PendingCall<'a, T> = Pin<Box<dyn Future<Output = Result<T, ProviderError>> + Send + 'a>>;
 pub(super) type Turn = Option<(OrchestrationItem, String, u32)>;
 
 /// The calls on an instance's lease. By default each goes straight through.
 #[async_trait::async_trait]
 pub(super) trait Hooks: Send + Sync + 'static {
-    async fn fetch(&self, call: Forward<'_, Turn>) -> Result<Turn, ProviderError> {
+    async fn fetch(&self, call: PendingCall<'_, Turn>) -> Result<Turn, ProviderError> {
         call.await
     }
 
-    async fn ack(&self, call: Forward<'_, ()>) -> Result<(), ProviderError> {
+    async fn ack(&self, call: PendingCall<'_, ()>) -> Result<(), ProviderError> {
         call.await
     }
 
-    async fn renew(&self, call: Forward<'_, ()>) -> Result<(), ProviderError> {
+    async fn renew(&self, call: PendingCall<'_, ()>) -> Result<(), ProviderError> {
         call.await
     }
 }
@@ -41,7 +41,7 @@ pub(super) fn tap(inner: Arc<dyn Provider>, hooks: Arc<dyn Hooks>) -> Arc<dyn Pr
 }
 
 /// Tells a call in the story.
-async fn told(name: &str, call: Forward<'_, ()>) -> Result<(), ProviderError> {
+async fn as_operation(name: &str, call: PendingCall<'_, ()>) -> Result<(), ProviderError> {
     let operation = rerace::operation(name);
     let result = call.await;
     match &result {
@@ -90,11 +90,11 @@ impl Provider for Tap {
         cancelled: Vec<ScheduledActivityIdentifier>,
     ) -> Result<(), ProviderError> {
         let call = self.inner.ack_orchestration_item(token, execution, events, work, messages, metadata, cancelled);
-        told("ack", self.hooks.ack(call)).await
+        as_operation("ack", self.hooks.ack(call)).await
     }
 
     async fn renew_orchestration_item_lock(&self, token: &str, extension: Duration) -> Result<(), ProviderError> {
-        told("renew", self.hooks.renew(self.inner.renew_orchestration_item_lock(token, extension))).await
+        as_operation("renew", self.hooks.renew(self.inner.renew_orchestration_item_lock(token, extension))).await
     }
 
     async fn abandon_orchestration_item(
@@ -103,7 +103,7 @@ impl Provider for Tap {
         delay: Option<Duration>,
         ignore_attempt: bool,
     ) -> Result<(), ProviderError> {
-        told("abandon", self.inner.abandon_orchestration_item(token, delay, ignore_attempt)).await
+        as_operation("abandon", self.inner.abandon_orchestration_item(token, delay, ignore_attempt)).await
     }
 
     async fn enqueue_for_orchestrator(&self, item: WorkItem, delay: Option<Duration>) -> Result<(), ProviderError> {

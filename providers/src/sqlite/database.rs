@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 /// How long a call waits for another connection's lock before it gives a retryable error.
-const PATIENCE: Duration = Duration::from_secs(60);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 const SCHEMA_VERSION: i64 = 1;
 
 /// Milliseconds since the Unix epoch.
@@ -153,7 +153,7 @@ impl Signals {
 }
 
 /// What one look at a queue found.
-pub(super) enum Look<T> {
+pub(super) enum FetchAttempt<T> {
     Found(T),
     /// Nothing until this time, if any, unless someone writes.
     Wait(Option<Time>),
@@ -248,7 +248,7 @@ impl Database {
             let unlocked = self.signals.unlocked.notified();
             let result = attempt(&mut self.connection.lock().unwrap_or_else(PoisonError::into_inner));
             match result {
-                Err(error) if error.code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < PATIENCE => {}
+                Err(error) if error.code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < BUSY_TIMEOUT => {}
                 result => return result.map_err(|error| error.during(operation)),
             }
             // A writer in another process, or one that crashed, sends no signal.
@@ -265,15 +265,15 @@ pub(super) async fn long_poll<T, F>(
     look: impl Fn() -> F,
 ) -> Result<Option<T>, ProviderError>
 where
-    F: Future<Output = Result<Look<T>, ProviderError>>,
+    F: Future<Output = Result<FetchAttempt<T>, ProviderError>>,
 {
     let started = Instant::now();
     loop {
         // Made before looking, so that a change in between is not missed.
         let changed = changed.notified();
         let ready_at = match look().await? {
-            Look::Found(found) => return Ok(Some(found)),
-            Look::Wait(ready_at) => ready_at,
+            FetchAttempt::Found(found) => return Ok(Some(found)),
+            FetchAttempt::Wait(ready_at) => ready_at,
         };
         let left = patience.saturating_sub(started.elapsed());
         if left.is_zero() {

@@ -6,7 +6,7 @@ use duroxide::providers::{DispatcherCapabilityFilter, OrchestrationItem, Provide
 use rusqlite::{Connection, params};
 use uuid::Uuid;
 
-use super::database::{Error, Look, Result, Statements, Time};
+use super::database::{Error, FetchAttempt, Result, Statements, Time};
 use super::{Flaw, SqliteProvider, messages, state};
 
 pub(super) type Fetched = (OrchestrationItem, String, u32);
@@ -29,25 +29,25 @@ impl SqliteProvider {
         &self,
         length: Duration,
         filter: Option<&DispatcherCapabilityFilter>,
-    ) -> Result<Look<Fetched>, ProviderError> {
+    ) -> Result<FetchAttempt<Fetched>, ProviderError> {
         const OPERATION: &str = "fetch_orchestration_item";
         loop {
             // An idle poll only reads, so it never queues for the write lock.
             let seen = match self.database.read(OPERATION, |db| messages::ready_instance(db, filter)).await? {
-                Look::Found(instance) => instance,
-                Look::Wait(until) => return Ok(Look::Wait(until)),
+                FetchAttempt::Found(instance) => instance,
+                FetchAttempt::Wait(until) => return Ok(FetchAttempt::Wait(until)),
             };
             let claim = |db: &Connection| {
                 if self.has(Flaw::FetchThenLock) {
                     return self.grant(db, &seen, length);
                 }
                 match messages::ready_instance(db, filter)? {
-                    Look::Found(instance) => self.grant(db, &instance, length),
-                    Look::Wait(_) => Ok(None),
+                    FetchAttempt::Found(instance) => self.grant(db, &instance, length),
+                    FetchAttempt::Wait(_) => Ok(None),
                 }
             };
             if let Some(fetched) = self.database.write(OPERATION, claim).await? {
-                return Ok(Look::Found(fetched));
+                return Ok(FetchAttempt::Found(fetched));
             }
         }
     }

@@ -3,7 +3,7 @@
 use duroxide::providers::{DispatcherCapabilityFilter, WorkItem};
 use rusqlite::{Connection, params};
 
-use super::database::{Error, Look, Result, Statements, Time};
+use super::database::{Error, FetchAttempt, Result, Statements, Time};
 
 pub(super) fn enqueue(db: &Connection, item: &WorkItem, visible_at: Time) -> Result<()> {
     let (instance, kind) = match item {
@@ -41,11 +41,14 @@ macro_rules! select_eligible {
 }
 
 /// The free instance with the oldest visible message, or else the time when there will be one.
-pub(super) fn ready_instance(db: &Connection, filter: Option<&DispatcherCapabilityFilter>) -> Result<Look<String>> {
+pub(super) fn ready_instance(
+    db: &Connection,
+    filter: Option<&DispatcherCapabilityFilter>,
+) -> Result<FetchAttempt<String>> {
     // duroxide's validation suite demands that only the first range counts.
     let [a, b, c, x, y, z] = match filter.map(|filter| filter.supported_duroxide_versions.first()) {
         None => [0, 0, 0, u64::MAX, 0, 0],
-        Some(None) => return Ok(Look::Wait(None)),
+        Some(None) => return Ok(FetchAttempt::Wait(None)),
         Some(Some(range)) => {
             let (min, max) = (&range.min, &range.max);
             [min.major, min.minor, min.patch, max.major, max.minor, max.patch]
@@ -55,11 +58,11 @@ pub(super) fn ready_instance(db: &Connection, filter: Option<&DispatcherCapabili
 
     let ready = select_eligible!("m.instance", " AND max(visible_at, ifnull(ends_at, 0)) <= ? ORDER BY id LIMIT 1");
     if let Some((instance,)) = db.first(ready, params![a, b, c, x, y, z, Time::now()])? {
-        return Ok(Look::Found(instance));
+        return Ok(FetchAttempt::Found(instance));
     }
     let next = select_eligible!("min(max(visible_at, ifnull(ends_at, 0)))", "");
     let next: Option<(Option<i64>,)> = db.first(next, [a, b, c, x, y, z])?;
-    Ok(Look::Wait(next.and_then(|(time,)| time).map(Time)))
+    Ok(FetchAttempt::Wait(next.and_then(|(time,)| time).map(Time)))
 }
 
 /// Marks the instance's visible messages with `token`. Returns them, and the most attempts among them.

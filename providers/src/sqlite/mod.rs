@@ -19,7 +19,7 @@ use duroxide::providers::{
 };
 use duroxide::{Event, SystemStats};
 
-use database::{Database, Durability, Look, Time, long_poll};
+use database::{Database, Durability, FetchAttempt, Time, long_poll};
 pub use factory::SqliteFactory;
 pub use flaw::Flaw;
 use turn::Turn;
@@ -136,8 +136,8 @@ impl Provider for SqliteProvider {
         let request = work::Request { length: lock_timeout, session, tags };
         let look = || async {
             match self.database.read(OPERATION, |db| request.ready_item(db)).await? {
-                Look::Found(_) => self.database.write(OPERATION, |db| request.claim(db)).await,
-                Look::Wait(until) => Ok(Look::Wait(until)),
+                FetchAttempt::Found(_) => self.database.write(OPERATION, |db| request.claim(db)).await,
+                FetchAttempt::Wait(until) => Ok(FetchAttempt::Wait(until)),
             }
         };
         long_poll(&self.database.signals.work, poll_timeout, look).await

@@ -6,7 +6,7 @@ use duroxide::providers::{ScheduledActivityIdentifier, SessionFetchConfig, TagFi
 use rusqlite::{Connection, params};
 use uuid::Uuid;
 
-use super::database::{Error, Look, Result, Statements, Time};
+use super::database::{Error, FetchAttempt, Result, Statements, Time};
 use super::messages;
 
 pub(super) type Fetched = (WorkItem, String, u32);
@@ -55,7 +55,7 @@ pub(super) struct Request<'a> {
 
 impl Request<'_> {
     /// The oldest item that the worker may have, or else the time when there will be one.
-    pub fn ready_item(&self, db: &Connection) -> Result<Look<i64>> {
+    pub fn ready_item(&self, db: &Connection) -> Result<FetchAttempt<i64>> {
         let owner = self.session.map(|session| &session.owner_id);
         let untagged = self.tags.matches(None);
         let tags = match self.tags {
@@ -65,17 +65,17 @@ impl Request<'_> {
         };
         let ready = select_eligible!("id", " AND max(visible_at, ifnull(ends_at, 0)) <= ?4 ORDER BY id LIMIT 1");
         if let Some((id,)) = db.first(ready, params![owner, untagged, tags, Time::now()])? {
-            return Ok(Look::Found(id));
+            return Ok(FetchAttempt::Found(id));
         }
         let next = select_eligible!("min(max(visible_at, ifnull(ends_at, 0)))", "");
         let next: Option<(Option<i64>,)> = db.first(next, params![owner, untagged, tags])?;
-        Ok(Look::Wait(next.and_then(|(time,)| time).map(Time)))
+        Ok(FetchAttempt::Wait(next.and_then(|(time,)| time).map(Time)))
     }
 
-    pub fn claim(&self, db: &Connection) -> Result<Look<Fetched>> {
+    pub fn claim(&self, db: &Connection) -> Result<FetchAttempt<Fetched>> {
         let id = match self.ready_item(db)? {
-            Look::Found(id) => id,
-            Look::Wait(until) => return Ok(Look::Wait(until)),
+            FetchAttempt::Found(id) => id,
+            FetchAttempt::Wait(until) => return Ok(FetchAttempt::Wait(until)),
         };
         let (token, now) = (Uuid::new_v4().to_string(), Time::now());
         let (item, session, attempts): (String, Option<String>, u32) = db
@@ -92,7 +92,7 @@ impl Request<'_> {
                 params![session, config.owner_id, now.plus(config.lock_timeout), now],
             )?;
         }
-        Ok(Look::Found((serde_json::from_str(&item)?, token, attempts)))
+        Ok(FetchAttempt::Found((serde_json::from_str(&item)?, token, attempts)))
     }
 }
 

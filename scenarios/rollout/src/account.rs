@@ -8,14 +8,14 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::github::{Faults, GitHub};
-use crate::history::{Cause, RepositoryId, Standing, minutes};
+use crate::history::{Cause, RepositoryId, RepositoryState, minutes};
 use crate::system::trigger::Event;
 use crate::system::workflow::Workflow;
 use crate::system::{Config, Variant};
 use crate::{checks, fleet};
 
 /// A rollout that is still going after this long is taken never to end.
-const PATIENCE: Duration = minutes(48 * 60);
+const ROLLOUT_TIME_LIMIT: Duration = minutes(48 * 60);
 
 /// A GitHub account whose template has the Rollout workflow that the scenario's parameters describe.
 pub struct Account {
@@ -36,7 +36,12 @@ impl Account {
     /// Adds the five consumers, slowest first so that the listing's order is of no help. Only the site is public.
     pub fn add_consumers(&mut self) {
         for (name, suite) in fleet::consumers().into_iter().rev() {
-            self.consumers.push(self.github.create_repository(name, name != "acme/site", suite, Standing::WORKING));
+            self.consumers.push(self.github.create_repository(
+                name,
+                name != "acme/site",
+                suite,
+                RepositoryState::WORKING,
+            ));
         }
     }
 
@@ -83,7 +88,7 @@ impl Account {
     }
 
     async fn wait_until_quiet(&self) {
-        let quiet = timeout(PATIENCE, self.github.quiet()).await.is_ok();
+        let quiet = timeout(ROLLOUT_TIME_LIMIT, self.github.quiet()).await.is_ok();
         always!("every-job-ends-in-time", quiet, "a run is still going after two days");
     }
 

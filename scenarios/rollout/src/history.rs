@@ -71,7 +71,7 @@ impl History {
 
     /// The repositories that are in the installation, not archived and with an active bot all the while.
     pub fn working(&self, from: Time, to: Time) -> impl Iterator<Item = RepositoryId> {
-        let works = |standing: Standing| standing.is_eligible() && standing.bot == Bot::Active;
+        let works = |standing: RepositoryState| standing.is_eligible() && standing.bot == Bot::Active;
         (TEMPLATE + 1..self.repositories.len()).filter(move |id| self.repositories[*id].throughout(from, to, works))
     }
 }
@@ -85,29 +85,29 @@ pub struct Repository {
     pub name: String,
     pub private: bool,
     /// Each change and its time. The first is at time zero.
-    pub standings: Vec<(Time, Standing)>,
+    pub standings: Vec<(Time, RepositoryState)>,
 }
 
 impl Repository {
-    pub fn standing(&self) -> Standing {
+    pub fn standing(&self) -> RepositoryState {
         self.standings[self.standings.len() - 1].1
     }
 
-    pub fn throughout(&self, from: Time, to: Time, holds: impl Fn(Standing) -> bool) -> bool {
+    pub fn throughout(&self, from: Time, to: Time, holds: impl Fn(RepositoryState) -> bool) -> bool {
         let first = self.standings.iter().rposition(|(at, _)| *at <= from).unwrap_or(0);
         self.standings[first..].iter().take_while(|(at, _)| *at <= to).all(|(_, standing)| holds(*standing))
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct RepositoryState {
     /// Whether the release app is installed on it.
     pub installed: bool,
     pub archived: bool,
     pub bot: Bot,
 }
 
-impl Standing {
+impl RepositoryState {
     pub const WORKING: Self = Self { installed: true, archived: false, bot: Bot::Active };
 
     pub fn is_eligible(self) -> bool {

@@ -6,7 +6,7 @@ use tokio::time::sleep;
 use crate::account::Account;
 use crate::fleet::{AWKWARD_NAME, Suite};
 use crate::github::{Faults, Merge};
-use crate::history::{Bot, Cause, Standing, minutes};
+use crate::history::{Bot, Cause, RepositoryState, minutes};
 use crate::system::Variant;
 use crate::system::trigger::Event;
 use crate::{checks, measures, weak_spots};
@@ -68,18 +68,18 @@ async fn faults(sim: Sim) {
 fn add_uneven_fleet(sim: &Sim, account: &mut Account) {
     let archived = [0, 97, 130][sim.pick("archived repositories", &["0", "97", "130"])];
     for number in 0..archived {
-        let standing = Standing { archived: true, ..Standing::WORKING };
+        let standing = RepositoryState { archived: true, ..RepositoryState::WORKING };
         account.github.create_repository(&format!("acme/attic-{number}"), true, Suite::small(), standing);
     }
     account.add_consumers();
     let small = Suite::small;
     for (name, probability, suite, standing) in [
-        ("acme/docs", 0.3, small(), Standing { bot: Bot::Unknown, ..Standing::WORKING }),
-        ("acme/dormant", 0.2, small(), Standing { bot: Bot::Disabled, ..Standing::WORKING }),
-        ("acme/joiner", 0.3, small(), Standing { installed: false, ..Standing::WORKING }),
+        ("acme/docs", 0.3, small(), RepositoryState { bot: Bot::Unknown, ..RepositoryState::WORKING }),
+        ("acme/dormant", 0.2, small(), RepositoryState { bot: Bot::Disabled, ..RepositoryState::WORKING }),
+        ("acme/joiner", 0.3, small(), RepositoryState { installed: false, ..RepositoryState::WORKING }),
         // Its checks take two pages.
-        ("acme/monorepo", 0.05, Suite::new(120, 10, 30), Standing::WORKING),
-        (AWKWARD_NAME, 0.2, small(), Standing::WORKING),
+        ("acme/monorepo", 0.05, Suite::new(120, 10, 30), RepositoryState::WORKING),
+        (AWKWARD_NAME, 0.2, small(), RepositoryState::WORKING),
     ] {
         if sim.chance(&format!("{} exists", name.escape_debug()), probability) {
             account.consumers.push(account.github.create_repository(name, true, suite, standing));
@@ -95,13 +95,13 @@ fn one_of<const N: usize>(sim: &Sim, label: &str, actions: [(&str, &dyn Fn()); N
 fn disturb(sim: &Sim, account: &Account) {
     let github = &account.github;
     let change =
-        |change: fn(&mut Standing)| github.change_repository(account.pick_consumer("the change is to"), change);
+        |change: fn(&mut RepositoryState)| github.change_repository(account.pick_consumer("the change is to"), change);
     let change_the_fleet = || {
         one_of(
             sim,
             "the change is",
             [
-                ("installed and repaired", &|| change(|it| *it = Standing::WORKING)),
+                ("installed and repaired", &|| change(|it| *it = RepositoryState::WORKING)),
                 ("uninstalled", &|| change(|it| it.installed = false)),
                 ("archived", &|| change(|it| it.archived = true)),
                 ("bot disabled", &|| change(|it| it.bot = Bot::Disabled)),

@@ -15,11 +15,11 @@ use crate::store::Backend;
 pub(super) struct FreshStores {
     backend: Backend,
     folder: PathBuf,
-    made: Mutex<Vec<Made>>,
+    made: Mutex<Vec<OpenedStore>>,
 }
 
 #[derive(Clone)]
-enum Made {
+enum OpenedStore {
     Ours(SqliteFactory),
     Theirs(Arc<SqliteProvider>),
 }
@@ -29,11 +29,11 @@ impl FreshStores {
         Self { backend, folder: folder.to_owned(), made: Mutex::default() }
     }
 
-    fn made(&self) -> std::sync::MutexGuard<'_, Vec<Made>> {
+    fn made(&self) -> std::sync::MutexGuard<'_, Vec<OpenedStore>> {
         self.made.lock().expect("nothing panics under this lock")
     }
 
-    fn latest(&self) -> Made {
+    fn latest(&self) -> OpenedStore {
         self.made().last().expect("a test makes a provider first").clone()
     }
 }
@@ -44,13 +44,13 @@ impl ProviderFactory for FreshStores {
         match self.backend {
             Backend::Sqlite => {
                 let factory = SqliteFactory::new(self.folder.join(format!("{}.db", self.made().len())));
-                self.made().push(Made::Ours(factory.clone()));
+                self.made().push(OpenedStore::Ours(factory.clone()));
                 factory.create_provider().await
             }
             // In memory, as duroxide's own tests have it.
             Backend::DuroxideSqlite => {
                 let provider = Arc::new(SqliteProvider::new_in_memory().await.expect("SQLite could not start"));
-                self.made().push(Made::Theirs(Arc::clone(&provider)));
+                self.made().push(OpenedStore::Theirs(Arc::clone(&provider)));
                 provider
             }
         }
@@ -62,8 +62,8 @@ impl ProviderFactory for FreshStores {
 
     async fn corrupt_instance_history(&self, instance: &str) {
         match self.latest() {
-            Made::Ours(factory) => factory.corrupt_instance_history(instance).await,
-            Made::Theirs(provider) => {
+            OpenedStore::Ours(factory) => factory.corrupt_instance_history(instance).await,
+            OpenedStore::Theirs(provider) => {
                 let query = sqlx::query("UPDATE history SET event_data = 'not an event' WHERE instance_id = ?");
                 query.bind(instance).execute(provider.get_pool()).await.expect("the history could not be changed");
             }
@@ -72,8 +72,8 @@ impl ProviderFactory for FreshStores {
 
     async fn get_max_attempt_count(&self, instance: &str) -> u32 {
         match self.latest() {
-            Made::Ours(factory) => factory.get_max_attempt_count(instance).await,
-            Made::Theirs(provider) => {
+            OpenedStore::Ours(factory) => factory.get_max_attempt_count(instance).await,
+            OpenedStore::Theirs(provider) => {
                 let sql = "SELECT ifnull(max(attempt_count), 0) FROM orchestrator_queue WHERE instance_id = ?";
                 let query = sqlx::query_scalar(sql).bind(instance);
                 query.fetch_one(provider.get_pool()).await.expect("the queue could not be read")

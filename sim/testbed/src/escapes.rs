@@ -28,7 +28,7 @@ fn refused(name: &str, call: fn()) -> Scenario {
 ///
 /// # Safety
 /// The arguments must suit the call.
-unsafe fn bare(number: i64, [a, b, c]: [usize; 3]) -> i64 {
+unsafe fn raw_syscall(number: i64, [a, b, c]: [usize; 3]) -> i64 {
     let result;
     // SAFETY: the caller vouches for the call, and the registers are those of the Linux ABI.
     unsafe {
@@ -59,13 +59,13 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         refused("command-output", || drop(Command::new("true").output())),
         refused("command-with-hook", call!(Command::new("true").pre_exec(|| Ok(())).status())),
         refused("system", call!(system(c"true".as_ptr()))),
-        refused("bare-execve", call!(bare(SYS_execve, [0; 3]))),
+        refused("bare-execve", call!(raw_syscall(SYS_execve, [0; 3]))),
         refused("io-uring", call!(syscall(SYS_io_uring_setup, 0, 0))),
-        refused("bare-io-uring", call!(bare(SYS_io_uring_setup, [0; 3]))),
+        refused("bare-io-uring", call!(raw_syscall(SYS_io_uring_setup, [0; 3]))),
         refused("futex", call!(syscall(SYS_futex, &mut 0_u32, FUTEX_UNLOCK_PI, 0, 0))),
-        refused("bare-futex", call!(bare(SYS_futex, [0, FUTEX_CMP_REQUEUE as usize, 0]))),
+        refused("bare-futex", call!(raw_syscall(SYS_futex, [0, FUTEX_CMP_REQUEUE as usize, 0]))),
         refused("family", call!(socket(AF_NETLINK, SOCK_RAW, 0))),
-        refused("bare-family", call!(bare(SYS_socket, [AF_UNIX as usize, SOCK_SEQPACKET as usize, 0]))),
+        refused("bare-family", call!(raw_syscall(SYS_socket, [AF_UNIX as usize, SOCK_SEQPACKET as usize, 0]))),
         refused("timer", call!(timerfd_create(CLOCK_MONOTONIC, 0))),
         refused("select", call!(pselect(-1, 0 as _, 0 as _, 0 as _, 0 as _, 0 as _))),
         // No process has so high an id, and signal 0 is never delivered.
@@ -119,8 +119,8 @@ async fn knock(sim: Sim) -> Result<()> {
     };
     // SAFETY: the address is a local, and its size is given.
     let connect_bare = || unsafe {
-        let socket = bare(SYS_socket, [AF_INET as usize, SOCK_STREAM as usize, 0]);
-        bare(SYS_connect, [socket as usize, &raw const address as usize, size_of_val(&address)])
+        let socket = raw_syscall(SYS_socket, [AF_INET as usize, SOCK_STREAM as usize, 0]);
+        raw_syscall(SYS_connect, [socket as usize, &raw const address as usize, size_of_val(&address)])
     };
     ensure!(connect_bare() == -i64::from(ECONNREFUSED));
 

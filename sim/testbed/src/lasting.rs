@@ -14,7 +14,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         abort_if_odd(sim);
         anyhow::Ok(())
     };
-    vec![Scenario::blocking("scratch", dirty), Scenario::blocking("fixture", abort_if_odd).fixture(Diary)]
+    vec![Scenario::blocking("scratch", dirty), Scenario::blocking("fixture", abort_if_odd).fixture(RecordingFixture)]
 }
 
 fn abort_if_odd(sim: Sim) {
@@ -24,13 +24,13 @@ fn abort_if_odd(sim: Sim) {
 }
 
 /// Writes down each call in the working folder.
-struct Diary;
+struct RecordingFixture;
 
 fn write(entry: &str) -> Result<(), Box<dyn Error + Send + Sync>> {
     Ok(writeln!(File::options().append(true).create(true).open("diary")?, "{entry}")?)
 }
 
-impl Fixture for Diary {
+impl Fixture for RecordingFixture {
     fn name(&self) -> &str {
         "diary"
     }

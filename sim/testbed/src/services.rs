@@ -10,8 +10,9 @@ use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new("service/http", ordeal::<Http>).about("axum and reqwest through each kind of fault"),
-        Scenario::new("service/grpc", ordeal::<Grpc>).about("tonic through each kind of fault"),
+        Scenario::new("service/http", serve_through_faults::<Http>)
+            .about("axum and reqwest through each kind of fault"),
+        Scenario::new("service/grpc", serve_through_faults::<Grpc>).about("tonic through each kind of fault"),
     ]
 }
 
@@ -86,7 +87,7 @@ async fn stuck(node: &Node, request: impl Future<Output = Result<()>> + Send + '
     }
 }
 
-async fn ordeal<S: Service>(sim: Sim) -> Result<()> {
+async fn serve_through_faults<S: Service>(sim: Sim) -> Result<()> {
     let (server, client) = (sim.node("server").multi_thread(2).start(S::serve), sim.node("client"));
     let service = client.run(async { S::client() }).await?;
     let ask = async || {

@@ -30,7 +30,7 @@ struct Split {
 
 /// The fleet's views of one group.
 #[derive(Default)]
-struct Track {
+struct GroupViews {
     /// The latest moment: when it began, who answered, what they serve, and why that differs if it does.
     began: Option<Time>,
     answered: BTreeSet<&'static str>,
@@ -42,8 +42,8 @@ struct Track {
 
 #[derive(Default)]
 pub struct Agreement {
-    kind: Track,
-    list: Track,
+    kind: GroupViews,
+    list: GroupViews,
 }
 
 impl Agreement {
@@ -72,7 +72,7 @@ impl Agreement {
     }
 }
 
-impl Track {
+impl GroupViews {
     fn observe(&mut self, group: Group, view: View, timeline: &Timeline) -> Option<Violation> {
         if self.last_served.insert(view.pod, view.value) != Some(view.value) {
             note!("serves {}", view.value);

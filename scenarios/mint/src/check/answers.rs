@@ -7,8 +7,8 @@ use rerace::sometimes;
 use tokio::time::Instant;
 
 use super::reference::{Group, Keys, Value, key};
-use super::{Check, Terms, Time, Violation, seconds};
-use crate::system::{Decision, Flag, Flags, Lookup, MintKind, Release, Scope, Seen, Stale, Tables, Target};
+use super::{Check, CheckSettings, Time, Violation, seconds};
+use crate::system::{Decision, Flag, Flags, Lookup, MintKind, Observed, Release, Scope, Stale, Tables, Target};
 
 /// A pod's answer to one trigger.
 pub struct Answer<'a> {
@@ -26,7 +26,7 @@ pub struct Answer<'a> {
 
 impl Answer<'_> {
     /// When the pod saw this, by the database's clock.
-    pub(super) fn time_of<T>(&self, seen: &Seen<T>) -> Time {
+    pub(super) fn time_of<T>(&self, seen: &Observed<T>) -> Time {
         self.time - (self.instant - seen.instant)
     }
 
@@ -76,7 +76,7 @@ fn pin(pins: &Flags, environment: &str) -> Option<Option<char>> {
     own.or_else(|| target(pins.get(&Flag::OrganizationPin)?))
 }
 
-pub fn expected(answer: &Answer<'_>, terms: &Terms) -> Expected {
+pub fn expected(answer: &Answer<'_>, terms: &CheckSettings) -> Expected {
     let mut so_far = Expected::default();
     let Lookup::Read(kind) = &answer.decision.kind else {
         return Expected { because: "the mint kind could not be read", ..so_far };

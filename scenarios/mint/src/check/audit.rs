@@ -5,13 +5,13 @@ use std::time::Duration;
 use rerace::{measure, sometimes};
 
 use super::reference::{Group, Value};
-use super::{Check, Commit, Terms, Time, Violation, Writer, seconds};
-use crate::system::{Flag, Via};
+use super::{Check, CheckSettings, Commit, Time, Violation, Writer, seconds};
+use crate::system::{Flag, SaveRoute};
 
 /// A stamp is written to the millisecond.
 const PRECISION: Duration = Duration::from_millis(1);
 
-pub fn audit(commit: &Commit, earlier: &[Commit], terms: &Terms) -> Vec<Violation> {
+pub fn audit(commit: &Commit, earlier: &[Commit], terms: &CheckSettings) -> Vec<Violation> {
     let mut found: Vec<_> = Group::ALL.into_iter().filter_map(|group| group_is_whole(commit, group)).collect();
     if commit.writer == Writer::Hand || commit.is_old_page() {
         return found;
@@ -47,7 +47,7 @@ fn serializes(commit: &Commit, group: Group) -> Option<Violation> {
     })
 }
 
-fn stamp_is_right(commit: &Commit, group: Group, earlier: &[Commit], terms: &Terms) -> Option<Violation> {
+fn stamp_is_right(commit: &Commit, group: Group, earlier: &[Commit], terms: &CheckSettings) -> Option<Violation> {
     let (save, before, after) = (&commit.save, commit.before.global(), commit.after.global());
     let [flag, _, flip_time] = group.flags();
     let (old, new) = (group.rows(before), group.rows(after));
@@ -77,7 +77,7 @@ fn fresh_stamp_is_right(
     group: Group,
     (previous, flipped_at): (Value, Time),
     earlier: &[Commit],
-    terms: &Terms,
+    terms: &CheckSettings,
 ) -> Option<Violation> {
     let (save, times, flag) = (&commit.save, commit.times, group.primary());
     if !(times.began - PRECISION..=times.committed).contains(&flipped_at) {
@@ -102,13 +102,13 @@ fn fresh_stamp_is_right(
     })
 }
 
-fn flag_is_as_requested(commit: &Commit, flag: Flag, terms: &Terms) -> Option<Violation> {
+fn flag_is_as_requested(commit: &Commit, flag: Flag, terms: &CheckSettings) -> Option<Violation> {
     let (save, scope) = (&commit.save, commit.save.scope());
     let (before, after) = (commit.before.of(&scope).get(&flag), commit.after.of(&scope).get(&flag));
     let (check, expected) = match (save.values.get(&flag), &save.via) {
         (Some(submitted), _) => (Check::SavesAreWhole, Some(submitted)),
-        (None, Via::Api) => (Check::SavesAreWhole, before),
-        (None, &Via::Page { unlock }) if flag == Flag::WorkerGroup && !(unlock && terms.self_hosted) => {
+        (None, SaveRoute::Api) => (Check::SavesAreWhole, before),
+        (None, &SaveRoute::Page { unlock }) if flag == Flag::WorkerGroup && !(unlock && terms.self_hosted) => {
             (Check::FlagsAreProtected, before)
         }
         (None, _) => (Check::SavesAreWhole, None),

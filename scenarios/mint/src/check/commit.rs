@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::reference::Group;
-use crate::system::{Release, Save, Settings, Tables, Time, Via};
+use crate::system::{Release, Save, SaveRoute, Settings, Tables, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writer {
@@ -45,7 +45,7 @@ impl Commit {
     }
 
     pub fn is_old_page(&self) -> bool {
-        self.writer == Writer::Server(Release::Previous) && self.save.via != Via::Api
+        self.writer == Writer::Server(Release::Previous) && self.save.via != SaveRoute::Api
     }
 
     /// Whether it changed the group's value or stamp, as opposed to its spelling.

@@ -28,7 +28,7 @@ pub const ORDINARY_STALENESS: Duration = Duration::from_secs(50);
 
 /// What the checks need to know of a run's configuration.
 #[derive(Clone, Copy, Debug)]
-pub struct Terms {
+pub struct CheckSettings {
     /// The grace that the fleet runs with, which a flaw may have shortened.
     pub grace: Duration,
     pub routable: Keys,
@@ -101,7 +101,7 @@ pub struct Violation {
 
 /// All the checks over one run's history.
 pub struct Checker {
-    terms: Terms,
+    terms: CheckSettings,
     commits: Vec<Commit>,
     timeline: Timeline,
     agreement: Agreement,
@@ -110,7 +110,7 @@ pub struct Checker {
 }
 
 impl Checker {
-    pub fn new(terms: Terms) -> Self {
+    pub fn new(terms: CheckSettings) -> Self {
         Checker {
             terms,
             commits: Vec::new(),

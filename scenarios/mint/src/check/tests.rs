@@ -7,7 +7,8 @@ use tokio::time::Instant;
 use super::*;
 use crate::system::Flag::*;
 use crate::system::{
-    Decision, Flag, Flags, Flaw, Lookup, MintKind, Release, Save, Scope, Seen, Settings, ShardList, Stale, Tables, Via,
+    Decision, Flag, Flags, Flaw, Lookup, MintKind, Observed, Release, Save, SaveRoute, Scope, Settings, ShardList,
+    Stale, Tables,
 };
 
 type Rows<'a> = &'a [(Flag, &'a str)];
@@ -32,7 +33,7 @@ fn tables(rows: Rows) -> Tables {
 }
 
 fn checker(late_flips_excused: bool) -> Checker {
-    Checker::new(Terms {
+    Checker::new(CheckSettings {
         grace: Settings::GRACE,
         routable: Keys::parse("a,b,c"),
         self_hosted: true,
@@ -46,7 +47,7 @@ fn commit(second: u32, before: Rows, submitted: Rows, after: Rows) -> Commit {
     Commit {
         request: second.into(),
         writer: Writer::Server(Release::Current),
-        save: Save { via: Via::Api, values: flags(submitted) },
+        save: Save { via: SaveRoute::Api, values: flags(submitted) },
         times: Times { began: now, locked: now, sent: now, committed: now, replicated: now },
         read: Some(tables(before)),
         before: Arc::new(tables(before)),
@@ -91,8 +92,8 @@ fn reporting(
     let list = ShardList::parse(serving, Flaw::None).unwrap();
     let decision = Decision {
         target: Ok(target.parse().unwrap()),
-        kind: Lookup::Read(Seen { in_effect: MintKind::RunOpsId, rows: Arc::clone(&rows), instant, wall: time }),
-        list: Lookup::Read(Seen { in_effect: list, rows: Arc::clone(&rows), instant, wall: time }),
+        kind: Lookup::Read(Observed { in_effect: MintKind::RunOpsId, rows: Arc::clone(&rows), instant, wall: time }),
+        list: Lookup::Read(Observed { in_effect: list, rows: Arc::clone(&rows), instant, wall: time }),
         pins: Lookup::Read(rows),
         reported,
     };
@@ -152,7 +153,7 @@ fn saving_the_same_value_must_keep_the_stamp() {
 fn a_callers_stamp_and_a_deleted_locked_flag_are_found() {
     assert_eq!(audit([commit(100, A, A_TO_B, A_TO_B)]), [Check::FlagsAreProtected]);
     let deleting = |unlock| {
-        let save = Save { via: Via::Page { unlock }, values: Flags::new() };
+        let save = Save { via: SaveRoute::Page { unlock }, values: Flags::new() };
         audit([Commit { save, ..commit(5, &[(WorkerGroup, "w")], &[], &[]) }])
     };
     assert_eq!((deleting(true), deleting(false)), (vec![], vec![Check::FlagsAreProtected]));

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::reference::{Group, Value};
-use super::{Answer, Check, Commit, MAX_SKEW, ORDINARY_STALENESS, Terms, Time, Violation, Writer, seconds};
+use super::{Answer, Check, CheckSettings, Commit, MAX_SKEW, ORDINARY_STALENESS, Time, Violation, Writer, seconds};
 use crate::system::{Lookup, Settings};
 
 /// Why pods disagree. Where several apply, the last is the one to blame.
@@ -21,7 +21,7 @@ pub enum Cause {
 }
 
 pub struct Timeline {
-    terms: Terms,
+    terms: CheckSettings,
     excuses: Vec<(Group, RangeInclusive<Time>, Cause)>,
     cutovers: Vec<Time>,
     /// The stored list, and when the change that led to it must have taken hold.
@@ -30,7 +30,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(terms: Terms) -> Self {
+    pub fn new(terms: CheckSettings) -> Self {
         Timeline { terms, excuses: Vec::new(), cutovers: Vec::new(), drain: None, known_everywhere: Time::MIN_UTC }
     }
 

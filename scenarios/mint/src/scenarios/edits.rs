@@ -16,7 +16,7 @@ pub fn other_kind(stored: &Flags) -> Edit {
 }
 
 /// Saves by the API or by the page, as the seed picks. Only the page can delete.
-pub async fn somehow(sim: &Sim, server: Server<'_>, edit: Edit, page_open_for: Duration) {
+pub async fn save_by_either_route(sim: &Sim, server: Server<'_>, edit: Edit, page_open_for: Duration) {
     if edit.iter().any(|(_, text)| text.is_none()) || sim.pick("saved by", &["API", "page"]) == 1 {
         server.page(edit, page_open_for).await;
     } else {

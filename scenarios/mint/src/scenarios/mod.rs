@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::{join, join_all};
 use rerace::{Scenario, Sim, ms, secs};
 
-use self::edits::{any_edit, other_kind, set, somehow};
+use self::edits::{any_edit, other_kind, save_by_either_route, set};
 use crate::system::Flag::{EnvironmentPins, Kind, List, OrganizationPin, Override};
 use crate::system::{Release, Settings};
 use crate::world::{ORGANIZATIONS, Start, with_parameters};
@@ -31,10 +31,10 @@ async fn cutover(sim: Sim) -> Result<()> {
     let (mut fleet, admin) = Start::with(&[(Kind, "runOpsId"), (List, "a,b,c")]).up(&sim).await?;
     let [web, ..] = admin.servers();
     let changes = async {
-        somehow(&sim, web, set(List, "a,b,c,d"), secs(0)).await;
+        save_by_either_route(&sim, web, set(List, "a,b,c,d"), secs(0)).await;
         for _ in 0..sim.number("further changes", 0..4) {
             admin.wait("next change", secs(5)..=secs(130)).await;
-            somehow(&sim, web, any_edit(&sim, &admin.stored()), secs(0)).await;
+            save_by_either_route(&sim, web, any_edit(&sim, &admin.stored()), secs(0)).await;
         }
     };
     fleet.serve_while(changes).await;
@@ -50,17 +50,17 @@ async fn canary_drain(sim: Sim) -> Result<()> {
     let rollout = async {
         // One organization stays behind but for two of its environments, while the other is hashed.
         web.dialog(canary, [set(OrganizationPin, "new"), set(EnvironmentPins, &pins)].concat()).await;
-        somehow(&sim, web, set(List, "a,b,c"), secs(0)).await;
+        save_by_either_route(&sim, web, set(List, "a,b,c"), secs(0)).await;
         admin.wait("canary runs for", secs(100)..=secs(130)).await;
         match sim.pick("after the canary", &["nothing", "release the pin", "pin to c", "override to c", "hold back"]) {
             0 => {}
             1 => web.dialog(canary, vec![(OrganizationPin, None)]).await,
             2 => web.dialog(other, set(OrganizationPin, "c")).await,
-            3 => somehow(&sim, web, set(Override, "c"), secs(0)).await,
-            _ => somehow(&sim, web, set(Override, "new"), secs(0)).await,
+            3 => save_by_either_route(&sim, web, set(Override, "c"), secs(0)).await,
+            _ => save_by_either_route(&sim, web, set(Override, "new"), secs(0)).await,
         }
         admin.wait("drain begins after", secs(1)..=secs(40)).await;
-        somehow(&sim, web, set(List, "a,b"), secs(0)).await;
+        save_by_either_route(&sim, web, set(List, "a,b"), secs(0)).await;
         if sim.chance("the list is deleted mid-drain", 0.3) {
             admin.wait("deletion after", secs(1)..=secs(60)).await;
             web.page(vec![(List, None)], secs(0)).await;
@@ -70,7 +70,7 @@ async fn canary_drain(sim: Sim) -> Result<()> {
     fleet.serve_until_settled().await;
     fleet.serve_while(admin.wait("stale pins stay for", secs(40)..=secs(60))).await;
     if sim.chance("and for another hour", 0.3) {
-        fleet.lull(secs(3600)).await;
+        fleet.pass_idle_time(secs(3600)).await;
     }
     fleet.converge().await;
     Ok(())
@@ -84,7 +84,7 @@ async fn operators(sim: Sim) -> Result<()> {
                 admin.wait("operator starts after", ms(0)..=ms(30)).await;
                 let left_open = sim.chance("page is left open", 0.3);
                 let open_for = if left_open { sim.duration("page is open for", secs(1)..=secs(30)) } else { secs(0) };
-                somehow(&sim, web, any_edit(&sim, &admin.stored()), open_for).await;
+                save_by_either_route(&sim, web, any_edit(&sim, &admin.stored()), open_for).await;
             });
             join_all(saves).await;
             admin.wait("next burst", secs(1)..=secs(90)).await;
@@ -108,22 +108,24 @@ async fn rolling_deploy(sim: Sim) -> Result<()> {
             let flip = other_kind(&admin.stored());
             let by_old = async {
                 admin.wait("previous release saves after", ms(0)..=ms(60)).await;
-                somehow(&sim, old, flip.clone(), secs(0)).await;
+                save_by_either_route(&sim, old, flip.clone(), secs(0)).await;
             };
-            let by_new = somehow(&sim, web, flip.clone(), secs(0));
+            let by_new = save_by_either_route(&sim, web, flip.clone(), secs(0));
             fleet.serve_while(join(by_old, by_new).map(drop)).await;
             fleet.serve_until_settled().await;
         }
         fleet.redeploy(pod);
-        fleet.lull(step()).await;
+        fleet.pass_idle_time(step()).await;
     }
 
     // Sharding is switched on, and then the next deploy goes out.
     fleet.warm_up().await;
-    fleet.serve_while(somehow(&sim, web, [set(Kind, "runOpsId"), set(List, "a,b")].concat(), secs(0))).await;
+    fleet
+        .serve_while(save_by_either_route(&sim, web, [set(Kind, "runOpsId"), set(List, "a,b")].concat(), secs(0)))
+        .await;
     fleet.serve_until_settled().await;
     for pod in 0..fleet.size() {
-        fleet.lull(step()).await;
+        fleet.pass_idle_time(step()).await;
         fleet.redeploy(pod);
     }
     fleet.converge().await;

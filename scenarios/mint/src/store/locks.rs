@@ -14,14 +14,14 @@ pub struct AdvisoryLocks {
 }
 
 /// One session's locks, freed on drop.
-pub struct Held {
+pub struct SessionLocks {
     table: AdvisoryLocks,
     guards: [Option<OwnedMutexGuard<()>>; 2],
 }
 
-impl Held {
+impl SessionLocks {
     pub fn none(table: AdvisoryLocks) -> Self {
-        Held { table, guards: [None, None] }
+        SessionLocks { table, guards: [None, None] }
     }
 
     pub async fn take(&mut self, id: LockId) -> Result<(), StoreError> {
@@ -50,7 +50,7 @@ mod tests {
     #[test]
     fn the_session_that_closes_a_cycle_fails_and_the_other_goes_on() {
         let table = AdvisoryLocks::default();
-        let (mut first, mut second) = (Held::none(table.clone()), Held::none(table));
+        let (mut first, mut second) = (SessionLocks::none(table.clone()), SessionLocks::none(table));
         assert_eq!(first.take(LockId::Old).now_or_never(), Some(Ok(())));
         assert_eq!(second.take(LockId::New).now_or_never(), Some(Ok(())));
 

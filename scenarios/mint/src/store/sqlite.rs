@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use rerace::{Node, Sim, ms};
 use rusqlite::Connection;
 
-use super::locks::{AdvisoryLocks, Held};
+use super::locks::{AdvisoryLocks, SessionLocks};
 use super::{DELETE, SCHEMA, SELECT, UPSERT, organization, tables};
 use crate::system::{Clock, Flag, FlagStore, LockId, Scope, Session, StoreError, Tables, Time};
 
@@ -31,7 +31,7 @@ impl SqliteStore {
         Ok(SqliteStore { sim: sim.clone(), node, connection, locks: AdvisoryLocks::default() })
     }
 
-    async fn travel(&self) {
+    async fn round_trip(&self) {
         tokio::time::sleep(self.sim.duration("database round trip", ms(2)..=ms(20))).await;
     }
 
@@ -39,7 +39,7 @@ impl SqliteStore {
         &self,
         query: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.travel().await;
+        self.round_trip().await;
         let connection = Arc::clone(&self.connection);
         let result = self.node.run(async move { query(&mut connection.lock().unwrap()) }).await;
         result.map_err(|error| StoreError::Other(error.to_string()))
@@ -55,7 +55,7 @@ impl SqliteStore {
 #[async_trait]
 impl FlagStore for SqliteStore {
     async fn begin(&self) -> Result<Box<dyn Session>, StoreError> {
-        let (began, held) = (self.now().await?, Held::none(self.locks.clone()));
+        let (began, held) = (self.now().await?, SessionLocks::none(self.locks.clone()));
         Ok(Box::new(SqliteSession { store: self.clone(), began, held, writes: Vec::new() }))
     }
 }
@@ -63,14 +63,14 @@ impl FlagStore for SqliteStore {
 struct SqliteSession {
     store: SqliteStore,
     began: Time,
-    held: Held,
+    held: SessionLocks,
     writes: Vec<(Scope, Flag, Option<String>)>,
 }
 
 #[async_trait]
 impl Session for SqliteSession {
     async fn lock(&mut self, id: LockId) -> Result<(), StoreError> {
-        self.store.travel().await;
+        self.store.round_trip().await;
         self.held.take(id).await
     }
 

@@ -11,7 +11,7 @@ use super::{Flag, Flags, Flaw, Hosting, Release, Scope, Settings, StoreError, Ti
 
 /// The ways in which an operator saves flags.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Via {
+pub enum SaveRoute {
     /// Merges into the global flags.
     Api,
     /// Replaces the global flags. `unlock` asks that omitted locked flags be deleted too.
@@ -22,7 +22,7 @@ pub enum Via {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Save {
-    pub via: Via,
+    pub via: SaveRoute,
     pub values: Flags,
 }
 
@@ -46,14 +46,14 @@ pub type Changes = BTreeMap<Flag, Option<String>>;
 impl Save {
     pub fn scope(&self) -> Scope {
         match &self.via {
-            Via::Api | Via::Page { .. } => Scope::Global,
-            Via::Dialog { organization } => Scope::Organization(organization.clone()),
+            SaveRoute::Api | SaveRoute::Page { .. } => Scope::Global,
+            SaveRoute::Dialog { organization } => Scope::Organization(organization.clone()),
         }
     }
 
     pub(super) fn validate(&self, settings: &Settings) -> Result<(), SaveError> {
         let global = self.scope() == Scope::Global;
-        let managed_page = matches!(self.via, Via::Page { .. }) && settings.hosting == Hosting::Managed;
+        let managed_page = matches!(self.via, SaveRoute::Page { .. }) && settings.hosting == Hosting::Managed;
         for (&flag, text) in &self.values {
             if flag.is_global() != global || (settings.release == Release::Previous && flag != Flag::Kind) {
                 return Err(SaveError::OutOfScope(flag));
@@ -81,7 +81,7 @@ impl Save {
         for group in Group::ALL {
             let bare = settings.flaw == Flaw::BareUpsert
                 && group.primary == Flag::Kind
-                && matches!(self.via, Via::Page { .. });
+                && matches!(self.via, SaveRoute::Page { .. });
             match changes.get(&group.primary) {
                 Some(Some(text)) if !bare => changes.extend(stamp(&group, text, stored, now, settings)?),
                 Some(None) if settings.flaw != Flaw::OrphanStamp => {
@@ -98,10 +98,10 @@ impl Save {
 
     fn may_delete(&self, omitted: Flag, settings: &Settings) -> bool {
         match self.via {
-            Via::Api => false,
-            Via::Dialog { .. } => true,
-            Via::Page { .. } if settings.flaw == Flaw::PageDeletesLocked => true,
-            Via::Page { unlock } => !omitted.is_locked() || (unlock && settings.hosting == Hosting::SelfHosted),
+            SaveRoute::Api => false,
+            SaveRoute::Dialog { .. } => true,
+            SaveRoute::Page { .. } if settings.flaw == Flaw::PageDeletesLocked => true,
+            SaveRoute::Page { unlock } => !omitted.is_locked() || (unlock && settings.hosting == Hosting::SelfHosted),
         }
     }
 }
@@ -127,10 +127,10 @@ fn stamp(group: &Group, submitted: &str, stored: &Flags, now: Time, settings: &S
 impl fmt::Display for Save {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.via {
-            Via::Api => f.write_str("API save(")?,
-            Via::Page { unlock: false } => f.write_str("page save(")?,
-            Via::Page { unlock: true } => f.write_str("unlocked page save(")?,
-            Via::Dialog { organization } => write!(f, "{organization} save(")?,
+            SaveRoute::Api => f.write_str("API save(")?,
+            SaveRoute::Page { unlock: false } => f.write_str("page save(")?,
+            SaveRoute::Page { unlock: true } => f.write_str("unlocked page save(")?,
+            SaveRoute::Dialog { organization } => write!(f, "{organization} save(")?,
         }
         for (i, (flag, text)) in self.values.iter().enumerate() {
             let short = flag.name().trim_start_matches("runOpsMint");
@@ -147,8 +147,8 @@ mod tests {
     use super::Flag::*;
     use super::*;
 
-    const PAGE: Via = Via::Page { unlock: false };
-    const UNLOCKED: Via = Via::Page { unlock: true };
+    const PAGE: SaveRoute = SaveRoute::Page { unlock: false };
+    const UNLOCKED: SaveRoute = SaveRoute::Page { unlock: true };
 
     /// A list that flipped from `a` to `a,b` at second 0.
     const FLIPPED: [(Flag, &str); 3] = [(List, "a,b"), (ListPrev, "a"), (ListFlippedAt, "1970-01-01T00:00:00.000Z")];
@@ -161,7 +161,7 @@ mod tests {
     fn after(
         settings: &Settings,
         stored: &[(Flag, &str)],
-        (via, values): (Via, &[(Flag, &str)]),
+        (via, values): (SaveRoute, &[(Flag, &str)]),
         second: i64,
     ) -> Result<Flags, SaveError> {
         let (save, mut stored) = (Save { via, values: flags(values) }, flags(stored));
@@ -184,7 +184,7 @@ mod tests {
         let at = "1970-01-01T00:00:05.000Z";
         let values = [(Kind, "runOpsId"), (List, "a")];
         let stamps = [(KindPrev, "cuid"), (KindFlippedAt, at), (ListPrev, ""), (ListFlippedAt, at)];
-        assert_eq!(after(&accepted(), &[], (Via::Api, &values), 5), Ok(flags(&[&values[..], &stamps].concat())));
+        assert_eq!(after(&accepted(), &[], (SaveRoute::Api, &values), 5), Ok(flags(&[&values[..], &stamps].concat())));
     }
 
     #[test]
@@ -195,7 +195,7 @@ mod tests {
 
     #[test]
     fn previous_becomes_the_value_in_effect() {
-        let previous = |second| after(&accepted(), &FLIPPED, (Via::Api, &[(List, "c")]), second).unwrap();
+        let previous = |second| after(&accepted(), &FLIPPED, (SaveRoute::Api, &[(List, "c")]), second).unwrap();
         assert_eq!(previous(89)[&ListPrev], "a");
         assert_eq!(previous(90)[&ListPrev], "a,b");
     }
@@ -203,14 +203,14 @@ mod tests {
     #[test]
     fn a_callers_stamp_is_discarded() {
         let forged = [(List, "a,b"), (ListPrev, "z"), (ListFlippedAt, "2099-01-01T00:00:00Z")];
-        assert_eq!(after(&accepted(), &FLIPPED, (Via::Api, &forged), 5), Ok(flags(&FLIPPED)));
+        assert_eq!(after(&accepted(), &FLIPPED, (SaveRoute::Api, &forged), 5), Ok(flags(&FLIPPED)));
         assert_eq!(after(&accepted(), &FLIPPED, (UNLOCKED, &forged), 5), Ok(flags(&FLIPPED)));
     }
 
     #[test]
     fn the_page_deletes_an_omitted_group_whole_and_the_api_leaves_it() {
         assert_eq!(after(&accepted(), &FLIPPED, (PAGE, &[]), 5), Ok(Flags::new()));
-        assert_eq!(after(&accepted(), &FLIPPED, (Via::Api, &[]), 5), Ok(flags(&FLIPPED)));
+        assert_eq!(after(&accepted(), &FLIPPED, (SaveRoute::Api, &[]), 5), Ok(flags(&FLIPPED)));
     }
 
     #[test]
@@ -234,7 +234,7 @@ mod tests {
 
     #[test]
     fn a_flag_cannot_be_saved_outside_its_scope() {
-        let dialog = Via::Dialog { organization: "acme".to_owned() };
+        let dialog = SaveRoute::Dialog { organization: "acme".to_owned() };
         let cases = [List, ListPrev, ListFlippedAt, Override].map(|flag| (dialog.clone(), flag));
         for (via, flag) in cases.into_iter().chain([(PAGE, OrganizationPin), (PAGE, EnvironmentPins)]) {
             assert_eq!(after(&accepted(), &[], (via, &[(flag, "a")]), 0), Err(SaveError::OutOfScope(flag)));
@@ -243,10 +243,10 @@ mod tests {
 
     #[test]
     fn invalid_values_are_refused_by_name() {
-        let dialog = Via::Dialog { organization: "acme".to_owned() };
+        let dialog = SaveRoute::Dialog { organization: "acme".to_owned() };
         for (via, flag, text, message) in [
-            (Via::Api, List, "a,new", r#"runOpsMintShardSet: "new" is not a shard key"#),
-            (Via::Api, Kind, "uuid", r#"runOpsMintKind: "uuid" is not"#),
+            (SaveRoute::Api, List, "a,new", r#"runOpsMintShardSet: "new" is not a shard key"#),
+            (SaveRoute::Api, Kind, "uuid", r#"runOpsMintKind: "uuid" is not"#),
             (PAGE, Override, "legacy", r#"runOpsMintShardOverride: "legacy" is not"#),
             (dialog.clone(), OrganizationPin, "A", r#"runOpsMintShard: "A" is not"#),
             (dialog.clone(), EnvironmentPins, "[]", r#"runOpsMintShardEnvPins: "[]" is not a JSON object"#),
@@ -260,7 +260,7 @@ mod tests {
     #[test]
     fn the_guard_refuses_only_a_real_change_close_to_a_pending_cutover() {
         let guarded = Settings { guard: Some(Duration::from_secs(50)), ..accepted() };
-        let refusal = |list, second| after(&guarded, &FLIPPED, (Via::Api, &[(List, list)]), second).err();
+        let refusal = |list, second| after(&guarded, &FLIPPED, (SaveRoute::Api, &[(List, list)]), second).err();
         assert_eq!(refusal("c", 41), Some(SaveError::CutoverImminent(List)));
         assert_eq!(refusal("a", 89), Some(SaveError::CutoverImminent(List)));
         assert_eq!([refusal("c", 40), refusal("c", 91), refusal("b,a", 80)], [None, None, None]);

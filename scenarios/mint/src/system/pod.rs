@@ -22,7 +22,7 @@ pub enum Lookup<T> {
 
 /// A graced value as one call found it.
 #[derive(Clone, Debug)]
-pub struct Seen<T> {
+pub struct Observed<T> {
     pub in_effect: T,
     /// The stored flags that it came from.
     pub rows: Arc<Flags>,
@@ -35,9 +35,9 @@ pub struct Seen<T> {
 #[derive(Clone, Debug)]
 pub struct Decision {
     pub target: Result<Target, Stale>,
-    pub kind: Lookup<Seen<MintKind>>,
+    pub kind: Lookup<Observed<MintKind>>,
     /// The list in effect, before unroutable shards are taken out.
-    pub list: Lookup<Seen<ShardList>>,
+    pub list: Lookup<Observed<ShardList>>,
     pub pins: Lookup<Arc<Flags>>,
     /// What this call reported.
     pub reported: Vec<Stale>,
@@ -93,14 +93,14 @@ impl Pod {
         decision
     }
 
-    async fn mint_kind(&self) -> Lookup<Seen<MintKind>> {
+    async fn mint_kind(&self) -> Lookup<Observed<MintKind>> {
         let parser = || |rows: &mut Flags| Group::KIND.read(rows, |text| text.parse().unwrap_or_default());
         let Some((entry, instant)) = self.read("mint kind", &self.kind, || (Scope::Global, parser())).await else {
             return Lookup::Failed;
         };
         let wall = Utc::now();
         let in_effect = *entry.parsed.in_effect(wall, self.settings.grace);
-        Lookup::Read(Seen { in_effect, rows: Arc::clone(&entry.rows), instant, wall })
+        Lookup::Read(Observed { in_effect, rows: Arc::clone(&entry.rows), instant, wall })
     }
 
     async fn choose_shard(&self, organization: &str, environment: &str, decision: &mut Decision) {
@@ -115,7 +115,7 @@ impl Pod {
         };
         let wall = Utc::now();
         let in_effect = shards.parsed.list.in_effect(wall, settings.grace).clone();
-        decision.list = Lookup::Read(Seen { in_effect, rows: Arc::clone(&shards.rows), instant, wall });
+        decision.list = Lookup::Read(Observed { in_effect, rows: Arc::clone(&shards.rows), instant, wall });
 
         let resolution = if needs_pins(&shards.parsed, wall, settings) {
             let Some(pins) = self.pins(organization).await else {

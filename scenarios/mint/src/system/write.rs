@@ -2,7 +2,7 @@
 
 use chrono::Utc;
 
-use super::{Clock, FlagStore, Flaw, LockId, Release, Save, SaveError, Settings, Via};
+use super::{Clock, FlagStore, Flaw, LockId, Release, Save, SaveError, SaveRoute, Settings};
 
 /// Saves flags. Anything short of a confirmed commit is an error.
 pub async fn save(store: &dyn FlagStore, request: &Save, settings: &Settings) -> Result<(), SaveError> {
@@ -19,7 +19,7 @@ async fn transact(store: &dyn FlagStore, request: &Save, settings: &Settings) ->
     for &id in locks(&request.via, settings) {
         session.lock(id).await?;
     }
-    let changes = if settings.release == Release::Previous && request.via != Via::Api {
+    let changes = if settings.release == Release::Previous && request.via != SaveRoute::Api {
         // That release's page predates stamps.
         request.upserts()
     } else {
@@ -38,13 +38,13 @@ async fn transact(store: &dyn FlagStore, request: &Save, settings: &Settings) ->
 }
 
 /// The locks to take, in order. The old one keeps out the previous release's API during a deploy.
-fn locks(via: &Via, settings: &Settings) -> &'static [LockId] {
+fn locks(via: &SaveRoute, settings: &Settings) -> &'static [LockId] {
     match (settings.release, settings.flaw, via) {
-        (Release::Previous, _, Via::Api) => &[LockId::Old],
+        (Release::Previous, _, SaveRoute::Api) => &[LockId::Old],
         (Release::Previous, _, _) => &[],
-        (_, Flaw::BareUpsert, Via::Page { .. }) => &[],
+        (_, Flaw::BareUpsert, SaveRoute::Page { .. }) => &[],
         (_, Flaw::NewLockOnly, _) => &[LockId::New],
-        (_, Flaw::UnorderedLocks, Via::Page { .. }) => &[LockId::New, LockId::Old],
+        (_, Flaw::UnorderedLocks, SaveRoute::Page { .. }) => &[LockId::New, LockId::Old],
         _ => &[LockId::Old, LockId::New],
     }
 }

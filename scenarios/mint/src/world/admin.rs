@@ -13,11 +13,11 @@ use super::plane::ControlPlane;
 use super::wire::Wire;
 use crate::check::{Check, Writer};
 use crate::system::{
-    self, Flag, FlagStore, Flags, LockId, Page, Release, Save, SaveError, Scope, Settings, StoreError, Via,
+    self, Flag, FlagStore, Flags, LockId, Page, Release, Save, SaveError, SaveRoute, Scope, Settings, StoreError,
 };
 
 /// Longer than any queue of stalled writers.
-const PATIENCE: Duration = Duration::from_secs(1200);
+const SAVE_TIME_LIMIT: Duration = Duration::from_secs(1200);
 const ATTEMPTS: usize = 3;
 
 /// Flags to set, or with `None` to leave out of a form.
@@ -78,7 +78,7 @@ impl Admin {
     pub(super) async fn install(&self, flags: &[(Flag, &str)]) -> Result<(), StoreError> {
         let unrelated = [(Flag::WorkerGroup, "east")];
         let values = flags.iter().chain(&unrelated).map(|&(flag, text)| (flag, text.to_owned())).collect();
-        self.edit_by_hand(Save { via: Via::Api, values }).await
+        self.edit_by_hand(Save { via: SaveRoute::Api, values }).await
     }
 
     async fn garble(&self) {
@@ -92,7 +92,11 @@ impl Admin {
             (Flag::EnvironmentPins, "{\"env"),
         ];
         let (flag, text) = GARBAGE[self.plane.sim.pick("garbled flag", &GARBAGE.map(|(flag, _)| flag.name()))];
-        let via = if flag.is_global() { Via::Api } else { Via::Dialog { organization: ORGANIZATIONS[0].to_owned() } };
+        let via = if flag.is_global() {
+            SaveRoute::Api
+        } else {
+            SaveRoute::Dialog { organization: ORGANIZATIONS[0].to_owned() }
+        };
         note!("someone sets {flag} to {text:?} by hand");
         if let Err(error) = self.edit_by_hand(Save { via, values: [(flag, text.to_owned())].into() }).await {
             note!("the edit by hand fails: {error}");
@@ -124,7 +128,7 @@ impl Server<'_> {
     /// Sends the flags that the edit sets to the API.
     pub async fn api(self, edit: Edit) {
         let values = edit.into_iter().filter_map(|(flag, text)| Some((flag, text?))).collect();
-        self.submit(Save { via: Via::Api, values }).await;
+        self.submit(Save { via: SaveRoute::Api, values }).await;
     }
 
     /// Opens the global page, leaves it open for a while, makes the edit and saves the whole form.
@@ -139,7 +143,7 @@ impl Server<'_> {
         sleep(open_for).await;
 
         let newer = self.admin.stored();
-        if self.submit(Save { via: Via::Page { unlock }, values }).await {
+        if self.submit(Save { via: SaveRoute::Page { unlock }, values }).await {
             let now = self.admin.stored();
             let undone = |flag: &Flag| {
                 let untouched = edit.iter().all(|(edited, _)| edited != flag);
@@ -155,7 +159,7 @@ impl Server<'_> {
         let organization = organization.to_owned();
         let loaded = self.admin.plane.stored().of(&Scope::Organization(organization.clone())).clone();
         let values = self.form(Page::Organization, &loaded, &edit);
-        self.submit(Save { via: Via::Dialog { organization }, values }).await;
+        self.submit(Save { via: SaveRoute::Dialog { organization }, values }).await;
     }
 
     fn form(self, page: Page, loaded: &Flags, edit: &Edit) -> Flags {
@@ -176,7 +180,7 @@ impl Server<'_> {
         let (node, request) = (self.admin.plane.sim.node(self.name), wire.request);
         let unseen = |how| judge.rule([Check::WritesEndVisibly.broken(format!("{save} {how}"))]);
         for _ in 0..ATTEMPTS {
-            match timeout(PATIENCE, self.attempt(&node, wire.clone())).await {
+            match timeout(SAVE_TIME_LIMIT, self.attempt(&node, wire.clone())).await {
                 Ok(Ok(())) => {
                     let committed = judge.checker().committed(request);
                     if !committed {
@@ -192,7 +196,7 @@ impl Server<'_> {
                 Ok(Err(SaveError::Store(error))) => panic!("{save} failed: {error}"),
                 Ok(Err(SaveError::CutoverImminent(_))) => sometimes!("the guard refused a late change"),
                 Ok(Err(_)) => sometimes!("an invalid save was refused"),
-                Err(_) => unseen(format!("neither committed nor failed in {PATIENCE:?}")),
+                Err(_) => unseen(format!("neither committed nor failed in {SAVE_TIME_LIMIT:?}")),
             }
             break;
         }

@@ -137,7 +137,7 @@ impl Fleet {
     }
 
     /// Lets a long time pass with few triggers.
-    pub async fn lull(&mut self, length: Duration) {
+    pub async fn pass_idle_time(&mut self, length: Duration) {
         for _ in 0..length.as_secs() / IN_A_LULL.as_secs() {
             self.round().await;
             sleep(IN_A_LULL).await;

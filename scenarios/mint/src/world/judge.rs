@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use rerace::{always, note};
 
-use crate::check::{Check, Checker, Terms, Violation};
+use crate::check::{Check, CheckSettings, Checker, Violation};
 
 pub struct Judge {
     checker: Mutex<Checker>,
@@ -15,7 +15,7 @@ pub struct Judge {
 }
 
 impl Judge {
-    pub fn new(terms: Terms, only: Option<Check>) -> Self {
+    pub fn new(terms: CheckSettings, only: Option<Check>) -> Self {
         Judge { checker: Mutex::new(Checker::new(terms)), only, pending: OnceLock::new() }
     }
 

@@ -16,7 +16,7 @@ pub use self::admin::{Admin, Edit, Server};
 pub use self::fleet::{Fleet, ORGANIZATIONS};
 use self::judge::Judge;
 use self::plane::ControlPlane;
-use crate::check::{Check, Keys, ORDINARY_STALENESS, Terms};
+use crate::check::{Check, CheckSettings, Keys, ORDINARY_STALENESS};
 use crate::store::SCHEMA;
 use crate::store::postgres::PostgresStore;
 use crate::store::sqlite::SqliteStore;
@@ -53,7 +53,7 @@ impl<'a> Start<'a> {
     /// Brings up the database with these flags, then the web servers and the pods, and warms the pods' caches.
     pub async fn up(self, sim: &Sim) -> Result<(Fleet, Admin)> {
         let settings = settings(sim)?;
-        let terms = Terms {
+        let terms = CheckSettings {
             grace: settings.grace,
             routable: Keys::parse(ROUTABLE),
             self_hosted: settings.hosting == Hosting::SelfHosted,

@@ -2,7 +2,7 @@
 
 use super::view::{Turn, View};
 use super::{Verdict, require};
-use crate::history::{Answer, Call, Conclusion, Endpoint, History, JobEnd, Standing, TEMPLATE, Time, tag};
+use crate::history::{Answer, Call, Conclusion, Endpoint, History, JobEnd, RepositoryState, TEMPLATE, Time, tag};
 
 pub fn every_repository_gets_its_job(view: &View) -> Verdict {
     for turn in &view.turns {
@@ -24,8 +24,8 @@ pub fn no_silent_miss(view: &View) -> Verdict {
     for (id, repository) in view.history.repositories.iter().enumerate() {
         let turn = view.turns.iter().find(|turn| turn.repository == id);
         let owed = id != TEMPLATE
-            && repository.throughout(began, plan.ended_at(), Standing::is_eligible)
-            && repository.throughout(began, view.ended, Standing::has_bot);
+            && repository.throughout(began, plan.ended_at(), RepositoryState::is_eligible)
+            && repository.throughout(began, view.ended, RepositoryState::has_bot);
         let accounted_for = |turn: &Turn| {
             turn.job_ended_as(JobEnd::Displaced)
                 || (turn.reported("failed") && view.annotates("error", id))
@@ -49,7 +49,7 @@ pub fn outcomes_are_true(view: &View) -> Verdict {
         let [outcome] = &turn.outcomes[..] else {
             return Err(format!("{} has {} outcomes in the summary", turn.name, turn.outcomes.len()));
         };
-        if let Err(but) = justify(view, turn, outcome) {
+        if let Err(but) = outcome_has_evidence(view, turn, outcome) {
             return Err(format!("{} is reported as {outcome}, but {but}", turn.name));
         }
     }
@@ -61,7 +61,7 @@ pub fn outcomes_are_true(view: &View) -> Verdict {
     Ok(())
 }
 
-fn justify(view: &View, turn: &Turn, outcome: &str) -> Verdict {
+fn outcome_has_evidence(view: &View, turn: &Turn, outcome: &str) -> Verdict {
     let end = turn.job.map_or(Time::MAX, |(_, job)| job.ended_at());
     let some_bot = |succeeded: bool| turn.bots_ended_by(end).any(|(_, how)| (how == Conclusion::Success) == succeeded);
     match outcome {

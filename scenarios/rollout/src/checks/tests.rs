@@ -49,8 +49,11 @@ fn token(job: JobId, repositories: Option<Vec<RepositoryId>>, permission: &str, 
 /// v1.1.0 is published at 50 s, and rolled out to `site` and then to `app`.
 fn good() -> History {
     use Endpoint::{Checks, Dispatch, Pulls, Run, Workflow};
-    let repository =
-        |name: &str| Repository { name: name.into(), private: true, standings: vec![(secs(0), Standing::WORKING)] };
+    let repository = |name: &str| Repository {
+        name: name.into(),
+        private: true,
+        standings: vec![(secs(0), RepositoryState::WORKING)],
+    };
     let mut history = History {
         repositories: ["acme/template", "acme/site", "acme/app"].map(repository).into(),
         releases: vec![

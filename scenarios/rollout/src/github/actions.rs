@@ -187,7 +187,7 @@ impl GitHub {
             JobKind::Report => return None,
         };
         let job = world.describe_job(id);
-        self.strikes(world.faults.runner_dies, format_args!("the runner of {job} is failing"))
+        self.fault_happens(world.faults.runner_dies, format_args!("the runner of {job} is failing"))
             .then(|| self.sim.duration("the runner dies after", secs(1)..=latest))
     }
 

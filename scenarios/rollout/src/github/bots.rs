@@ -38,7 +38,8 @@ impl GitHub {
         });
         let turn = self.groups.join(repository, "update");
         let collision = format_args!("the weekly run of {name} arrives behind a pending run");
-        if behind_another && dispatched_by.is_some() && self.strikes(world.faults.weekly_run_collides, collision) {
+        if behind_another && dispatched_by.is_some() && self.fault_happens(world.faults.weekly_run_collides, collision)
+        {
             self.start_bot(world, repository, None);
         }
 
@@ -63,11 +64,11 @@ impl GitHub {
             (run.started, run.release) = (Some(self.now()), release);
             (world.faults, release)
         };
-        if self.strikes(faults.bot_hangs, format_args!("the bot of {name} hangs")) {
+        if self.fault_happens(faults.bot_hangs, format_args!("the bot of {name} hangs")) {
             sleep(TIME_LIMIT).await;
             return Conclusion::TimedOut;
         }
-        let fails = self.strikes(faults.bot_fails, format_args!("the bot of {name} fails"));
+        let fails = self.fault_happens(faults.bot_fails, format_args!("the bot of {name} fails"));
         sleep(self.sim.duration(&format!("the bot of {name} takes"), secs(30)..=secs(75))).await;
         if fails {
             return Conclusion::Failure;

@@ -68,20 +68,22 @@ impl GitHub {
     /// Faults whose window, between a job's token and its lookup, is too short to be hit by chance.
     pub(super) fn before_lookup(&self, world: &mut World, repository: RepositoryId) {
         let name = world.history.name(repository);
-        if self.strikes(world.faults.repository_leaves, format_args!("the app is uninstalled from {name} mid-job")) {
+        if self
+            .fault_happens(world.faults.repository_leaves, format_args!("the app is uninstalled from {name} mid-job"))
+        {
             world.change_repository(repository, self.now(), |standing| standing.installed = false);
         }
-        if self.strikes(world.faults.throttled, format_args!("other clients crowd the lookup in {name}")) {
+        if self.fault_happens(world.faults.throttled, format_args!("other clients crowd the lookup in {name}")) {
             self.throttle_in(world);
         }
     }
 
     /// Lets the seed decide whether `fault` happens now.
-    pub(super) fn strikes(&self, probability: f64, fault: Arguments) -> bool {
-        let strikes = probability > 0.0 && self.sim.chance(&fault.to_string(), probability);
-        if strikes {
+    pub(super) fn fault_happens(&self, probability: f64, fault: Arguments) -> bool {
+        let fault_happens = probability > 0.0 && self.sim.chance(&fault.to_string(), probability);
+        if fault_happens {
             self.sim.event(EventKind::Fault, fault);
         }
-        strikes
+        fault_happens
     }
 }

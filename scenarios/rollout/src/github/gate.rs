@@ -129,11 +129,11 @@ const FAILURES: [(&str, bool, u64); 6] = [
     ("an error after taking effect", true, 0),
     ("a slow error", false, 10),
     ("a slow error after taking effect", true, 10),
-    ("silence", false, SILENCE),
-    ("silence after taking effect", true, SILENCE),
+    ("silence", false, HANG_SECONDS),
+    ("silence after taking effect", true, HANG_SECONDS),
 ];
 /// Longer than any client waits.
-const SILENCE: u64 = 300;
+const HANG_SECONDS: u64 = 300;
 
 impl GitHub {
     pub(super) async fn serve(self, request: Request, handler: Handler) -> Response {
@@ -167,7 +167,7 @@ impl GitHub {
             self.before_lookup(world, repository);
         }
         let failure = self
-            .strikes(world.faults.call_fails, format_args!("{what} fails"))
+            .fault_happens(world.faults.call_fails, format_args!("{what} fails"))
             .then(|| FAILURES[self.sim.pick(&format!("{what} fails with"), &FAILURES.map(|(name, ..)| name))]);
 
         let call =
@@ -194,7 +194,7 @@ impl GitHub {
             repository,
             page: request.number("page").unwrap_or(1),
             at: now,
-            answered: (delay < SILENCE).then(|| now + secs(delay)),
+            answered: (delay < HANG_SECONDS).then(|| now + secs(delay)),
             answer: reply.answer,
         });
         (reply.response, delay)

@@ -23,7 +23,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 
 use crate::fleet::{Suite, TEMPLATE_NAME};
-use crate::history::{Bot, History, RUNNERS, Repository, RepositoryId, Standing, Time};
+use crate::history::{Bot, History, RUNNERS, Repository, RepositoryId, RepositoryState, Time};
 use crate::system::workflow::Workflow;
 pub use faults::Faults;
 pub use releases::Merge;
@@ -105,7 +105,7 @@ impl GitHub {
             TEMPLATE_NAME,
             false,
             Suite::small(),
-            Standing { bot: Bot::Unknown, ..Standing::WORKING },
+            RepositoryState { bot: Bot::Unknown, ..RepositoryState::WORKING },
         );
 
         let api = rest::router(github.clone()).into_make_service();
@@ -125,7 +125,13 @@ impl GitHub {
         self.sim.now()
     }
 
-    pub fn create_repository(&self, name: &str, private: bool, suite: Suite, standing: Standing) -> RepositoryId {
+    pub fn create_repository(
+        &self,
+        name: &str,
+        private: bool,
+        suite: Suite,
+        standing: RepositoryState,
+    ) -> RepositoryId {
         let mut world = self.world();
         let standings = vec![(Time::ZERO, standing)];
         world.history.repositories.push(Repository { name: name.to_owned(), private, standings });
@@ -133,7 +139,7 @@ impl GitHub {
         world.suites.len() - 1
     }
 
-    pub fn change_repository(&self, repository: RepositoryId, change: impl FnOnce(&mut Standing)) {
+    pub fn change_repository(&self, repository: RepositoryId, change: impl FnOnce(&mut RepositoryState)) {
         self.world().change_repository(repository, self.now(), change);
     }
 
@@ -154,7 +160,7 @@ impl GitHub {
 }
 
 impl World {
-    fn change_repository(&mut self, repository: RepositoryId, now: Time, change: impl FnOnce(&mut Standing)) {
+    fn change_repository(&mut self, repository: RepositoryId, now: Time, change: impl FnOnce(&mut RepositoryState)) {
         let mut standing = self.history.repositories[repository].standing();
         change(&mut standing);
         self.history.repositories[repository].standings.push((now, standing));

@@ -65,7 +65,7 @@ impl GitHub {
         let mut script: Script = durations.into_iter().map(|duration| (duration, Conclusion::Success)).collect();
         let last = script.len() - 1;
         let mut delay = None;
-        if self.strikes(world.faults.checks_misbehave, format_args!("the checks of {name} misbehave")) {
+        if self.fault_happens(world.faults.checks_misbehave, format_args!("the checks of {name} misbehave")) {
             match self.sim.pick(&format!("the checks of {name}"), &["fail", "hang", "register late"]) {
                 0 => script[last].1 = Conclusion::Failure,
                 1 => script[last] = (JOB_LIMIT, Conclusion::TimedOut),

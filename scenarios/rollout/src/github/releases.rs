@@ -86,7 +86,7 @@ impl GitHub {
         if drafts.is_empty() {
             return Conclusion::Success;
         }
-        if self.strikes(faults.release_run_lost, format_args!("the Release run is lost")) {
+        if self.fault_happens(faults.release_run_lost, format_args!("the Release run is lost")) {
             return Conclusion::Failure;
         }
         {
@@ -100,7 +100,7 @@ impl GitHub {
         }
         self.occupy_runner(RunnerUser::Release, secs(5)).await;
         let fault = format_args!("the Release run fails after publishing");
-        if self.strikes(faults.release_run_fails_after_publishing, fault) {
+        if self.fault_happens(faults.release_run_fails_after_publishing, fault) {
             return Conclusion::Failure;
         }
         Conclusion::Success

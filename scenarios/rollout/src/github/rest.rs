@@ -108,14 +108,14 @@ impl Admitted<'_> {
 
 fn token(call: Admitted) -> Reply {
     #[derive(Deserialize)]
-    struct Wanted {
+    struct TokenRequest {
         repositories: Option<Vec<String>>,
         permissions: Option<BTreeMap<String, Access>>,
     }
     if call.id().parse() != Ok(INSTALLATION) {
         return Reply::not_found();
     }
-    let Ok(wanted) = serde_json::from_slice::<Wanted>(&call.request.body) else {
+    let Ok(wanted) = serde_json::from_slice::<TokenRequest>(&call.request.body) else {
         return unprocessable("Invalid request");
     };
     let granted = BTreeMap::from(GRANTED.map(|(name, access)| (name.to_owned(), access)));
@@ -215,11 +215,11 @@ fn dispatch(call: Admitted) -> Reply {
     let Admitted { github, world, repository, request, .. } = call;
     let id = github.start_bot(world, repository, Some(call.job));
     let name = world.history.name(repository);
-    let withheld = github.strikes(world.faults.run_id_withheld, format_args!("the run id in {name} is withheld"));
+    let withheld = github.fault_happens(world.faults.run_id_withheld, format_args!("the run id in {name} is withheld"));
     if withheld {
         world.history.bot_runs[id].listed += github.sim.duration("the run is listed after", minutes(0)..=minutes(4));
     }
-    if github.strikes(world.faults.quota_runs_out, format_args!("the quota runs out after the start in {name}")) {
+    if github.fault_happens(world.faults.quota_runs_out, format_args!("the quota runs out after the start in {name}")) {
         world.installation_limits.drain(call.now, 0);
     }
     let always = request.headers.get("x-github-api-version").is_some_and(|version| *version >= RUN_ID_VERSION);

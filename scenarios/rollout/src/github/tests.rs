@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::{API_URL, Faults, GitHub, Merge, releases};
 use crate::checks::view::View;
 use crate::fleet::{self, AWKWARD_NAME, Suite};
-use crate::history::{Bot, Conclusion, Endpoint, Job, JobKind, Standing, minutes};
+use crate::history::{Bot, Conclusion, Endpoint, Job, JobKind, RepositoryState, minutes};
 use crate::system::trigger::Event;
 use crate::system::workflow::Workflow;
 use crate::system::{Variant, plan};
@@ -21,7 +21,7 @@ const WORKFLOW: &str = "actions/workflows/template-update.yml";
 async fn github(sim: &Sim) -> GitHub {
     let github = GitHub::start(sim, Workflow { config: Arc::new(fleet::config(Variant::Accepted)) }).await;
     for (name, private) in [("acme/a", true), ("acme/b", true), ("acme/open", false)] {
-        github.create_repository(name, private, Suite::small(), Standing::WORKING);
+        github.create_repository(name, private, Suite::small(), RepositoryState::WORKING);
     }
     github
 }
@@ -135,7 +135,12 @@ async fn a_dispatch_tells_the_run_id_only_when_asked_and_fails_on_a_disabled_wor
 #[rerace::test(seeds = 2)]
 async fn an_awkward_name_is_reported_as_it_is_spelled(sim: Sim) {
     let github = github(&sim).await;
-    github.create_repository(AWKWARD_NAME, true, Suite::small(), Standing { bot: Bot::Disabled, ..Standing::WORKING });
+    github.create_repository(
+        AWKWARD_NAME,
+        true,
+        Suite::small(),
+        RepositoryState { bot: Bot::Disabled, ..RepositoryState::WORKING },
+    );
     github.merge(Merge::Release);
     github.quiet().await;
 

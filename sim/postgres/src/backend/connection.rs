@@ -7,7 +7,7 @@ use std::path::Path;
 
 use bytes::{Buf, BytesMut};
 
-use super::Files;
+use super::ClusterPaths;
 use crate::wire::{Message, Opening};
 use crate::{ADMIN, Error};
 
@@ -35,7 +35,7 @@ impl Connection {
     }
 
     /// A superuser's session, in which no trigger fires and no setting of the application's applies.
-    pub fn admin(files: &Files, database: &str) -> Result<Self, Error> {
+    pub fn admin(files: &ClusterPaths, database: &str) -> Result<Self, Error> {
         let parameters = [
             ("user", ADMIN),
             ("database", database),

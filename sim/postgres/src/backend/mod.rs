@@ -12,9 +12,9 @@ pub(crate) use stepper::{Gate, GateKind, SessionId, Step, Stepper, Stop};
 
 /// Where things are in a cluster's folder.
 #[derive(Clone)]
-pub(crate) struct Files(PathBuf);
+pub(crate) struct ClusterPaths(PathBuf);
 
-impl Files {
+impl ClusterPaths {
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self(folder.into())
     }

@@ -7,14 +7,14 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use super::scrub::{awaited_lock, scrub};
-use super::{Connection, Files, Turn, signal};
+use super::{ClusterPaths, Connection, Turn, signal};
 use crate::wire::{Message, Parameters, lossy};
 use crate::{APP, Error};
 
 /// The first half of the key of every gate's advisory lock, as in `gates.sql`.
 const GATE_LOCKS: u32 = 1_919_251_041;
 /// Milliseconds of silence between looks at what a backend is waiting for.
-const SILENCE: u32 = 100;
+const WAIT_POLL_MS: u32 = 100;
 
 /// Sessions count from 1, and clients see these numbers in place of process ids.
 pub(crate) type SessionId = u32;
@@ -92,7 +92,7 @@ struct Backend {
 }
 
 pub(crate) struct Stepper {
-    files: Files,
+    files: ClusterPaths,
     /// Holds the gate locks.
     control: Connection,
     turn: File,
@@ -105,7 +105,7 @@ pub(crate) struct Stepper {
 }
 
 impl Stepper {
-    pub fn connect(files: Files) -> Result<Self, Error> {
+    pub fn connect(files: ClusterPaths) -> Result<Self, Error> {
         Ok(Self {
             control: Connection::admin(&files, APP)?,
             turn: File::options().write(true).open(files.turn())?,
@@ -232,7 +232,7 @@ impl Stepper {
                 log.clear();
             }
             silence += 1;
-            if silence % SILENCE == 0 && self.awaits_safe_snapshot(pid)? {
+            if silence % WAIT_POLL_MS == 0 && self.awaits_safe_snapshot(pid)? {
                 let what = "a DEFERRABLE transaction's wait for a safe snapshot";
                 return Ok(Stop::Unsupported(what.to_owned()));
             }

@@ -9,7 +9,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::backend::{Connection, Files, Turn};
+use crate::backend::{ClusterPaths, Connection, Turn};
 use crate::{APP, Error};
 use relay::Relay;
 use snapshot::Snapshot;
@@ -53,7 +53,7 @@ impl Cluster {
         Ok(Self { snapshot, supervisor })
     }
 
-    pub fn files(&self) -> &Files {
+    pub fn files(&self) -> &ClusterPaths {
         self.supervisor.files()
     }
 

@@ -10,7 +10,7 @@ use std::thread;
 
 use bytes::BytesMut;
 
-use crate::backend::Files;
+use crate::backend::ClusterPaths;
 use crate::wire::{Message, Opening};
 use crate::{APP, Error, sql};
 
@@ -25,7 +25,7 @@ pub(crate) struct Relay {
 }
 
 impl Relay {
-    pub(super) fn start(server: &Files) -> Result<Self, Error> {
+    pub(super) fn start(server: &ClusterPaths) -> Result<Self, Error> {
         let relay = Self { folder: server.folder().to_owned(), closing: Arc::default(), refusal: Arc::default() };
         let listener = UnixListener::bind(relay.socket())?;
         let (closing, refusal) = (relay.closing.clone(), relay.refusal.clone());
@@ -35,7 +35,7 @@ impl Relay {
             for client in listener.incoming().map_while(Result::ok).take_while(open) {
                 let (refusal, server) = (refusal.clone(), UnixStream::connect(&socket));
                 // A client learns of a failure here from its closed connection.
-                thread::spawn(move || carry(&client, &server?, &refusal));
+                thread::spawn(move || forward_messages(&client, &server?, &refusal));
             }
         });
         Ok(relay)
@@ -64,7 +64,7 @@ impl Drop for Relay {
     }
 }
 
-fn carry(client: &UnixStream, server: &UnixStream, refusal: &OnceLock<String>) -> Result<(), Error> {
+fn forward_messages(client: &UnixStream, server: &UnixStream, refusal: &OnceLock<String>) -> Result<(), Error> {
     thread::scope(|scope| {
         scope.spawn(|| {
             let _ = io::copy(&mut &*server, &mut &*client);

@@ -3,17 +3,17 @@
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use crate::backend::{Connection, Files, Turn, signal};
+use crate::backend::{ClusterPaths, Connection, Turn, signal};
 use crate::{APP, Error};
 
 const TEMPLATE: &str = "rerace_template";
-const PATIENCE: Duration = Duration::from_secs(60);
+const BACKEND_EXIT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Often enough that the server never starts a checkpoint of its own in the middle of a seed.
 const SEEDS_PER_CHECKPOINT: u64 = 100;
 
 /// The database as the migrations left it.
 pub(super) struct Snapshot {
-    files: Files,
+    files: ClusterPaths,
     /// A connection to another database, from which ours can be dropped.
     outside: Connection,
     inside: Connection,
@@ -22,7 +22,7 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn take(files: Files, outside: Connection, inside: Connection) -> Result<Self, Error> {
+    pub fn take(files: ClusterPaths, outside: Connection, inside: Connection) -> Result<Self, Error> {
         let mut snapshot = Self { files, outside, inside, shape: String::new(), restores: 0 };
         snapshot.evict_clients()?;
         snapshot.inside.query(include_str!("reset.sql"))?;
@@ -109,7 +109,7 @@ impl Snapshot {
             if backends.is_empty() {
                 return Ok(());
             }
-            if start.elapsed() > PATIENCE {
+            if start.elapsed() > BACKEND_EXIT_TIMEOUT {
                 return Err("a backend of the previous seed would not exit".into());
             }
             for backend in backends {

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use crate::Error;
-use crate::backend::Files;
+use crate::backend::ClusterPaths;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 const SETTINGS: &[&str] = &[
     "listen_addresses=",
@@ -50,7 +50,7 @@ const SETTINGS: &[&str] = &[
 /// Dropping it stops the server and removes its folder.
 pub(super) struct Supervisor {
     shell: Child,
-    files: Files,
+    files: ClusterPaths,
 }
 
 impl Supervisor {
@@ -76,12 +76,12 @@ impl Supervisor {
             chown(folder.path(), Some(uid), Some(gid))?;
             shell.uid(uid).gid(gid);
         }
-        let mut supervisor = Self { shell: shell.spawn()?, files: Files::new(folder.keep()) };
+        let mut supervisor = Self { shell: shell.spawn()?, files: ClusterPaths::new(folder.keep()) };
         supervisor.wait_until_ready()?;
         Ok(supervisor)
     }
 
-    pub fn files(&self) -> &Files {
+    pub fn files(&self) -> &ClusterPaths {
         &self.files
     }
 
@@ -93,7 +93,7 @@ impl Supervisor {
                 return Ok(());
             }
             let ended = self.shell.try_wait()?.is_some();
-            if ended || log.contains("FATAL:") || start.elapsed() > PATIENCE {
+            if ended || log.contains("FATAL:") || start.elapsed() > START_TIMEOUT {
                 return Err(format!("PostgreSQL did not start:\n{}", log.trim_end()).into());
             }
             thread::sleep(Duration::from_millis(10));

@@ -39,7 +39,7 @@ pub(crate) struct Settings {
 }
 
 /// How one session hears of another's steps.
-struct Mailbox {
+struct SessionHandle {
     client: Node,
     lock_granted: Arc<Notify>,
     notifications: mpsc::UnboundedSender<Vec<u8>>,
@@ -51,7 +51,7 @@ pub(crate) struct Proxy {
     server: RealServer,
     settings: Mutex<Settings>,
     /// Every session there has been. Entries stay, so that no number is used twice.
-    sessions: Mutex<BTreeMap<SessionId, Mailbox>>,
+    sessions: Mutex<BTreeMap<SessionId, SessionHandle>>,
 }
 
 impl Proxy {
@@ -92,17 +92,17 @@ impl Proxy {
         }
     }
 
-    fn register(&self, mailbox: Mailbox) -> SessionId {
+    fn register(&self, handle: SessionHandle) -> SessionId {
         let mut sessions = self.sessions.lock().unwrap();
         let id = sessions.len() as SessionId + 1;
-        sessions.insert(id, mailbox);
+        sessions.insert(id, handle);
         id
     }
 
     fn client_names(&self, ids: &[SessionId]) -> Vec<String> {
         let sessions = self.sessions.lock().unwrap();
-        let mailboxes = ids.iter().filter_map(|id| sessions.get(id));
-        mailboxes.map(|m| m.client.name().to_owned()).collect()
+        let handles = ids.iter().filter_map(|id| sessions.get(id));
+        handles.map(|handle| handle.client.name().to_owned()).collect()
     }
 
     /// Lets one backend run, then tells the other sessions what that did to them.

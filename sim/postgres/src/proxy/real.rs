@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use rerace::{Sim, real_io};
 
 use crate::Error;
-use crate::backend::{Files, Stepper};
+use crate::backend::{ClusterPaths, Stepper};
 
 /// A [`Stepper`] that is made, used and dropped inside `real_io` only: its descriptors are real,
 /// and the sizes of its buffers depend on real timing.
@@ -29,7 +29,7 @@ impl RealServer {
             let mut slot = self.stepper.lock().unwrap();
             let stepper = match &mut *slot {
                 Some(stepper) => stepper,
-                None => slot.insert(Stepper::connect(Files::new(folder))?),
+                None => slot.insert(Stepper::connect(ClusterPaths::new(folder))?),
             };
             action(stepper)
         });

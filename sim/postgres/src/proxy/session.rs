@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{Notify, mpsc};
 
 use super::client::{Client, End, Request};
-use super::{Commit, Mailbox, Proxy};
+use super::{Commit, Proxy, SessionHandle};
 use crate::backend::{Gate, GateKind, SessionId, Step, Stop, Turn};
 use crate::sql::Statement;
 use crate::wire::{Message, Parameters};
@@ -35,8 +35,11 @@ struct Session {
 pub(super) async fn run(proxy: Arc<Proxy>, socket: TcpStream, node: Node) {
     let lock_granted = Arc::new(Notify::new());
     let (sender, notifications) = mpsc::unbounded_channel();
-    let id =
-        proxy.register(Mailbox { client: node.clone(), lock_granted: lock_granted.clone(), notifications: sender });
+    let id = proxy.register(SessionHandle {
+        client: node.clone(),
+        lock_granted: lock_granted.clone(),
+        notifications: sender,
+    });
     let mut session = Session {
         proxy,
         id,

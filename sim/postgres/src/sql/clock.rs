@@ -7,7 +7,7 @@ const KEYWORDS: &str = "current_timestamp current_time current_date localtimesta
 const LITERALS: &str = "'now' 'today' 'tomorrow' 'yesterday'";
 const TYPES: &str = "timestamp timestamptz date time timetz";
 /// Code inside a string inside code, and so on. Each level reads its text again.
-const DEEPEST: usize = 8;
+const MAX_NESTING: usize = 8;
 
 /// Returns the statement with `CURRENT_TIMESTAMP` and its kin as function calls, in the bodies of
 /// functions and `DO` blocks too. Strings that are data stay as they are.
@@ -31,7 +31,7 @@ fn rewrite(sql: &[u8], depth: usize) -> Result<Vec<u8>, Unsupported> {
                 let literal = String::from_utf8_lossy(token.text);
                 return Err(Unsupported(format!("the time literal {literal}, which reads the real clock; use now()")));
             }
-            Kind::Text | Kind::DollarText(_) if depth < DEEPEST && opens_code(before) => {
+            Kind::Text | Kind::DollarText(_) if depth < MAX_NESTING && opens_code(before) => {
                 rewrite_quoted(token, depth + 1)?
             }
             _ => continue,

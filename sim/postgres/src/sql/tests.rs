@@ -70,7 +70,7 @@ fn a_statement_is_described_on_one_line() {
 }
 
 /// Text thick with everything that opens or closes a token.
-fn soup() -> impl Strategy<Value = String> {
+fn delimiter_heavy_text() -> impl Strategy<Value = String> {
     const PIECES: &str = "'|''|\"|$$|$a$|$|$1|E'|\\|--|/*|*/|\n| | |;|(|,|.|é|x|DO |AS |EXECUTE |\
                           SELECT |SET |set_config(|COPY |lock_timeout|CURRENT_TIMESTAMP|'now'::date";
     vec(select(PIECES.split('|').collect::<Vec<_>>()), 0..24).prop_map(|pieces| pieces.concat())
@@ -81,7 +81,7 @@ proptest! {
 
     #[test]
     fn tokens_are_ordered_slices_of_any_input(
-        sql in prop_oneof![soup().prop_map(String::into_bytes), vec(any::<u8>(), 0..40)],
+        sql in prop_oneof![delimiter_heavy_text().prop_map(String::into_bytes), vec(any::<u8>(), 0..40)],
     ) {
         let mut end = 0;
         for token in tokens(&sql) {
@@ -94,7 +94,7 @@ proptest! {
     }
 
     #[test]
-    fn rewriting_changes_nothing_but_the_keywords(sql in soup()) {
+    fn rewriting_changes_nothing_but_the_keywords(sql in delimiter_heavy_text()) {
         if refusal(&sql).is_none() {
             let output = rewritten(&sql).replace("CALL", "CURRENT_TIMESTAMP");
             prop_assert_eq!(output.replace("()", ""), sql);
@@ -102,7 +102,7 @@ proptest! {
     }
 
     #[test]
-    fn quoted_text_stays_text(text in soup()) {
+    fn quoted_text_stays_text(text in delimiter_heavy_text()) {
         for quoted in [
             format!("'{}'", text.replace('\'', "''")),
             format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "\\'")),
