@@ -8,6 +8,8 @@
 //! | `Store`, `lease_scenarios`, `runtime_scenarios` | `duroxide` | The kit as scenarios for a binary of your own |
 //! | `sqlite` | `rusqlite` | A provider that keeps every rule, and flaws that can be planted in it |
 
+#![forbid(unsafe_code)]
+
 #[cfg(feature = "duroxide")]
 mod contract;
 pub mod history;

@@ -1,5 +1,7 @@
 //! Prints the measured tables of `docs/lease-contract.md`: `cargo bench --bench lease_tables [-- TABLE...]`.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;

@@ -1,5 +1,7 @@
 //! The built-in scenarios that run on duroxide: `lease/`, `runtime/` and `validation/`.
 
+#![forbid(unsafe_code)]
+
 mod in_memory;
 mod store;
 mod validation;

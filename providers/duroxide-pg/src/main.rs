@@ -1,5 +1,7 @@
 //! The `lease/` and `runtime/` scenarios on the published duroxide-pg and a real PostgreSQL server.
 
+#![forbid(unsafe_code)]
+
 use std::process::ExitCode;
 use std::sync::Arc;
 

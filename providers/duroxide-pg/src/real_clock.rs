@@ -1,5 +1,7 @@
 //! For comparison: the takeover race by real sleeps, with no simulator, on the server that libpq's variables name.
 
+#![forbid(unsafe_code)]
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

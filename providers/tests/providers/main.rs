@@ -1,5 +1,7 @@
 //! Tests of the SQLite provider and the kit.
 
+#![forbid(unsafe_code)]
+
 #[cfg(feature = "rusqlite")]
 mod real_clock;
 #[cfg(feature = "rusqlite")]

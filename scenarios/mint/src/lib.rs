@@ -11,6 +11,8 @@
 //! | `world` | The nodes, the replica, the traffic and the faults |
 //! | `scenarios` | What the operators do |
 
+#![forbid(unsafe_code)]
+
 mod check;
 mod scenarios;
 mod store;

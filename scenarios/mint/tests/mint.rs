@@ -1,5 +1,7 @@
 //! Sweeps of the `mint/` scenarios through the command line.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};

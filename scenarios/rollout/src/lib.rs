@@ -9,6 +9,8 @@
 //! | `weak_spots`, `measures` | What is counted and measured, but is no failure |
 //! | `fleet`, `account`, `scenarios` | The repositories, and what happens to them |
 
+#![forbid(unsafe_code)]
+
 mod account;
 mod checks;
 mod fleet;

@@ -1,5 +1,7 @@
 //! The `rerace` binary on the built-in duroxide scenarios, and on every committed seed.
 
+#![forbid(unsafe_code)]
+
 mod lease;
 mod runtime;
 mod seeds;

@@ -1,5 +1,7 @@
 //! The workloads on madsim, through its test runner: `on-madsim WORKLOAD PERCENT SEEDS` prints the work done.
 
+#![forbid(unsafe_code)]
+
 mod workloads;
 
 use std::error::Error;

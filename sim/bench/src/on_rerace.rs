@@ -1,5 +1,7 @@
 //! The workloads on rerace, as ordinary scenarios behind its ordinary command line.
 
+#![forbid(unsafe_code)]
+
 mod workloads;
 
 use std::io;

@@ -1,5 +1,7 @@
 //! The workloads on turmoil, at its default tick: `on-turmoil WORKLOAD PERCENT SEEDS` prints the work done.
 
+#![forbid(unsafe_code)]
+
 mod workloads;
 
 use std::cell::Cell;

@@ -1,5 +1,7 @@
 //! The `#[rerace::test]` attribute. Use it through the `rerace` crate.
 
+#![forbid(unsafe_code)]
+
 use proc_macro::TokenStream;
 use quote::quote;
 use syn::parse::Parser;

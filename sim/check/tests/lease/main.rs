@@ -1,4 +1,6 @@
 //! Tests of the lease checker.
 
+#![forbid(unsafe_code)]
+
 mod histories;
 mod model;

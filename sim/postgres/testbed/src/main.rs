@@ -1,5 +1,7 @@
 //! Scenarios that test the bridge with stock tokio-postgres. `tests/postgres_bridge` sweeps them.
 
+#![forbid(unsafe_code)]
+
 mod clock;
 mod faults;
 mod locks;
