@@ -1,8 +1,10 @@
 //! Ctrl-C and SIGTERM, which end a sweep early without losing what it found.
 
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
-static SIGNAL: AtomicI32 = AtomicI32::new(0);
+/// The latest signal's number, or zero.
+static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 /// The signal that asked this process to stop, if one did.
 pub(crate) fn signal() -> Option<u8> {
@@ -15,32 +17,30 @@ pub(crate) fn requested() -> bool {
 
 /// From now on the first signal only sets [`requested`]. A later one ends the process.
 #[cfg(unix)]
-pub(crate) fn catch() {
-    use std::sync::OnceLock;
-    use std::sync::atomic::AtomicU64;
-    use std::time::Instant;
+pub(crate) fn catch() -> std::io::Result<()> {
+    use std::time::{Duration, Instant};
+
+    use signal_hook::consts::{SIGINT, SIGTERM};
 
     /// `timeout` signals both its child and the process group, so one request may arrive twice.
-    const SAME_REQUEST_MS: u64 = 500;
-    static START: OnceLock<Instant> = OnceLock::new();
-    static FIRST_MS: AtomicU64 = AtomicU64::new(u64::MAX);
+    const SAME_REQUEST: Duration = Duration::from_millis(500);
 
-    extern "C" fn handle(signal: libc::c_int) {
-        let now = START.get().map_or(0, |start| start.elapsed().as_millis() as u64);
-        let first = FIRST_MS.fetch_min(now, Ordering::Relaxed);
-        if now.saturating_sub(first) > SAME_REQUEST_MS {
-            // SAFETY: `_exit` is async-signal-safe.
-            unsafe { libc::_exit(128 + signal) }
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_usize(signal, SIGNAL.clone(), signal as usize)?;
+    }
+    let end_on_repeat = move || {
+        let mut first = None;
+        if let Some(signal) =
+            signals.forever().find(|_| first.get_or_insert_with(Instant::now).elapsed() > SAME_REQUEST)
+        {
+            signal_hook::low_level::exit(128 + signal);
         }
-        SIGNAL.store(signal, Ordering::Relaxed);
-    }
-
-    START.get_or_init(Instant::now);
-    for signal in [libc::SIGINT, libc::SIGTERM] {
-        // SAFETY: the handler only reads the clock and atomics, which is async-signal-safe.
-        unsafe { libc::signal(signal, handle as extern "C" fn(libc::c_int) as libc::sighandler_t) };
-    }
+    };
+    std::thread::Builder::new().name("signals".to_owned()).spawn(end_on_repeat).map(drop)
 }
 
 #[cfg(not(unix))]
-pub(crate) fn catch() {}
+pub(crate) fn catch() -> std::io::Result<()> {
+    Ok(())
+}

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
 use tempfile::NamedTempFile;
 
 /// Reads a file of at most `limit_mib` MiB, however an editor or a shell encoded it.
@@ -21,15 +22,14 @@ pub(crate) fn read(path: &Path, limit_mib: u64) -> Result<String, String> {
 
 /// The text with no byte-order mark and with plain line feeds, or the line of the first bad byte.
 fn decode(bytes: &[u8]) -> Result<String, usize> {
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
-        String::from_utf16(&units).map_err(|_| 1_usize)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes)?,
-        _ => str::from_utf8(bytes).map_err(|error| line_at(bytes, error.valid_up_to()))?.to_owned(),
-    };
+    let (text, encoding, malformed) = UTF_8.decode(bytes);
+    // A shell that appends a line feed to UTF-16 leaves half a character at the end.
+    if malformed && encoding != UTF_8 && bytes.len() % 2 == 1 {
+        return decode(&bytes[..bytes.len() - 1]);
+    }
+    if malformed {
+        return Err(line_at(bytes, Encoding::utf8_valid_up_to(bytes)));
+    }
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
@@ -77,10 +77,15 @@ mod tests {
     #[test]
     fn encodings_and_line_endings_read_the_same() {
         let wide: Vec<u8> = "\u{feff}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in ["é\nb".as_bytes(), "\u{feff}é\r\nb".as_bytes(), "é\rb".as_bytes(), &wide] {
+        let big_endian: Vec<u8> = wide.chunks(2).flat_map(|pair| [pair[1], pair[0]]).collect();
+        let appended = [&wide, &b"\n"[..]].concat();
+        for bytes in ["é\nb".as_bytes(), "\u{feff}é\r\nb".as_bytes(), "é\rb".as_bytes(), &wide, &big_endian, &appended]
+        {
             assert_eq!(decode(bytes).as_deref(), Ok("é\nb"));
         }
         assert_eq!(decode(b"a\nb\xe9"), Err(2));
+        assert_eq!(decode(b"\xef\xbf\xbd\n\n\xe9"), Err(3), "a replacement character is no bad byte");
+        assert_eq!(decode(b"\xff\xfe\x00\xd8a\x00"), Err(1), "half a surrogate pair");
     }
 
     #[test]

@@ -82,7 +82,7 @@ pub fn main(scenarios: Vec<Scenario>) -> ExitCode {
 fn run(context: &Context, command: Command, scenarios: &[Scenario]) -> Result<Reply, Error> {
     catalog::validate(scenarios)?;
     if matches!(command, Command::Sweep(_) | Command::Verify(_) | Command::Shrink(_)) {
-        interrupt::catch();
+        interrupt::catch().map_err(|error| format!("cannot catch Ctrl-C: {error}"))?;
     }
     match command {
         Command::List { patterns } => list::list(context, scenarios, &patterns),

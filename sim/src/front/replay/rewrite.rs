@@ -7,7 +7,7 @@ use super::{Subject, lost_choices};
 use crate::front::context::{Context, Error};
 use crate::front::interrupt;
 use crate::model::{FailureKind, Keep, Outcome, Plan, Request};
-use crate::report::seed_file::{Expect, SeedFile, Stored};
+use crate::report::seed_file::{Expect, Stored};
 use crate::report::{files, story, text};
 use crate::runner::replay::{Ending, Rerun, Reshrunk, Run, confirm, reshrink};
 use crate::runner::search::Found;
@@ -58,7 +58,7 @@ pub(crate) fn rewrite(context: &Context, subject: &Subject<'_>, out: &Path, budg
     };
     let request = Request { seed, plan: Plan::Script(outcome.choices.clone()), ..request.clone() };
     match confirm(&context.pools, scenario, &request, &outcome)? {
-        Rerun::Same(again) => overwrite(context, old, &request, &again, out),
+        Rerun::Same(again) => overwrite(context, stored, &request, &again, out),
         Rerun::Diverged(divergence) => {
             let diverged = story::as_failure(&divergence);
             diverged.failure.iter().for_each(|failure| say(story::broken_rule(failure)));
@@ -67,22 +67,17 @@ pub(crate) fn rewrite(context: &Context, subject: &Subject<'_>, out: &Path, budg
     }
 }
 
-fn overwrite(
-    context: &Context,
-    old: &SeedFile,
-    request: &Request,
-    outcome: &Outcome,
-    out: &Path,
-) -> Result<Run, Error> {
-    let mut new = old.clone();
+fn overwrite(context: &Context, old: &Stored, request: &Request, outcome: &Outcome, out: &Path) -> Result<Run, Error> {
+    let mut new = old.file.clone();
     new.record(request, outcome);
-    if let Err(error) = files::replace(out, &new.to_string()) {
-        context.console.say(format_args!("\n{new}"));
+    let new = old.rewritten(out, &new);
+    if let Err(error) = files::replace(out, new.text()) {
+        context.console.say(format_args!("\n{}", new.text()));
         return Err(format!("{error}; its content is printed above").into());
     }
     context.console.say(format_args!("saved   {}", text::path(out)));
     if outcome.failure.is_some() {
         context.console.say(format_args!("replay  {}", context.invocation.replay_file(out)));
     }
-    Ok(Run::judge(request, outcome, Some(&Stored::new(out, new).expectation())))
+    Ok(Run::judge(request, outcome, Some(&new.expectation())))
 }

@@ -1,5 +1,6 @@
 //! Seed files: one saved run each, as TOML that is small enough to review.
 
+mod comments;
 mod read;
 mod store;
 #[cfg(test)]
@@ -17,8 +18,6 @@ use crate::runner::words::truncate;
 const FORMAT: u64 = 1;
 const LIMIT_MIB: u64 = 8;
 const MESSAGE_BYTES: usize = 1000;
-const COMMENT: &str =
-    "# A run saved by rerace. It expects \"pass\" as a regression test, or \"fail\" to pin a known bug.\n";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -29,8 +28,6 @@ pub(crate) enum Expect {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SeedFile {
-    /// The comment lines that open the file, which survive a rewrite.
-    pub comment: String,
     pub scenario: String,
     pub params: Params,
     pub seed: u64,
@@ -46,7 +43,6 @@ pub(crate) struct SeedFile {
 impl SeedFile {
     pub fn new(request: &Request, outcome: &Outcome, expect: Expect) -> SeedFile {
         let mut file = SeedFile {
-            comment: COMMENT.to_owned(),
             scenario: request.scenario.clone(),
             params: Params::new(),
             seed: 0,
@@ -76,8 +72,9 @@ impl SeedFile {
 
     /// Whether a file could list all these choices and still be read back.
     pub fn has_room_for(choices: &[Choice]) -> bool {
-        let bytes: usize = choices.iter().map(|choice| write::choice(choice).len() + 4).sum();
-        (bytes as u64) < (LIMIT_MIB - 1) << 20
+        // The last MiB is for the other keys.
+        let room = (LIMIT_MIB as usize - 1) << 20;
+        choices.iter().try_fold(room - 1, |room, choice| room.checked_sub(write::line_length(choice))).is_some()
     }
 
     /// Whether the run depends on counts of wakes and allocations, which any rebuild may change.

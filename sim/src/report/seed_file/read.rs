@@ -92,7 +92,6 @@ pub(super) fn parse(text: &str) -> Result<(SeedFile, Lines), (usize, String)> {
     let params = document.params.iter().map(|(key, value)| (key.clone(), line(value.span()))).collect();
     let lines = Lines { scenario: line(document.scenario.span()), params };
     let file = SeedFile {
-        comment: text.split_inclusive('\n').take_while(|line| line.starts_with('#')).collect(),
         scenario: document.scenario.into_inner(),
         params: document.params.into_iter().map(|(key, value)| (key, value.into_inner())).collect(),
         seed: document.seed.0,

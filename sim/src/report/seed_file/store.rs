@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::comments::Comments;
 use super::read::{self, Lines};
+use super::write;
 use super::{Expect, LIMIT_MIB, SeedFile};
 use crate::api::Scenario;
 use crate::model::{Plan, Request};
@@ -17,19 +19,29 @@ pub(crate) struct Stored {
     pub path: PathBuf,
     pub file: SeedFile,
     lines: Lines,
+    /// The file as it stands, with its comments.
+    text: String,
 }
 
 impl Stored {
-    /// A file that has just been written.
-    pub fn new(path: &Path, file: SeedFile) -> Stored {
-        let (file, lines) = read::parse(&file.to_string()).expect("a file that was written can be read");
-        Stored { path: path.to_owned(), file, lines }
+    pub fn load(path: &Path) -> Result<Stored, String> {
+        Stored::parse(path, files::read(path, LIMIT_MIB)?)
     }
 
-    pub fn load(path: &Path) -> Result<Stored, String> {
-        let parsed = read::parse(&files::read(path, LIMIT_MIB)?);
-        let (file, lines) = parsed.map_err(|(line, cause)| format!("{}:{line}: {cause}", path.display()))?;
-        Ok(Stored { path: path.to_owned(), file, lines })
+    fn parse(path: &Path, text: String) -> Result<Stored, String> {
+        let (file, lines) =
+            read::parse(&text).map_err(|(line, cause)| format!("{}:{line}: {cause}", path.display()))?;
+        Ok(Stored { path: path.to_owned(), file, lines, text })
+    }
+
+    /// `new` with this file's comments, ready to be written to `path`.
+    pub fn rewritten(&self, path: &Path, new: &SeedFile) -> Stored {
+        let text = write::document(new, &Comments::of(&self.text, &self.file)).to_string();
+        Stored::parse(path, text).expect("a file that was written can be read")
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
     }
 
     /// What its run is judged against.

@@ -27,7 +27,6 @@ fn choice(node: &str, label: &str, occurrence: u64, value: Value) -> Choice {
 
 fn sample() -> SeedFile {
     SeedFile {
-        comment: COMMENT.into(),
         scenario: "lease/takeover-race".into(),
         params: [("flaw".into(), "check-then-commit".into()), ("provider".into(), "sqlite".into())].into(),
         seed: 21,
@@ -81,6 +80,52 @@ fn edits_that_change_no_meaning_read_the_same() {
     for seed in ["18446744073709551615", "0xffff_ffff_ffff_ffff", "\"18446744073709551615\""] {
         assert_eq!(load(&text.replace("seed = 21", &format!("seed = {seed}"))).unwrap().file.seed, u64::MAX);
     }
+}
+
+/// What `shrink` would write in place of this text.
+fn rewritten(text: &str, new: &SeedFile) -> String {
+    load(text).unwrap().rewritten(Path::new("x.toml"), new).text().to_owned()
+}
+
+#[test]
+fn a_rewrite_keeps_comments_with_their_keys_and_choices() {
+    let commented = |file: &SeedFile| {
+        let text = file.to_string().replace("format =", "\n# Found on Monday.\nformat =");
+        text.replace("expect = \"fail\"", "# Pinned.\n# Twice.\nexpect = \"fail\" # until the fix")
+            .replace("build_specific", "# About the choices.\nbuild_specific")
+            .replace("choices = [", "choices = [ # in order")
+            .replace("\"after\" },", "\"after\" }, # the race")
+            .replace("  { node = \"main\"", "  # Any number does.\n  { node = \"main\"")
+            .replace("yes = true },", "yes = true }, # luck")
+            .replace("\n]\n", "\n  # No more.\n] # closed\n# The end.\n")
+    };
+    assert_eq!(rewritten(&commented(&sample()), &sample()), commented(&sample()));
+    let mut shorter = SeedFile { seed: 22, ..sample() };
+    shorter.choices.as_mut().unwrap().truncate(2);
+    let expected = commented(&shorter).replace("choices = [", "# About the choices.\nchoices = [");
+    assert_eq!(rewritten(&commented(&sample()), &shorter), expected);
+}
+
+#[test]
+fn a_rewrite_of_any_layout_keeps_its_comments_and_puts_the_list_last() {
+    let text = "\
+        seed = 0xffff_ffff_ffff_ffff # large\nformat = 1\nscenario = 'a'\nexpect = 'pass'\ncheck = 'c'\n\
+        fingerprint = '0'\n# one\n[[choices]]\nnode = 'a' # two\nlabel = 'b'\nyes = true\n\
+        [params] # three\n# four\nflaw = 'none'\n";
+    let text = rewritten(text, &load(text).unwrap().file);
+    for part in ["615\" # large\n", "# three\n# four\nparams = {", "  # one\n  # two\n  { node"] {
+        assert!(text.contains(part), "{part} is not in\n{text}");
+    }
+    assert!(text.ends_with("yes = true },\n]\n"), "{text}");
+}
+
+#[test]
+fn every_string_is_written_on_one_line() {
+    let awkward = "'a'\n\"b\"\\\t\u{7f}";
+    let file = SeedFile { params: [(awkward.into(), String::new())].into(), choices: Some(Vec::new()), ..sample() };
+    assert!(file.to_string().contains(r#"params = { "'a'\n\"b\"\\\t\u007f" = "" }"#), "{file}");
+    let file = SeedFile { params: Params::new(), ..file }.to_string();
+    assert!(file.contains("params = {}\n") && file.ends_with("\nchoices = []\n"), "{file}");
 }
 
 #[test]
@@ -192,7 +237,11 @@ proptest! {
     fn any_edit_is_read_faithfully_or_refused_at_a_line(at in 0..FORMAT_1.len(), cut in 0..9_usize, typed in "[ -~\n]{0,4}") {
         let text = format!("{}{typed}{}", &FORMAT_1[..at], FORMAT_1.get(at + cut..).unwrap_or(""));
         match parse(&text) {
-            Ok((file, _)) => prop_assert_eq!(parse(&file.to_string()).map(|(file, _)| file), Ok(file)),
+            Ok((file, _)) => {
+                let again = write::document(&file, &comments::Comments::of(&text, &file)).to_string();
+                prop_assert_eq!(again.matches('#').count(), text.matches('#').count(), "{}", text);
+                prop_assert_eq!(parse(&again).map(|(file, _)| file), Ok(file));
+            }
             Err((line, cause)) => prop_assert!((1..=text.lines().count()).contains(&line) && !cause.is_empty()),
         }
     }

@@ -3,62 +3,118 @@
 use std::fmt::{self, Display};
 
 use clap::ValueEnum;
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Value};
 
+use super::comments::Comments;
 use super::{Expect, FORMAT, SeedFile};
-use crate::model::{Choice, Key, Value};
+use crate::model::{self, Choice};
 
+const HEAD: &str =
+    "# A run saved by rerace. It expects \"pass\" as a regression test, or \"fail\" to pin a known bug.\n";
+const INDENT: &str = "  ";
+
+/// The text of a new file.
 impl Display for SeedFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let params: Vec<_> =
-            self.params.iter().map(|(name, value)| format!(" {} = {}", key(name), string(value))).collect();
-        let strategy = self.strategy.to_possible_value().expect("no strategy is hidden");
-        writeln!(f, "{}format = {FORMAT}", self.comment)?;
-        writeln!(f, "scenario = {}", string(&self.scenario))?;
-        writeln!(f, "params = {{{}{}}}", params.join(","), if params.is_empty() { "" } else { " " })?;
-        writeln!(f, "seed = {}", number(self.seed))?;
-        writeln!(f, "strategy = {}", string(strategy.get_name()))?;
-        writeln!(f, "expect = {}", string(if self.expect == Expect::Pass { "pass" } else { "fail" }))?;
-        writeln!(f, "check = {}", string(&self.check))?;
-        writeln!(f, "message = {}", string(&self.message))?;
-        writeln!(f, "fingerprint = \"{:016x}\"", self.fingerprint)?;
-        if self.is_build_specific() {
-            writeln!(f, "build_specific = true")?;
-        }
-        match self.choices.as_deref() {
-            None => writeln!(f, "choices = \"drawn\""),
-            Some([]) => writeln!(f, "choices = []"),
-            Some(choices) => {
-                writeln!(f, "choices = [")?;
-                choices.iter().try_for_each(|each| writeln!(f, "  {},", choice(each)))?;
-                writeln!(f, "]")
-            }
-        }
+        document(self, &Comments { head: HEAD.to_owned(), ..Comments::default() }).fmt(f)
     }
 }
 
-pub(super) fn choice(choice: &Choice) -> String {
-    let Key { node, label, occurrence } = &choice.key;
+/// The file, with the comments of each key and choice that it has.
+pub(super) fn document(file: &SeedFile, comments: &Comments) -> DocumentMut {
+    let params: InlineTable = file.params.iter().map(|(name, value)| (key(name), string(value))).collect();
+    let strategy = file.strategy.to_possible_value().expect("no strategy is hidden");
+    let entries = [
+        ("format", Some(number(FORMAT))),
+        ("scenario", Some(string(&file.scenario))),
+        ("params", Some(params.into())),
+        ("seed", Some(number(file.seed))),
+        ("strategy", Some(string(strategy.get_name()))),
+        ("expect", Some(string(if file.expect == Expect::Pass { "pass" } else { "fail" }))),
+        ("check", Some(string(&file.check))),
+        ("message", Some(string(&file.message))),
+        ("fingerprint", Some(string(&format!("{:016x}", file.fingerprint)))),
+        ("build_specific", file.is_build_specific().then(|| true.into())),
+        ("choices", Some(file.choices.as_ref().map_or_else(|| string("drawn"), |it| list(it, comments).into()))),
+    ];
+    let (mut document, mut above) = (DocumentMut::new(), comments.head.clone());
+    for (name, value) in entries {
+        let attached = comments.keys.get(name);
+        // What stood above a key that is gone may be about the next one too, so it stays.
+        above += &own_lines(attached.map_or(&[], |it| &it.above), "");
+        let Some(value) = value else { continue };
+        let mut key = Key::new(name);
+        key.leaf_decor_mut().set_prefix(std::mem::take(&mut above));
+        let value = value.decorated(" ", line_end(attached.and_then(|it| it.beside.as_ref())));
+        document.insert_formatted(&key, Item::Value(value));
+    }
+    document.set_trailing(own_lines(&comments.tail, ""));
+    document
+}
+
+fn list(choices: &[Choice], comments: &Comments) -> Array {
+    let (mut list, mut beside) = (Array::new(), comments.list_start.as_ref());
+    for each in choices {
+        let attached = comments.choices.get(&each.key);
+        let above = own_lines(attached.map_or(&[], |it| &it.above), INDENT);
+        list.push_formatted(choice(each).decorated(format!("{}\n{above}{INDENT}", line_end(beside)), ""));
+        beside = attached.and_then(|it| it.beside.as_ref());
+    }
+    if !choices.is_empty() || beside.is_some() || !comments.list_end.is_empty() {
+        list.set_trailing_comma(true);
+        list.set_trailing(format!("{}\n{}", line_end(beside), own_lines(&comments.list_end, INDENT)));
+    }
+    list
+}
+
+fn own_lines(comments: &[String], indent: &str) -> String {
+    comments.iter().map(|comment| format!("{indent}{comment}\n")).collect()
+}
+
+fn line_end(comment: Option<&String>) -> String {
+    comment.map_or(String::new(), |comment| format!(" {comment}"))
+}
+
+/// The bytes that a choice adds to a file.
+pub(super) fn line_length(each: &Choice) -> usize {
+    INDENT.len() + choice(each).to_string().len() + ",\n".len()
+}
+
+fn choice(choice: &Choice) -> Value {
+    let model::Key { node, label, occurrence } = &choice.key;
     let answer = match &choice.value {
-        Value::Yes => "yes = true".to_owned(),
-        Value::Number(value) => format!("number = {}", number(*value)),
-        Value::Duration(value) => format!("duration = \"{}\"", humantime::format_duration(*value)),
-        Value::Name(value) => format!("pick = {}", string(value)),
+        model::Value::Yes => ("yes", true.into()),
+        model::Value::Number(value) => ("number", number(*value)),
+        model::Value::Duration(value) => ("duration", string(&humantime::format_duration(*value).to_string())),
+        model::Value::Name(value) => ("pick", string(value)),
     };
-    format!("{{ node = {}, label = {}, occurrence = {}, {answer} }}", string(node), string(label), number(*occurrence))
+    Value::from_iter([("node", string(node)), ("label", string(label)), ("occurrence", number(*occurrence)), answer])
 }
 
 /// TOML's integers are signed, so the upper half of `u64` is quoted.
-fn number(value: u64) -> String {
-    if i64::try_from(value).is_ok() { value.to_string() } else { format!("\"{value}\"") }
+fn number(value: u64) -> Value {
+    i64::try_from(value).map_or_else(|_| string(&value.to_string()), Value::from)
 }
 
-fn key(name: &str) -> String {
+fn key(name: &str) -> Key {
     let bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-    if bare { name.to_owned() } else { string(name) }
+    if bare { Key::new(name) } else { quoted(name).parse().expect("a basic string is a key") }
 }
 
-/// Always on one line. JSON's strings are TOML's too, once the control characters that JSON allows are escaped.
-fn string(text: &str) -> String {
-    let json = serde_json::Value::from(text).to_string();
-    json.chars().map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+fn string(text: &str) -> Value {
+    quoted(text).parse().expect("a basic string is a value")
+}
+
+/// A basic string on one line, where `toml_edit` would choose among four kinds. JSON's strings are TOML's too, once the
+/// control characters that JSON allows are escaped.
+fn quoted(text: &str) -> String {
+    let mut quoted = String::new();
+    for c in serde_json::Value::from(text).to_string().chars() {
+        if c.is_control() {
+            quoted += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            quoted.push(c);
+        }
+    }
+    quoted
 }

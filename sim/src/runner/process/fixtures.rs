@@ -69,7 +69,7 @@ fn call<T>(
 }
 
 pub(super) fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) -> io::Result<()> {
-    super::serve::catch_and_discard(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP]);
+    super::signals::discard_end_requests();
     socket.write_all(&[0])?;
     let mut live: Vec<Live> = Vec::new();
     for line in BufReader::new(&socket).lines().map_while(Result::ok) {

@@ -11,6 +11,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::personality::{self, Persona};
+use nix::unistd::dup2_stdin;
 use tempfile::TempDir;
 
 use super::Entry;
@@ -47,6 +51,7 @@ pub(super) struct Launched {
 
 impl Launched {
     /// A worker is given shared memory, and a host for fixtures is not.
+    #[allow(unsafe_code)]
     pub fn start(entry: &Entry, shared: Option<&File>) -> io::Result<Launched> {
         let folder = private_folder()?;
         let log = folder.path().join("log");
@@ -88,12 +93,14 @@ impl Drop for Launched {
 }
 
 /// Turns off address randomisation, and leaves open only the standard descriptors and the shared memory.
+#[allow(unsafe_code)]
 fn isolate(shared: RawFd) -> io::Result<()> {
     // Before the exec, so that libtest's own thread has them blocked too. It would swallow a SIGCHLD otherwise.
-    super::serve::block_signals();
-    // SAFETY: none of these calls takes a pointer. If either of the first two is refused, the worker goes on without.
+    super::signals::block_for_worker();
+    // If this or `close_range` is refused, the worker goes on without.
+    let _ = personality::set(personality::get().unwrap_or(Persona::empty()) | Persona::ADDR_NO_RANDOMIZE);
+    // SAFETY: none of these calls takes a pointer, and the exec that follows ends whatever owned these descriptors.
     unsafe {
-        libc::personality((libc::personality(0xffff_ffff).max(0) | libc::ADDR_NO_RANDOMIZE) as _);
         libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);
         if libc::dup2(shared, SHARED_MEMORY_FD) < 0 || libc::fcntl(SHARED_MEMORY_FD, libc::F_SETFD, 0) < 0 {
             return Err(io::Error::last_os_error());
@@ -128,14 +135,12 @@ pub(super) fn role() -> Option<(Role, PathBuf)> {
 /// Takes over the socket that came as standard input.
 pub(super) fn take_socket() -> io::Result<UnixStream> {
     let socket = io::stdin().as_fd().try_clone_to_owned()?.into();
-    redirect_to_null(libc::STDIN_FILENO)?;
+    dup2_stdin(null_device()?)?;
     Ok(socket)
 }
 
-pub(super) fn redirect_to_null(descriptor: RawFd) -> io::Result<()> {
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    // SAFETY: the descriptor is a standard one, which stays open.
-    if unsafe { libc::dup2(null.as_raw_fd(), descriptor) } < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+pub(super) fn null_device() -> io::Result<File> {
+    File::options().read(true).write(true).open("/dev/null")
 }
 
 /// Reads from a launched process's socket, or gives `TimedOut`.
@@ -143,16 +148,13 @@ pub(super) fn redirect_to_null(descriptor: RawFd) -> io::Result<()> {
 /// It waits in `poll`, because Linux also wakes a blocked `read` when the peer takes what was last written. That would
 /// be two needless wakes for each seed.
 pub(super) fn read_within(mut socket: &UnixStream, into: &mut [u8], limit: Option<Duration>) -> io::Result<usize> {
-    let mut wanted = libc::pollfd { fd: socket.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    let limit = limit.map_or(PollTimeout::NONE, |limit| limit.try_into().unwrap_or(PollTimeout::MAX));
     loop {
-        // SAFETY: `wanted` is one valid `pollfd`.
-        match unsafe { libc::poll(&mut wanted, 1, limit.map_or(-1, |limit| limit.as_millis() as i32)) } {
-            0 => return Err(io::ErrorKind::TimedOut.into()),
-            1.. => return socket.read(into),
-            _ => match io::Error::last_os_error() {
-                error if error.kind() == io::ErrorKind::Interrupted => {}
-                error => return Err(error),
-            },
+        match poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], limit) {
+            Ok(0) => return Err(io::ErrorKind::TimedOut.into()),
+            Ok(_) => return socket.read(into),
+            Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno.into()),
         }
     }
 }

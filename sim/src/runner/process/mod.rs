@@ -17,6 +17,8 @@ mod serve;
 #[cfg(native)]
 mod shared;
 #[cfg(native)]
+mod signals;
+#[cfg(native)]
 mod worker;
 
 #[cfg(not(native))]

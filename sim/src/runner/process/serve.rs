@@ -2,17 +2,25 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::mem;
+use std::os::fd::{AsFd, FromRawFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-use std::{mem, ptr};
+
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::time::ClockId;
+use nix::unistd::{Pid, dup2_stderr};
 
 use super::launch::{self, Role, SHARED_MEMORY_FD};
 use super::shared::SharedMemory;
-use super::{fixtures, seed};
+use super::{fixtures, seed, signals};
 use crate::api::Scenario;
 use crate::kernel::{FIRST_FD, nanos};
 
@@ -81,6 +89,7 @@ pub(super) fn remove_folder(folder: &Path) -> io::Result<()> {
 }
 
 /// Returns an error only before it has said that it is ready.
+#[allow(unsafe_code)]
 fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) -> io::Result<()> {
     // SAFETY: the launch put the shared memory there, and nothing else owns it.
     let shared: &'static SharedMemory =
@@ -89,8 +98,8 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
     crate::sys::prepare()?;
     crate::integrations::prepare();
     crate::api::install_backend();
-    let masks = block_signals();
-    launch::redirect_to_null(libc::STDERR_FILENO)?;
+    signals::block_for_worker();
+    dup2_stderr(launch::null_device()?)?;
 
     let mut charged = own_cpu();
     let mut open = socket.write_all(&[0]).is_ok();
@@ -101,19 +110,14 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
         let ended = match unsafe { libc::syscall(libc::SYS_fork) } as i32 {
             ..0 => Err(io::Error::last_os_error()),
             0 => {
-                // SAFETY: the mask is initialised, and this process has no further use for the socket.
-                unsafe {
-                    libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                    libc::pthread_sigmask(libc::SIG_SETMASK, &masks.seed, ptr::null_mut());
-                    libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-                    libc::close(socket.as_raw_fd());
-                }
+                signals::reset_for_seed();
+                drop(socket);
                 drop(affinity);
                 seed::run(scenarios, shared, folder)
             }
             child => {
                 shared.header().process.store(child, SeqCst);
-                let mut ended = wait(child, &socket, &masks.waiting, shared);
+                let mut ended = wait(child, &socket, shared);
                 // The fork is part of what a seed costs.
                 let before = mem::replace(&mut charged, own_cpu());
                 ended.cpu += charged - before;
@@ -126,98 +130,70 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
 }
 
 /// The processors that this thread may run on. Dropping it allows them all again.
-struct Affinity(libc::cpu_set_t);
+struct Affinity(CpuSet);
 
 impl Affinity {
+    const THIS_THREAD: Pid = Pid::from_raw(0);
+
     /// Linux would start a child on another processor, and then wake its parent on this one again. The two take turns,
     /// so that gains nothing, and it costs two interrupts and the warm caches.
     fn pin_to_current_cpu() -> Option<Affinity> {
-        // SAFETY: all zeroes is the empty set, every pointer is to a local, and the number is within the set.
-        unsafe {
-            let [mut all, mut one] = mem::zeroed::<[libc::cpu_set_t; 2]>();
-            let current = usize::try_from(libc::sched_getcpu()).ok().filter(|&it| it < libc::CPU_SETSIZE as usize)?;
-            libc::CPU_SET(current, &mut one);
-            let kept = libc::sched_getaffinity(0, size_of_val(&all), &mut all) == 0
-                && libc::sched_setaffinity(0, size_of_val(&one), &one) == 0;
-            kept.then(|| Affinity(all))
-        }
+        let mut one = CpuSet::new();
+        one.set(sched_getcpu().ok()?).ok()?;
+        let all = sched_getaffinity(Affinity::THIS_THREAD).ok()?;
+        sched_setaffinity(Affinity::THIS_THREAD, &one).ok()?;
+        Some(Affinity(all))
     }
 }
 
 impl Drop for Affinity {
     fn drop(&mut self) {
-        // SAFETY: the set has this size.
-        unsafe { libc::sched_setaffinity(0, size_of_val(&self.0), &self.0) };
+        let _ = sched_setaffinity(Affinity::THIS_THREAD, &self.0);
     }
 }
 
 /// Waits for a seed's process, and kills it if the socket closes first.
-fn wait(child: i32, socket: &UnixStream, mask: &libc::sigset_t, shared: &SharedMemory) -> Ended {
-    let mut closed = libc::pollfd { fd: socket.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-    // SAFETY: all zeroes is valid for both C types, every pointer is to a local, and `child` is our own.
-    unsafe {
-        let (mut info, mut usage, mut status) = (mem::zeroed::<libc::siginfo_t>(), mem::zeroed::<libc::rusage>(), 0);
-        while info.si_pid() == 0 {
-            // SIGCHLD is blocked except in here, so it cannot be missed.
-            if libc::ppoll(&mut closed, 1, ptr::null(), mask) > 0 {
-                libc::kill(child, libc::SIGKILL);
-                break;
-            }
-            libc::waitid(libc::P_PID, child as _, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
+fn wait(child: i32, socket: &UnixStream, shared: &SharedMemory) -> Ended {
+    let child = Pid::from_raw(child);
+    let mut closed = [PollFd::new(socket.as_fd(), PollFlags::POLLIN)];
+    let without_reaping = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    loop {
+        // SIGCHLD is blocked except in here, so it cannot be missed.
+        if ppoll(&mut closed, None, Some(signals::end_requests())).is_ok_and(|ready| ready > 0) {
+            let _ = kill(child, Signal::SIGKILL);
+            break;
         }
-        shared.header().process.store(0, SeqCst);
-        libc::wait4(child, &mut status, 0, &mut usage);
-        let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-        Ended { status, cpu: time(usage.ru_utime) + time(usage.ru_stime), peak_memory: usage.ru_maxrss as u64 * 1024 }
+        // An error is an end too: nix gives one for a death by a real-time signal, which it has no name for.
+        if waitid(Id::Pid(child), without_reaping) != Ok(WaitStatus::StillAlive) {
+            break;
+        }
     }
+    shared.header().process.store(0, SeqCst);
+    reap(child)
+}
+
+/// Only `wait4` tells what one child used, and nix lacks it.
+#[allow(unsafe_code)]
+fn reap(child: Pid) -> Ended {
+    // SAFETY: all zeroes is a valid `rusage`, and both pointers are to locals.
+    let (status, usage) = unsafe {
+        let (mut status, mut usage) = (0, mem::zeroed::<libc::rusage>());
+        libc::wait4(child.as_raw(), &mut status, 0, &mut usage);
+        (status, usage)
+    };
+    let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    Ended { status, cpu: time(usage.ru_utime) + time(usage.ru_stime), peak_memory: usage.ru_maxrss as u64 * 1024 }
 }
 
 fn own_cpu() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a local.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }
 
-/// Allows as many real descriptors as fit below the simulated ones, and no core dumps.
+/// Allows as many real descriptors as fit below the simulated ones, and no core dumps. A refusal does no harm.
 fn set_limits() {
-    let mut files = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the pointers are to locals.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut files) == 0 {
-            let most = files.rlim_max.min(FIRST_FD as u64);
-            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: most, rlim_max: most });
-        }
-        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let most = hard.min(FIRST_FD as u64);
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
-}
-
-pub(super) struct Masks {
-    seed: libc::sigset_t,
-    waiting: libc::sigset_t,
-}
-
-/// Gives the signals a handler that does nothing. Unlike ignoring them, that is not passed on to other programs.
-pub(super) fn catch_and_discard(signals: &[i32]) {
-    extern "C" fn nothing(_: i32) {}
-    for &signal in signals {
-        // SAFETY: the handler does nothing.
-        unsafe { libc::signal(signal, nothing as *const () as usize) };
-    }
-}
-
-/// A worker outlives a request to end, so that it can clean up once its socket closes.
-pub(super) fn block_signals() -> Masks {
-    catch_and_discard(&[libc::SIGCHLD]);
-    // SAFETY: all zeroes is the empty set, and every pointer is to a local.
-    unsafe {
-        let mut masks = mem::zeroed::<Masks>();
-        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-            libc::sigaddset(&mut masks.waiting, signal);
-        }
-        let mut working = masks.waiting;
-        libc::sigaddset(&mut working, libc::SIGCHLD);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &working, ptr::null_mut());
-        masks
-    }
+    let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::FileExt;
-use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
 
+use memmap2::{MmapOptions, MmapRaw};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,8 @@ use crate::model::Request;
 
 /// Messages follow the header's page.
 const PAGE: usize = 4096;
+/// After a message longer than this, its memory is given back.
+const KEPT_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Order<R = Request> {
@@ -38,39 +40,25 @@ pub(super) struct Header {
 
 pub(super) struct SharedMemory {
     pub file: File,
-    header: NonNull<Header>,
+    header: MmapRaw,
 }
-
-// SAFETY: the header is all atomics, and stays mapped while the shared memory lives.
-unsafe impl Send for SharedMemory {}
-// SAFETY: as above.
-unsafe impl Sync for SharedMemory {}
 
 impl SharedMemory {
     pub fn create() -> io::Result<SharedMemory> {
-        // SAFETY: the name is terminated, and a new descriptor has no other owner.
-        let file = unsafe {
-            match libc::memfd_create(c"rerace".as_ptr(), libc::MFD_CLOEXEC) {
-                ..0 => return Err(io::Error::last_os_error()),
-                descriptor => File::from_raw_fd(descriptor),
-            }
-        };
+        let file = File::from(memfd_create(c"rerace", MFdFlags::MFD_CLOEXEC)?);
         file.set_len(PAGE as u64)?;
         SharedMemory::open(file)
     }
 
     pub fn open(file: File) -> io::Result<SharedMemory> {
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: this makes a new mapping, of a page that the file has.
-        let page = unsafe { libc::mmap(ptr::null_mut(), PAGE, access, libc::MAP_SHARED, file.as_raw_fd(), 0) };
-        let header =
-            NonNull::new(page.cast()).filter(|_| page != libc::MAP_FAILED).ok_or_else(io::Error::last_os_error)?;
-        Ok(SharedMemory { file, header })
+        Ok(SharedMemory { header: MmapOptions::new().len(PAGE).map_raw(&file)?, file })
     }
 
+    #[allow(unsafe_code)]
     pub fn header(&self) -> &Header {
-        // SAFETY: the page is mapped until the shared memory is dropped, and began as zeroes.
-        unsafe { self.header.as_ref() }
+        const { assert!(size_of::<Header>() <= PAGE) };
+        // SAFETY: the page is mapped while `self` lives. It began as zeroes, and every process uses it only as atomics.
+        unsafe { &*self.header.as_ptr().cast() }
     }
 
     pub fn put(&self, message: &impl Serialize) -> io::Result<()> {
@@ -83,16 +71,9 @@ impl SharedMemory {
     pub fn take<T: DeserializeOwned>(&self) -> io::Result<T> {
         let mut bytes = vec![0; self.header().length.swap(0, SeqCst) as usize];
         self.file.read_exact_at(&mut bytes, PAGE as u64)?;
-        if bytes.len() > 1 << 20 {
+        if bytes.len() > KEPT_BYTES {
             self.file.set_len(PAGE as u64)?;
         }
         Ok(serde_json::from_slice(&bytes)?)
-    }
-}
-
-impl Drop for SharedMemory {
-    fn drop(&mut self) {
-        // SAFETY: no reference to the header outlives the shared memory.
-        unsafe { libc::munmap(self.header.as_ptr().cast(), PAGE) };
     }
 }

@@ -6,6 +6,9 @@ use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use super::Entry;
 use super::fixtures::FixtureHost;
 use super::launch::{Launched, read_within};
@@ -106,7 +109,7 @@ impl Worker {
                 Err(error) => return Err(error),
             }
             // A long gap means that this process was itself stopped, which is not the seed's fault.
-            idle += std::mem::replace(&mut last_tick, Instant::now()).elapsed().min(Duration::from_millis(200));
+            idle += std::mem::replace(&mut last_tick, Instant::now()).elapsed().min(2 * TICK);
             if std::mem::replace(&mut steps, header.steps.load(SeqCst)) != steps && watch == Watch::Running {
                 idle = Duration::ZERO;
             }
@@ -116,20 +119,20 @@ impl Worker {
             }
             if watch == Watch::Cancelled || cancelled() {
                 watch = Watch::Cancelled;
-                self.signal(libc::SIGKILL);
+                self.signal(Signal::SIGKILL);
             } else if watch == Watch::Running && idle > timeout {
                 (watch, idle) = (Watch::Overran, Duration::ZERO);
-                self.signal(libc::SIGXCPU);
+                self.signal(Signal::SIGXCPU);
             } else if watch == Watch::Overran && idle > BACKTRACE_GRACE {
-                self.signal(libc::SIGKILL);
+                self.signal(Signal::SIGKILL);
             }
         }
     }
 
-    fn signal(&self, signal: i32) {
+    fn signal(&self, signal: Signal) {
         if let process @ 1.. = self.shared.header().process.load(SeqCst) {
-            // SAFETY: the call takes no pointer. The worker clears the id before it reaps the process.
-            unsafe { libc::kill(process, signal) };
+            // The worker clears the id before it reaps the process.
+            let _ = kill(Pid::from_raw(process), signal);
         }
     }
 }
