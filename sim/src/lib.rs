@@ -52,7 +52,7 @@ pub use api::{
     Chaos, ChaosPlan, Crashed, Deadline, Fault, FaultKind, Fixture, Gate, Hold, Node, Scenario, Sim, Task, Verdict, ms,
     real_io, secs,
 };
-pub use front::main;
+pub use front::{Sweep, SweepError, SweepFailure, SweepReport, main};
 #[cfg(feature = "turmoil")]
 pub use integrations::engines::turmoil;
 pub use integrations::logging::trace_layer;

@@ -1,4 +1,4 @@
-//! The ways in: the command line and `cargo test`. Only this layer prints, reads settings or catches signals.
+//! The ways in: the command line, `cargo test` and the library call. Only this layer prints or catches Ctrl-C.
 //!
 //! Each module imports only those above it.
 //!
@@ -13,6 +13,7 @@
 //! | [`sweep`] | Sweeps one scenario, and tells and saves each failure |
 //! | [`cli`] | [`main`] and its commands |
 //! | [`cargo_test`] | [`Scenario::test`](crate::api::Scenario::test) and its variables |
+//! | [`library`] | [`Sweep`], which returns data and prints nothing |
 
 mod cargo_test;
 mod cli;
@@ -20,8 +21,10 @@ mod console;
 mod context;
 mod interrupt;
 mod invocation;
+mod library;
 mod replay;
 mod settings;
 mod sweep;
 
 pub use cli::main;
+pub use library::{Sweep, SweepError, SweepFailure, SweepReport};

@@ -3,5 +3,6 @@
 mod attribute;
 mod ci;
 mod files;
+mod library;
 mod place;
 mod sweep;
