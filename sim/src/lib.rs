@@ -25,6 +25,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Run a simulation | [`#[rerace::test]`](macro@test), or [`Scenario`] with [`main`] for a command line |
+//! | Sweep from your own code, and get data back | [`Sweep`] |
 //! | Run code on simulated machines | [`Sim::node`], [`Node::start`], [`Node::spawn`] |
 //! | Vary the workload by seed | [`Sim::number`], [`Sim::duration`], [`Sim::pick`], [`Sim::chance`] |
 //! | Place a race | [`Sim::deadline`], [`Node::hold_across`], [`point`] |
@@ -37,15 +38,20 @@
 //! the same checks and points from `rerace-hooks`. Simulations run on x86-64 Linux with glibc; elsewhere the crate
 //! compiles, and a simulation fails with an error that says so.
 
+#![deny(unsafe_code)]
 #![cfg_attr(any(not(native), madsim), allow(dead_code, unused_imports))]
 
+// Each layer imports only from those before it: model, kernel, sys, integrations, api, runner, report, front.
 mod api;
 mod front;
+#[allow(unsafe_code)]
 mod integrations;
 mod kernel;
 mod model;
 mod report;
+// A few functions in `runner::process` allow it, each for itself.
 mod runner;
+#[allow(unsafe_code)]
 mod sys;
 
 pub use api::{

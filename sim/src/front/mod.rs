@@ -15,6 +15,8 @@
 //! | [`cargo_test`] | [`Scenario::test`](crate::api::Scenario::test) and its variables |
 //! | [`library`] | [`Sweep`], which returns data and prints nothing |
 
+#![forbid(unsafe_code)]
+
 mod cargo_test;
 mod cli;
 mod console;

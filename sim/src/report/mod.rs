@@ -10,6 +10,8 @@
 //! | [`story`] | Shows a run: the short story, the trace, a divergence, an explanation, the page and Perfetto |
 //! | [`results`] | A command's results as JSON, lines of text, JUnit and GitHub's annotations; merges shards |
 
+#![forbid(unsafe_code)]
+
 pub(crate) mod files;
 pub(crate) mod results;
 pub(crate) mod seed_file;
