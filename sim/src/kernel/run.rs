@@ -12,10 +12,11 @@ use super::nodes::Nodes;
 use super::time::{Clock, Time};
 use super::trace::{Findings, Step, Trace, mix};
 use crate::model::source::Ask;
-use crate::model::{Class, EventKind, Failure, Outcome, Request, Tag};
+use crate::model::{Class, Edition, EventKind, Failure, Outcome, Request, Tag};
 
 pub(crate) struct Run {
     pub seed: u64,
+    pub edition: Edition,
     pub clock: Clock,
     pub nodes: Nodes,
     pub trace: Trace,
@@ -29,6 +30,7 @@ impl Run {
     pub(super) fn new(request: &Request, max_steps: u64, progress: &'static AtomicU64) -> Run {
         Run {
             seed: request.seed,
+            edition: request.edition,
             clock: Clock::new(request.seed),
             nodes: Nodes::new(request.seed),
             trace: Trace::new(request, max_steps, progress),

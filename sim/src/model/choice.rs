@@ -69,6 +69,7 @@ impl Question {
 
 /// What a choice decides, from the most to the least telling for a reader. Whoever asks says which it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Class {
     /// Holding a node at a point.
     Hold,
@@ -76,8 +77,10 @@ pub(crate) enum Class {
     Scenario,
     /// Latency, buffer sizes and how a stream is cut into segments.
     Network,
-    /// Which of several ready threads runs first.
+    /// Which of several ready threads or tasks runs first.
     Order,
+    /// A switch at an atomic operation. These are named by function, so most outlive a rebuild in the same profile.
+    Atomic,
     /// A switch at a futex wake or an allocation. These are counted, so they hold for one build only.
     Preemption,
 }

@@ -11,6 +11,7 @@ mod outcome;
 mod request;
 mod seeds;
 pub(crate) mod source;
+mod survey;
 
 pub(crate) use choice::{Choice, Class, Key, Question, Value};
 pub use event::EventKind;
@@ -19,8 +20,9 @@ pub use fault::FaultKind;
 pub(crate) use histogram::Histogram;
 pub(crate) use numbers::{parse_duration, parse_number, parse_seed};
 pub(crate) use outcome::{Failure, FailureKind, Outcome};
-pub(crate) use request::{Keep, Plan, Request, Strategy};
+pub(crate) use request::{Edition, Keep, Plan, Request, Strategy};
 pub(crate) use seeds::{Seeds, Shard, Stride};
+pub(crate) use survey::{Survey, SurveyedHold, SurveyedPoint};
 
 /// The settings of a property test that tries the same cases in every run.
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Choice, Event, Histogram, Question};
+use super::{Choice, Event, Histogram, Question, Survey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -75,6 +75,12 @@ pub(crate) struct Outcome {
     pub unused: Vec<Choice>,
     /// Limits on the usual promises, to tell the user once.
     pub notices: Vec<String>,
+    /// It drew a hold with no survey to go by, so it does not count, and must be made again with one.
+    pub needs_survey: bool,
+    /// Empty unless the plan was to make one.
+    pub survey: Survey,
+    /// A thread was busy for long enough that counts of its operations steered the run. Any rebuild may change those.
+    pub was_busy: bool,
     /// These three are in step order, and empty unless the request kept them.
     pub choices: Vec<Choice>,
     pub questions: Vec<Question>,

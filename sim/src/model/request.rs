@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Choice;
+use super::{Choice, Survey};
 
 /// How a search draws its choices. It is part of what a seed means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -22,6 +22,17 @@ pub(crate) enum Strategy {
     Deadline,
 }
 
+/// The rules under which a seed and its choices make a run. A saved run keeps the edition that it was made under, so a
+/// change that would alter runs applies only from the newest edition on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Edition {
+    /// That of format 1 seed files.
+    First,
+    /// That of format 2 seed files.
+    #[default]
+    Second,
+}
+
 /// Where a run's choices come from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) enum Plan {
@@ -32,6 +43,8 @@ pub(crate) enum Plan {
     Script(Vec<Choice>),
     /// The script for the steps before `step`, then the strategy, drawing afresh for each `salt`.
     Branch { script: Vec<Choice>, step: u64, salt: u64 },
+    /// Like `Search`, but no hold is taken, and the outcome has a [`Survey`].
+    Survey,
 }
 
 /// What to bring back beyond the verdict. None of it changes the run.
@@ -59,9 +72,12 @@ pub(crate) struct Request {
     /// A value for every parameter that the scenario declares.
     pub params: BTreeMap<String, String>,
     pub seed: u64,
+    pub edition: Edition,
     pub strategy: Strategy,
     pub plan: Plan,
     pub keep: Keep,
+    /// What a strategy aims holds by. The pool fills it in.
+    pub survey: Option<Survey>,
     /// Stop at this step, on the simulated thread's stack, until a debugger attaches.
     pub break_at: Option<u64>,
 }

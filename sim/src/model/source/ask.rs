@@ -3,10 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::{FaultKind, Value};
 
 /// The kinds of point, from the most to the least promising as a place to hold a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum PointKind {
     /// No locks are held, or the next step commits: a named point, or a statement outside a transaction.
     Boundary,

@@ -27,7 +27,7 @@ pub(crate) trait Source {
 pub(crate) fn source(request: &Request) -> Box<dyn Source> {
     let search = |salt| strategy::Search::new(request.strategy, request.seed, salt);
     match &request.plan {
-        Plan::Search => Box::new(search(0)),
+        Plan::Search | Plan::Survey => Box::new(search(0)),
         Plan::Script(choices) => Box::new(script::Script::new(choices)),
         Plan::Branch { script, step, salt } => Box::new(script::Branch {
             script: script::Script::new(script),

@@ -10,12 +10,12 @@ mod write;
 use serde::{Deserialize, Serialize};
 pub(crate) use store::{Stored, expand, file_name, folder_of, list, save};
 
-use crate::model::{Choice, Class, Outcome, Plan, Request, Strategy};
+use crate::model::{Choice, Class, Edition, Outcome, Plan, Request, Strategy};
 use crate::runner::catalog::Params;
 use crate::runner::words::truncate;
 
-/// The newest format that this release reads, and the one that it writes.
-const FORMAT: u64 = 1;
+/// Each format that this release reads, oldest first, and the edition of its runs. A rewrite keeps a file's format.
+const FORMATS: [(u64, Edition); 2] = [(1, Edition::First), (2, Edition::Second)];
 const LIMIT_MIB: u64 = 8;
 const MESSAGE_BYTES: usize = 1000;
 
@@ -28,6 +28,7 @@ pub(crate) enum Expect {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SeedFile {
+    pub edition: Edition,
     pub scenario: String,
     pub params: Params,
     pub seed: u64,
@@ -43,6 +44,7 @@ pub(crate) struct SeedFile {
 impl SeedFile {
     pub fn new(request: &Request, outcome: &Outcome, expect: Expect) -> SeedFile {
         let mut file = SeedFile {
+            edition: request.edition,
             scenario: request.scenario.clone(),
             params: Params::new(),
             seed: 0,

@@ -61,7 +61,10 @@ impl Stored {
         }
         target.check_needs().map_err(at(self.lines.scenario))?;
         let plan = self.file.choices.clone().map_or(Plan::Search, Plan::Script);
-        Ok((scenario, Request { plan, ..target.request(self.file.seed, self.file.strategy) }))
+        Ok((
+            scenario,
+            Request { plan, edition: self.file.edition, ..target.request(self.file.seed, self.file.strategy) },
+        ))
     }
 }
 

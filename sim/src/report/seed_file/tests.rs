@@ -27,6 +27,7 @@ fn choice(node: &str, label: &str, occurrence: u64, value: Value) -> Choice {
 
 fn sample() -> SeedFile {
     SeedFile {
+        edition: Edition::First,
         scenario: "lease/takeover-race".into(),
         params: [("flaw".into(), "check-then-commit".into()), ("provider".into(), "sqlite".into())].into(),
         seed: 21,
@@ -56,6 +57,19 @@ fn load(text: &str) -> Result<Stored, String> {
 fn format_1_is_read_and_written_as_it_always_was() {
     assert_eq!(load(FORMAT_1).unwrap().file, sample());
     assert_eq!(sample().to_string(), FORMAT_1.replace("\r\n", "\n"));
+}
+
+#[test]
+fn format_2_is_read_and_written_as_it_always_was() {
+    let mut file = SeedFile { edition: Edition::Second, ..sample() };
+    // The class is in the file, so a scenario's label may begin like one of the simulator's.
+    let own = Choice { class: Class::Scenario, ..choice("a", "net profit", 0, Value::Yes) };
+    let atomic =
+        Choice { class: Class::Atomic, ..choice("a", "preempt a.1 before Mutex::lock in b::c", 1, Value::Yes) };
+    file.choices.as_mut().unwrap().splice(3.., [own, atomic]);
+    let text = include_str!("format-2.toml");
+    assert_eq!(load(text).unwrap().file, file);
+    assert_eq!(file.to_string(), text.replace("\r\n", "\n"));
 }
 
 #[test]
@@ -132,7 +146,7 @@ fn every_string_is_written_on_one_line() {
 fn damage_is_named_with_its_line() {
     let text = sample().to_string();
     for (from, to, place, cause) in [
-        ("format = 1", "format = 2\nnew_key = 1", 2, "format 2 is newer than format 1"),
+        ("format = 1", "format = 3\nnew_key = 1", 2, "format 3 is newer than format 2"),
         ("format = 1\n", "", 1, "not a seed file"),
         ("seed = 21", "<<<<<<< HEAD\nseed = 21\n=======\nseed = 22\n>>>>>>> other", 5, "merge conflict"),
         ("seed = 21", "seed = -1", 5, "a whole number from 0 to"),

@@ -1,10 +1,12 @@
 //! A set of workers that make runs in parallel and hand them back in order.
 
 mod ordered;
+mod surveys;
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
+use self::surveys::Surveys;
 use crate::api::Scenario;
 use crate::model::{Outcome, Request};
 use crate::runner::process::{Entry, Worker};
@@ -21,7 +23,13 @@ impl Pools {
     /// Uses every core unless `jobs` says otherwise. Workers are launched when they are first needed.
     pub fn new(entry: &Entry, jobs: Option<usize>, observer: Arc<dyn Observer>) -> Pools {
         let jobs = jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)).max(1);
-        let pool = |observer| Pool { entry: entry.clone(), jobs, observer, idle: Mutex::default() };
+        let pool = |observer| Pool {
+            entry: entry.clone(),
+            jobs,
+            observer,
+            idle: Mutex::default(),
+            surveys: Surveys::default(),
+        };
         Pools { first: pool(observer.clone()), second: pool(observer) }
     }
 }
@@ -32,6 +40,7 @@ pub(crate) struct Pool {
     jobs: usize,
     observer: Arc<dyn Observer>,
     idle: Mutex<Vec<Worker>>,
+    surveys: Surveys,
 }
 
 impl Pool {
@@ -75,7 +84,7 @@ impl Pool {
         }
         let idle = self.idle.lock().expect("no holder panics").pop();
         let mut worker = idle.map_or_else(|| Worker::launch(&self.entry), Ok)?;
-        let result = worker.run(scenario, request, self.observer(), stop);
+        let result = self.surveys.run(request, |request| worker.run(scenario, request, self.observer(), stop));
         if matches!(result, Ok(_) | Err(Error::Cancelled)) {
             self.idle.lock().expect("no holder panics").push(worker);
         }

@@ -70,7 +70,7 @@ impl Toy {
         let (script, salt) = match plan {
             Plan::Script(script) => (Some(script.clone()), 0),
             Plan::Branch { salt, .. } => (None, salt + 1),
-            Plan::Search => (None, 0),
+            Plan::Search | Plan::Survey => (None, 0),
         };
         let mut asker = Asker { script, random: ChaCha8Rng::seed_from_u64(salt), outcome: Outcome::default() };
         let failure =
