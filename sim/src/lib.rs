@@ -44,7 +44,6 @@
 // Each layer imports only from those before it: model, kernel, sys, integrations, api, runner, report, front.
 mod api;
 mod front;
-#[allow(unsafe_code)]
 mod integrations;
 mod kernel;
 mod model;
