@@ -58,9 +58,12 @@ fn files_from_postgres_make_the_same_runs() {
     runs_are_unchanged("postgres");
 }
 
+/// The scenario has one more step than it had when this file was saved, which shows that the turn's renewals fail. So
+/// the fingerprint differs, and only the failure is demanded.
 #[test]
 fn the_order_is_still_charged_twice() {
-    runs_are_unchanged("exactly-once/sqlite.toml");
+    let run = driver().run_on("replay --json", [fixture("exactly-once/sqlite.toml")]).exits(0).json()["runs"][0].take();
+    assert_eq!((run["check"].as_str(), run["unused"].as_u64()), (Some("charged-once"), Some(0)), "{run:#}");
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! Two runtimes, one order, and a takeover: the history must show one charge.
 //!
+//! Besides the seed's holds, pauses and crashes, every run has one fixed fault: the node that first fetches the order
+//! loses every renewal in that turn.
+//!
 //! An activity may run twice by design, so only what is committed counts.
 
 use std::sync::{Arc, Mutex};
@@ -17,7 +20,7 @@ use crate::store::Factory;
 
 pub(super) const PLAN: Plan = Plan {
     name: "runtime/exactly-once",
-    about: "On two real runtimes, one queued event charges one order",
+    about: "On two real runtimes, one queued event charges one order, though its first turn loses every renewal",
     seeds: 100,
     covers: Some(module_path!()),
     known_failure: None,
@@ -86,8 +89,8 @@ async fn count_charges(provider: &Arc<dyn Provider>) -> usize {
     completed
 }
 
-/// Makes turns take time, and lets the seed stall the first acknowledge of the order until another node is in the
-/// middle of the same turn.
+/// Makes turns take time. In the order's first turn it fails every renewal, and lets the seed stall the acknowledge
+/// until another node is in the middle of the same turn.
 struct SlowTurns {
     sim: Sim,
     lease: Duration,
@@ -109,7 +112,11 @@ impl Hooks for SlowTurns {
             sometimes!("the order's turn was taken over", order && *attempt > 1);
             // A rival that polls takes over within a tenth of a lease, and acknowledges a fifth later.
             let mid_turn = self.sim.now() + self.lease + self.lease * 3 / 20;
-            *self.stall_until() = (order && *attempt == 1).then_some(mid_turn);
+            let orders_first_turn = order && *attempt == 1;
+            *self.stall_until() = orders_first_turn.then_some(mid_turn);
+            if orders_first_turn {
+                self.sim.event(rerace::EventKind::Fault, "every renewal in this turn will fail");
+            }
             sleep(self.lease / 5).await;
         }
         Ok(turn)

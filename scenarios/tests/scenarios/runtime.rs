@@ -1,12 +1,18 @@
 //! The `runtime/` and `validation/` scenarios.
 
-use crate::{failures, sweep};
+use crate::{failures, repository, rerace, sweep};
 
 #[test]
 fn check_then_commit_charges_an_order_twice() {
     sweep("runtime/exactly-once --seeds 0..20", 0);
     let reports = sweep("runtime/exactly-once --seeds 0..200 --set flaw=check-then-commit", 1);
     assert_eq!(failures(&reports), ["runtime/exactly-once: charged-once"]);
+}
+
+#[test]
+fn the_story_of_a_double_charge_shows_that_renewals_fail() {
+    let file = repository().join("seeds/runtime/exactly-once/check-then-commit.toml");
+    rerace().run_on("replay", [file]).exits(0).says("every renewal in this turn will fail  <- fault");
 }
 
 #[test]
