@@ -6,7 +6,14 @@
 //! | Module | Judges |
 //! |---|---|
 //! | [`lease`] | A queue whose messages are fetched under a lease, and then acknowledged, renewed or abandoned |
+//! | [`linearizable`] | Any store that should behave as if it took one call at a time |
 
 #![forbid(unsafe_code)]
 
 pub mod lease;
+pub mod linearizable;
+mod words;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/linearizability.md")]
+struct Manual;

@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use super::call::Kind;
-use super::violation::seconds;
 use super::{History, Lease, Moment, Outcome, Record, Rule, Violation};
+use crate::words::seconds;
 
 pub(super) fn judge_without_lease(record: &Record) -> Result<(), Violation> {
     let rule = match record.call {

@@ -1,7 +1,6 @@
 //! The contract's rules by name, and the report of a broken one.
 
 use std::fmt;
-use std::time::Duration;
 
 /// A rule of the lease contract.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -65,7 +64,3 @@ impl fmt::Display for Violation {
 }
 
 impl std::error::Error for Violation {}
-
-pub(super) fn seconds(time: Duration) -> String {
-    format!("{:.3} s", time.as_secs_f64())
-}
