@@ -126,4 +126,10 @@ impl Reply {
     ) -> Self {
         Self::Leased { key: key.into(), token: token.into(), messages: messages.into_iter().map(Into::into).collect() }
     }
+
+    /// A fetch was given one message, by a queue [without tokens](super::History::without_tokens).
+    pub fn delivered(message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self::leased(&message, &message, [&message])
+    }
 }

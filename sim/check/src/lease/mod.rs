@@ -1,7 +1,7 @@
 //! Judges a queue's recorded calls by the lease contract. Plain data: any queue can record into it.
 //!
 //! Tell a [`History`] when each call begins and ends. It reports a [`Violation`] only when no order of
-//! the overlapping calls, and no fate of the unanswered ones, would keep the rules.
+//! the overlapping calls, and no fate of the unanswered ones, would keep the rules. It reports each once.
 //!
 //! ```
 //! use rerace_check::lease::{Call, History, Reply, Rule};
@@ -20,13 +20,17 @@
 
 mod call;
 mod drained;
+mod findings;
+mod origins;
 mod ownership;
+mod tokenless;
 mod violation;
 
 use std::time::Duration;
 
 use call::Kind;
 pub use call::{Call, Reply};
+use findings::Findings;
 pub use violation::{Rule, Violation};
 
 /// The calls made on one queue, in the order that they began and ended.
@@ -36,6 +40,8 @@ pub use violation::{Rule, Violation};
 #[derive(Debug, Clone, Default)]
 pub struct History {
     skew: Duration,
+    tokenless: bool,
+    findings: Findings,
     records: Vec<Record>,
     leases: Vec<Lease>,
     moments: usize,
@@ -89,6 +95,10 @@ impl Record {
         !matches!(self.outcome, Outcome::Refused | Outcome::Vanished)
     }
 
+    fn ended_before(&self, moment: Moment) -> bool {
+        matches!(self.outcome, Outcome::Done(ended) if ended.before(moment))
+    }
+
     fn is_ack(&self) -> bool {
         matches!(self.call, Kind::Ack { .. })
     }
@@ -130,6 +140,30 @@ impl History {
         Self { skew, ..Self::default() }
     }
 
+    /// For a queue that hands out no token, and whose calls name the message instead: give its name wherever a token is
+    /// asked for, and answer a fetch with [`Reply::delivered`].
+    ///
+    /// Such a queue delivers at least once. Whoever has been given a message may acknowledge, renew or abandon it, even
+    /// after a takeover. A message must still stay hidden while its lease runs, and stay gone once it is acknowledged.
+    #[must_use]
+    pub fn without_tokens(self) -> Self {
+        Self { tokenless: true, ..self }
+    }
+
+    /// Leaves these rules unjudged.
+    #[must_use]
+    pub fn except(mut self, rules: impl IntoIterator<Item = Rule>) -> Self {
+        self.findings.ignore(rules);
+        self
+    }
+
+    /// Judges these rules, and no others.
+    #[must_use]
+    pub fn only(mut self, rules: impl IntoIterator<Item = Rule>) -> Self {
+        self.findings.ignore_all_but(rules);
+        self
+    }
+
     /// Records that `client` is about to make a call.
     pub fn begin(&mut self, client: &str, time: Duration, call: Call) -> Pending {
         let index = self.records.len();
@@ -142,7 +176,7 @@ impl History {
         Pending(index)
     }
 
-    /// Records a call's reply, and judges it against all that is known so far.
+    /// Records a call's reply, and judges it against all that is known so far. Recording may go on after a violation.
     ///
     /// # Panics
     ///
@@ -174,20 +208,25 @@ impl History {
             (_, Reply::Done) => Outcome::Done(ended),
         };
         let record = &self.records[call.0];
-        match record.lease {
+        let judged = match record.lease {
+            Some(lease) if matches!(record.call, Kind::Fetch { .. }) => {
+                self.judge_lease(lease).and_then(|()| self.judge_origins(&self.leases[lease]))
+            }
             Some(lease) => self.judge_lease(lease),
-            None => ownership::judge_without_lease(record),
-        }
+            None => self.judge_without_lease(record),
+        };
+        self.findings.report(judged)
     }
 
     /// Judges what only the end can show: `atomic-ack`, `nothing-lost`, and the traces of refused
-    /// acknowledges.
+    /// acknowledges. It gives the first violation that has not been reported yet.
     ///
     /// Call it once faults have ended, every lease has run out and the queue has been drained by recorded
     /// calls. `stored` names every write that the store now holds.
     pub fn finish<S: AsRef<str>>(mut self, stored: impl IntoIterator<Item = S>) -> Result<(), Violation> {
         let stored = stored.into_iter().map(|name| name.as_ref().to_owned());
-        self.judge_drained(stored.collect())
+        let judged = self.judge_drained(stored.collect());
+        self.findings.report(judged)
     }
 
     fn moment(&mut self, time: Duration) -> Moment {

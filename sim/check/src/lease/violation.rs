@@ -20,6 +20,11 @@ pub enum Rule {
     ConsumedOnce,
     /// Once faults end, every message is consumed.
     NothingLost,
+    /// A fetch returns only messages that some call has enqueued. It applies once an enqueue has been recorded, so a
+    /// history of consumers alone is free of it.
+    NothingInvented,
+    /// An enqueue that was refused leaves no message.
+    RefusedEnqueue,
 }
 
 impl Rule {
@@ -33,11 +38,9 @@ impl Rule {
             Self::OneOwner => "one-owner",
             Self::ConsumedOnce => "consumed-once",
             Self::NothingLost => "nothing-lost",
+            Self::NothingInvented => "nothing-invented",
+            Self::RefusedEnqueue => "refused-enqueue",
         }
-    }
-
-    pub(crate) fn broken(self, explanation: String) -> Result<(), Violation> {
-        Err(Violation { rule: self, explanation })
     }
 }
 

@@ -234,3 +234,72 @@ fn every_accepted_message_is_consumed() {
 fn a_reply_of_the_wrong_kind_is_named() {
     Script::new().call("a", 1, Call::ack("t1"), Reply::Empty);
 }
+
+#[test]
+fn a_message_that_nobody_enqueued_is_caught() {
+    let fetch = |script: Script| script.call("b", 2, Call::fetch(s(5)), Reply::leased("m2", "t2", ["m2"]));
+    assert_eq!(fetch(Script::new()).sentence(), "nothing-invented: b was given m2, which no call had enqueued");
+    assert_eq!(fetch(Script::new().call("client", 1, Call::enqueue("m2"), Reply::Unknown)).so_far(), None);
+
+    let early = fetch(Script { history: History::new(), verdict: Ok(()) }).done("b", 3, Call::ack("t2"));
+    assert_eq!(early.done("client", 4, Call::enqueue("m2")).finish(&[]), Some(Rule::NothingInvented));
+}
+
+#[test]
+fn a_refused_enqueue_leaves_no_message() {
+    let enqueue = |script: Script, reply| script.call("client", 1, Call::enqueue("m2"), reply);
+    let fetch = |script: Script| script.call("b", 2, Call::fetch(s(5)), Reply::leased("m2", "t2", ["m2"]));
+    assert_eq!(
+        fetch(enqueue(Script::new(), Reply::Refused)).sentence(),
+        "refused-enqueue: client's enqueue(m2) was refused, but b was given that message"
+    );
+    assert_eq!(fetch(enqueue(enqueue(Script::new(), Reply::Refused), Reply::Done)).so_far(), None, "a retry");
+
+    let mut script = Script::new();
+    let slow = script.history.begin("client", s(1), Call::enqueue("m2"));
+    assert_eq!(fetch(script).end(slow, 3, Reply::Refused).so_far(), Some(Rule::RefusedEnqueue));
+}
+
+#[test]
+fn a_violation_is_reported_once_and_hides_no_other() {
+    let mut script = Script::new().done("client", 1, Call::enqueue("m2")).fetch("b", 5, "t2");
+    script = script.done("a", 6, Call::ack("t1"));
+    assert_eq!(std::mem::replace(&mut script.verdict, Ok(())).unwrap_err().rule, Rule::FencedAck);
+    let script = script.call("b", 7, Call::ack("t2"), Reply::Refused);
+    assert_eq!(script.verdict, Ok(()));
+    assert_eq!(script.finish(&[]), Some(Rule::NothingLost));
+
+    let mut script = Script::new().fetch("b", 1, "t2");
+    assert_eq!(std::mem::replace(&mut script.verdict, Ok(())).unwrap_err().rule, Rule::OneOwner);
+    assert_eq!(script.done("b", 2, Call::renew("t2", s(5))).done("b", 3, Call::ack("t2")).finish(&[]), None);
+}
+
+#[test]
+fn rules_can_be_chosen() {
+    let early = |history| Script::on(history).fetch("b", 1, "t2").finish(&[]);
+    assert_eq!(early(History::new()), Some(Rule::OneOwner));
+    assert_eq!(early(History::new().except([Rule::OneOwner])), Some(Rule::NothingLost));
+    assert_eq!(early(History::new().only([Rule::NothingLost])), Some(Rule::NothingLost));
+    assert_eq!(early(History::new().only([Rule::FencedAck])), None);
+}
+
+#[test]
+fn without_tokens_a_late_delete_is_legal() {
+    let taken = || Script::on(History::new().without_tokens()).fetch("b", 6, "t2").done("a", 7, Call::ack("t1"));
+    assert_eq!(taken().call("b", 8, Call::ack("t2"), Reply::Refused).finish(&[]), None);
+    assert_eq!(taken().done("b", 8, Call::ack("t2")).finish(&[]), None);
+    assert_eq!(taken().fetch("c", 20, "t3").so_far(), Some(Rule::ConsumedOnce));
+}
+
+#[test]
+fn without_tokens_a_message_still_stays_hidden_and_is_never_lost() {
+    let read = |script: Script, client, time| script.call(client, time, Call::fetch(s(5)), Reply::delivered("m1"));
+    let sent =
+        || Script { history: History::new().without_tokens(), verdict: Ok(()) }.done("p", 0, Call::enqueue("m1"));
+    let taken = || read(read(sent(), "a", 0), "b", 6);
+    assert_eq!(read(taken(), "c", 8).so_far(), Some(Rule::OneOwner));
+    assert_eq!(read(taken().done("a", 7, Call::abandon("m1")), "c", 8).so_far(), None);
+    assert_eq!(read(taken().done("a", 7, Call::renew("m1", s(1))), "c", 8).so_far(), None);
+    assert_eq!(taken().finish(&[]), Some(Rule::NothingLost));
+    assert_eq!(sent().done("p", 1, Call::ack("m1")).finish(&[]), None);
+}

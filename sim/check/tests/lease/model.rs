@@ -19,6 +19,8 @@ enum Action {
 /// A correct queue with one key.
 #[derive(Default)]
 struct Queue {
+    /// Whether its calls name a message, and no token.
+    tokenless: bool,
     messages: Vec<String>,
     /// The token, its end, and how many messages it was given.
     lease: Option<(String, Duration, usize)>,
@@ -28,6 +30,9 @@ struct Queue {
 impl Queue {
     /// `name` is the call's new message, token or write.
     fn apply(&mut self, action: Action, token: &str, name: &str, now: Duration) -> Reply {
+        if self.tokenless {
+            return self.apply_by_name(action, token, name, now);
+        }
         let free = self.lease.as_ref().is_none_or(|&(_, end, _)| end <= now);
         match (action, self.lease.as_mut().filter(|(owner, ..)| owner == token)) {
             (Action::Enqueue, _) => self.messages.push(name.to_owned()),
@@ -44,6 +49,31 @@ impl Queue {
                 self.lease = None;
             }
             (Action::Abandon, Some(_)) => self.lease = None,
+        }
+        Reply::Done
+    }
+
+    /// Only the first message is ever visible.
+    fn apply_by_name(&mut self, action: Action, message: &str, name: &str, now: Duration) -> Reply {
+        let free = self.lease.as_ref().is_none_or(|&(_, end, _)| end <= now);
+        match (action, self.messages.first().cloned()) {
+            (Action::Enqueue, _) => self.messages.push(name.to_owned()),
+            (Action::Fetch, Some(first)) if free => {
+                self.lease = Some((first.clone(), now + LEASE, 1));
+                return Reply::delivered(first);
+            }
+            (Action::Fetch, _) => return Reply::Empty,
+            (_, first) if first.as_deref() != Some(message) => return Reply::Refused,
+            (Action::Renew(by), _) => {
+                let end = self.lease.as_ref().map_or(now, |lease| lease.1).max(now + Duration::from_secs(by));
+                self.lease = Some((message.to_owned(), end, 1));
+            }
+            (Action::Ack, _) => {
+                self.messages.remove(0);
+                self.stored.push(name.to_owned());
+                self.lease = None;
+            }
+            (Action::Abandon, _) => self.lease = None,
         }
         Reply::Done
     }
@@ -101,19 +131,24 @@ proptest! {
     #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn a_correct_queue_is_never_accused(steps in prop::collection::vec(
+    fn a_correct_queue_is_never_accused(tokenless: bool, steps in prop::collection::vec(
         (0..3usize, 0..8usize, 0..12u64, prop::bool::weighted(0.05), 0..1500u64),
         0..300,
     )) {
         use Action::*;
         let mut world = World::default();
+        if tokenless {
+            (world.history, world.queue.tokenless) = (History::new().without_tokens(), true);
+        }
         for (client, action, extension, lost, wait) in steps {
             world.now += Duration::from_millis(wait.saturating_sub(500));
             world.step(client, [Enqueue, Fetch, Fetch, Fetch, Renew(extension), Ack, Ack, Abandon][action], lost)?;
         }
         world.now += 10 * LEASE;
-        for action in [Fetch, Fetch, Fetch, Ack, Ack, Ack] {
-            world.step(3, action, false)?;
+        for _ in 0..world.queue.messages.len() {
+            for action in [Fetch, Fetch, Fetch, Ack, Ack, Ack] {
+                world.step(3, action, false)?;
+            }
         }
         prop_assert!(world.queue.messages.is_empty());
         world.history.finish(world.queue.stored)?;
