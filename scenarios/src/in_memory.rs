@@ -21,7 +21,7 @@ pub(crate) fn scenario() -> Scenario {
 }
 
 async fn run(sim: Sim) {
-    let provider: Arc<dyn Provider> = match Backend::chosen(&sim) {
+    let provider: Arc<dyn Provider> = match sim.param_as::<Backend>("provider") {
         Backend::Sqlite => store::sqlite_factory(&sim, ":memory:".as_ref()).create_provider().await,
         Backend::DuroxideSqlite => Arc::new(SqliteProvider::new_in_memory().await.expect("SQLite could not start")),
     };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use duroxide::provider_validations::ProviderFactory;
 use duroxide::providers::Provider;
 use duroxide::providers::sqlite::SqliteProvider;
-use rerace::{Scenario, Sim};
+use rerace::{Named, Scenario, Sim};
 use rerace_providers::Store;
 use rerace_providers::sqlite::{Flaw, SqliteFactory};
 
@@ -30,26 +30,26 @@ impl Backend {
             Self::DuroxideSqlite => "duroxide-sqlite",
         }
     }
+}
 
-    pub(crate) fn chosen(sim: &Sim) -> Self {
-        let chosen = Self::ALL.into_iter().find(|backend| backend.name() == sim.param("provider"));
-        chosen.expect("only declared values reach a run")
+impl Named for Backend {
+    fn named() -> impl Iterator<Item = (&'static str, Self)> {
+        Self::ALL.into_iter().map(|backend| (backend.name(), backend))
     }
 }
 
 /// Declares `provider` and `flaw`.
 pub(crate) fn with_params(scenario: Scenario) -> Scenario {
-    let flaws = Flaw::ALL.iter().map(|flaw| flaw.name());
-    scenario
-        .param("provider", Backend::ALL.map(Backend::name))
-        .param("flaw", ["none"].into_iter().chain(flaws))
-        .param_needs("flaw", "provider", Backend::Sqlite.name())
+    scenario.param_of::<Backend>("provider").param_of::<Option<Flaw>>("flaw").param_needs(
+        "flaw",
+        "provider",
+        Backend::Sqlite.name(),
+    )
 }
 
 /// Our provider on the file at `path`, with the run's flaw.
 pub(crate) fn sqlite_factory(sim: &Sim, path: &Path) -> SqliteFactory {
-    let flaw = Flaw::ALL.iter().find(|flaw| flaw.name() == sim.param("flaw"));
-    flaw.copied().into_iter().fold(SqliteFactory::new(path), SqliteFactory::with_planted_flaw)
+    sim.param_as::<Option<Flaw>>("flaw").into_iter().fold(SqliteFactory::new(path), SqliteFactory::with_planted_flaw)
 }
 
 /// One database file in the seed's scratch folder.
@@ -62,7 +62,7 @@ impl Store for ScratchFile {
 
     async fn open(&self, sim: &Sim) -> Arc<dyn ProviderFactory> {
         let path = sim.scratch().join("queue.db");
-        match Backend::chosen(sim) {
+        match sim.param_as::<Backend>("provider") {
             Backend::Sqlite => Arc::new(sqlite_factory(sim, &path)),
             Backend::DuroxideSqlite => Arc::new(DuroxideFile::new(&path)),
         }

@@ -27,10 +27,11 @@
 //! | Run a simulation | [`#[rerace::test]`](macro@test), or [`Scenario`] with [`main`] for a command line |
 //! | Sweep from your own code, and get data back | [`Sweep`] |
 //! | Run code on simulated machines | [`Sim::node`], [`Node::start`], [`Node::spawn`] |
-//! | Vary the workload by seed | [`Sim::number`], [`Sim::duration`], [`Sim::pick`], [`Sim::chance`] |
+//! | Vary the workload by seed | [`Sim::number`], [`Sim::duration`], [`Sim::pick`], [`Sim::pick_value`], [`Sim::chance`] |
+//! | Choose a variant with `--set` | [`Scenario::param`], or [`named!`] and [`Scenario::param_of`] for an enum |
 //! | Place a race | [`Sim::deadline`], [`Node::hold_across`], [`point`] |
 //! | Break things | [`Sim::partition`], [`Node::pause`], [`Node::crash`], [`fault`], [`Sim::chaos`] |
-//! | Judge a run | [`always!`], [`sometimes!`], [`measure`] |
+//! | Judge a run | [`always!`], [`fail!`], [`Sim::wait_until`], [`sometimes!`], [`measure`] |
 //! | Make a failure easy to read | [`note!`], [`operation`], [`Sim::lease`], and any `tracing` event |
 //! | Use something real, such as a database | [`Fixture`], [`real_io`] |
 //!
@@ -54,13 +55,15 @@ mod runner;
 mod sys;
 
 pub use api::{
-    Chaos, ChaosPlan, Crashed, Deadline, Fault, FaultKind, Fixture, Gate, Hold, Node, Scenario, Sim, Task, Verdict, ms,
-    real_io, secs,
+    Chaos, ChaosPlan, Crashed, Deadline, Fault, FaultKind, Fixture, Gate, Hold, Named, Node, Scenario, Sim, Task,
+    Verdict, ms, real_io, secs,
 };
 pub use front::{Sweep, SweepError, SweepFailure, SweepReport, main};
 #[cfg(feature = "turmoil")]
 pub use integrations::engines::turmoil;
 pub use integrations::logging::trace_layer;
 pub use model::EventKind;
-pub use rerace_hooks::{Operation, always, fault, is_simulated, measure, note, operation, point, sometimes};
+pub use rerace_hooks::{
+    Operation, OperationId, always, fail, fault, is_simulated, measure, note, operation, point, sometimes,
+};
 pub use rerace_macros::test;

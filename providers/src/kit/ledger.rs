@@ -15,8 +15,7 @@ const RESOLUTION: Duration = Duration::from_millis(2);
 
 /// Fails the seed, or panics on the real clock.
 pub(super) fn fail(rule: Rule, explanation: impl Display) -> ! {
-    rerace::always!(rule.name(), false, "{explanation}");
-    panic!("{rule}: {explanation}");
+    rerace::fail!(rule.name(), "{explanation}")
 }
 
 fn report(verdict: Result<(), Violation>) {

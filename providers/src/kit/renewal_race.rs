@@ -32,8 +32,9 @@ async fn run(sim: Sim, factory: Factory) {
 /// The history checker objects if both succeed.
 async fn against_takeover(sim: &Sim, rig: &Rig, a: &Dispatcher, b: &Dispatcher, old: Lease) {
     let (end, margin) = (old.end, rig.lease / 10);
-    let times = [end - margin, end - ms(1), end, end + margin];
-    let renew_at = times[sim.pick("renewal begins", &["early", "1 ms before", "at the lease's end", "late"])];
+    let times =
+        [("early", end - margin), ("1 ms before", end - ms(1)), ("at the lease's end", end), ("late", end + margin)];
+    let renew_at = sim.pick_value("renewal begins", &times);
     let deadline = rig.deadline("takeover", end + margin);
 
     let (lease, stall) = (old.clone(), deadline.clone());
@@ -63,8 +64,13 @@ async fn against_takeover(sim: &Sim, rig: &Rig, a: &Dispatcher, b: &Dispatcher, 
 /// B stands in for A's renewal task, which uses the same token on another connection.
 async fn against_release(sim: &Sim, rig: &Rig, a: &Dispatcher, b: &Dispatcher, lease: Lease, by_ack: bool) {
     let (start, margin) = (rig.ledger.now() + rig.lease / 10, rig.lease / 10);
-    let times = [start, start - ms(1), start + ms(1), start + margin / 2];
-    let renew_at = times[sim.pick("renewal begins", &["together", "1 ms before", "1 ms after", "late"])];
+    let times = [
+        ("together", start),
+        ("1 ms before", start - ms(1)),
+        ("1 ms after", start + ms(1)),
+        ("late", start + margin / 2),
+    ];
+    let renew_at = sim.pick_value("renewal begins", &times);
     let deadline = rig.deadline("the rival's finish", start + margin);
 
     let (token, stall) = (lease.clone(), deadline.clone());

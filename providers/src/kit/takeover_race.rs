@@ -59,9 +59,14 @@ async fn race(rig: &Rig, a: &Dispatcher, b: &Dispatcher) {
         // Mostly the ack begins in good time, and may stall until B has had time to take over.
         Some(sim) if !sim.chance("cut it fine", 0.25) => (end - margin, rig.deadline("takeover", end + margin)),
         Some(sim) => {
-            let times = [end - margin, end - ms(1), end, end + ms(1), end + margin];
-            let names = ["early", "1 ms before", "at the lease's end", "1 ms after", "late"];
-            (times[sim.pick("ack begins", &names)], rig.deadline("lease end", end))
+            let times = [
+                ("early", end - margin),
+                ("1 ms before", end - ms(1)),
+                ("at the lease's end", end),
+                ("1 ms after", end + ms(1)),
+                ("late", end + margin),
+            ];
+            (sim.pick_value("ack begins", &times), rig.deadline("lease end", end))
         }
         None => (jittered(end, margin.min(ms(5))), None),
     };

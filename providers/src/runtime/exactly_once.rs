@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use duroxide::EventKind;
 use duroxide::providers::{Provider, ProviderError, WorkItem};
-use rerace::{FaultKind, Sim, always, ms, sometimes};
+use rerace::{FaultKind, Sim, always, fail, ms, sometimes};
 use tokio::time::sleep;
 
 use super::shop;
@@ -45,10 +45,10 @@ async fn run(sim: Sim, factory: Factory) {
             }
         })
     });
-    while provider.read(shop::INSTANCE).await.expect("the provider could not read a history").is_empty() {
-        always!("order-charged", sim.now() < 10 * lease, "no runtime started the shop in ten leases");
-        sleep(lease / 10).await;
-    }
+    let has_begun =
+        async || !provider.read(shop::INSTANCE).await.expect("the provider could not read a history").is_empty();
+    let began = sim.wait_until(10 * lease, lease / 10, has_begun).await;
+    always!("order-charged", began, "no runtime started the shop in ten leases");
 
     rerace::note!("{ORDER} is queued, once");
     client.enqueue_event(shop::INSTANCE, shop::ORDERS, ORDER).await.expect("the provider could not enqueue an order");
@@ -74,7 +74,7 @@ async fn count_charges(provider: &Arc<dyn Provider>) -> usize {
             EventKind::ActivityScheduled { .. } => scheduled.push(event.event_id.to_string()),
             EventKind::ActivityCompleted { .. } => completed += 1,
             EventKind::OrchestrationFailed { details } => {
-                always!("order-charged", false, "the orchestration failed: {}", details.display_message());
+                fail!("order-charged", "the orchestration failed: {}", details.display_message());
             }
             _ => {}
         }

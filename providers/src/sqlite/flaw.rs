@@ -58,3 +58,9 @@ impl Flaw {
         }
     }
 }
+
+impl rerace::Named for Flaw {
+    fn named() -> impl Iterator<Item = (&'static str, Self)> {
+        Self::ALL.iter().map(|&flaw| (flaw.name(), flaw))
+    }
+}

@@ -9,9 +9,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::github::{Faults, GitHub};
 use crate::history::{Cause, RepositoryId, RepositoryState, minutes};
+use crate::system::Config;
 use crate::system::trigger::Event;
 use crate::system::workflow::Workflow;
-use crate::system::{Config, Variant};
 use crate::{checks, fleet};
 
 /// A rollout that is still going after this long is taken never to end.
@@ -27,8 +27,7 @@ pub struct Account {
 
 impl Account {
     pub async fn open(sim: &Sim, honour_retry_after: bool) -> Self {
-        let variant = Variant::named(sim.param("flaw")).expect("the parameter's values are the variants' names");
-        let config = Arc::new(Config { honour_retry_after, ..fleet::config(variant) });
+        let config = Arc::new(Config { honour_retry_after, ..fleet::config(sim.param_as("flaw")) });
         let github = GitHub::start(sim, Workflow { config }).await;
         Self { sim: sim.clone(), github, consumers: Vec::new(), hourly_runs: None }
     }

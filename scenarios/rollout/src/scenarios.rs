@@ -14,9 +14,7 @@ use crate::{checks, measures, weak_spots};
 /// The `rollout/` scenarios.
 pub fn scenarios() -> Vec<Scenario> {
     let with_parameters = |scenario: Scenario| {
-        scenario
-            .param("flaw", Variant::ALL.map(|(name, _)| name))
-            .param("check", ["all"].into_iter().chain(checks::names()).chain(["none"]))
+        scenario.param_of::<Variant>("flaw").param("check", ["all"].into_iter().chain(checks::names()).chain(["none"]))
     };
     vec![
         with_parameters(Scenario::new("rollout/faults", faults))
@@ -35,7 +33,7 @@ async fn faults(sim: Sim) {
     let github = account.github.clone();
     let bad_day = if sim.chance("bots and checks have a bad day", 0.25) { 5.0 } else { 1.0 };
     github.set_faults(Faults {
-        call_fails: [0.02, 0.1, 0.35][sim.pick("calls fail", &["seldom", "often", "very often"])],
+        call_fails: sim.pick_value("calls fail", &[("seldom", 0.02), ("often", 0.1), ("very often", 0.35)]),
         run_id_withheld: 0.1,
         quota_runs_out: 0.01,
         throttled: 0.02,
@@ -66,7 +64,7 @@ async fn faults(sim: Sim) {
 
 /// The five consumers, behind enough archived repositories to push them onto a second page, and some newcomers.
 fn add_uneven_fleet(sim: &Sim, account: &mut Account) {
-    let archived = [0, 97, 130][sim.pick("archived repositories", &["0", "97", "130"])];
+    let archived = sim.pick_value("archived repositories", &[("0", 0), ("97", 97), ("130", 130)]);
     for number in 0..archived {
         let standing = RepositoryState { archived: true, ..RepositoryState::WORKING };
         account.github.create_repository(&format!("acme/attic-{number}"), true, Suite::small(), standing);
@@ -89,7 +87,7 @@ fn add_uneven_fleet(sim: &Sim, account: &mut Account) {
 
 /// Lets the seed pick one of the named actions. The first is the quiet one.
 fn one_of<const N: usize>(sim: &Sim, label: &str, actions: [(&str, &dyn Fn()); N]) {
-    actions[sim.pick(label, &actions.map(|(name, _)| name))].1();
+    sim.pick_value(label, &actions)();
 }
 
 fn disturb(sim: &Sim, account: &Account) {
@@ -137,7 +135,7 @@ async fn overlap(sim: Sim) {
         ..Faults::default()
     });
     account.start_hourly_release_runs();
-    let longest_pause = [minutes(2), minutes(8)][sim.pick("the burst is", &["tight", "loose"])];
+    let longest_pause = sim.pick_value("the burst is", &[("tight", minutes(2)), ("loose", minutes(8))]);
     for _ in 0..6 {
         if sim.chance("a release is merged", 0.6) {
             github.merge(Merge::Release);

@@ -55,7 +55,7 @@ impl Case {
 
 pub(crate) fn scenarios() -> impl Iterator<Item = Scenario> {
     Case::all().map(|case| {
-        let body = move |sim: Sim| async move { case.run(Backend::chosen(&sim), sim.scratch()).await };
+        let body = move |sim: Sim| async move { case.run(sim.param_as::<Backend>("provider"), sim.scratch()).await };
         Scenario::new(format!("validation/{}", case.name), body)
             .about(match case.needs {
                 Needs::Nothing => "duroxide's own test",

@@ -1,7 +1,7 @@
 //! Checks, points and fault points to leave in production code.
 //!
 //! Inside a rerace simulation they report to the simulator. Anywhere else each costs one
-//! load and does nothing. This crate defines no libc symbol, so depending on it does not change how a program runs.
+//! load and does nothing, except that [`fail!`] panics. This crate defines no libc symbol, so depending on it does not change how a program runs.
 //!
 //! ```
 //! fn commit(balance: i64) -> Result<(), &'static str> {
@@ -35,6 +35,16 @@ macro_rules! always {
                 backend.fail(&$check, ::core::format_args!($($message)+));
             }
         }
+    };
+}
+
+/// Fails the seed under the check's name, with a message that takes the arguments of [`format!`].
+///
+/// It never returns, so outside a simulation it panics. Production code wants [`always!`].
+#[macro_export]
+macro_rules! fail {
+    ($check:expr, $($message:tt)+) => {
+        $crate::__private::fail(&$check, ::core::format_args!($($message)+))
     };
 }
 
@@ -109,7 +119,16 @@ pub fn operation(name: impl Display) -> Operation {
 #[must_use = "an operation is cancelled when it is dropped"]
 pub struct Operation(Option<u64>);
 
+/// Names an [`Operation`], even after its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OperationId(Option<u64>);
+
 impl Operation {
+    /// What a checker keeps, to point the report at this operation later.
+    pub fn id(&self) -> OperationId {
+        OperationId(self.0)
+    }
+
     /// Ends the operation with this result.
     pub fn end(mut self, result: impl Display) {
         self.finish(format_args!("{result}"), false);
@@ -180,6 +199,18 @@ pub mod __private {
     #[cfg(not(target_os = "linux"))]
     pub fn sites() -> &'static [Site] {
         &[]
+    }
+
+    #[track_caller]
+    pub fn fail(check: &str, message: Arguments<'_>) -> ! {
+        if let Some(backend) = backend() {
+            backend.fail(check, message);
+        }
+        panic!("{check}: {message}")
+    }
+
+    pub fn step_of(operation: super::OperationId) -> Option<u64> {
+        operation.0
     }
 
     pub static BACKEND: OnceLock<&'static dyn Backend> = OnceLock::new();

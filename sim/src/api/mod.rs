@@ -4,14 +4,18 @@
 
 mod backend;
 mod chaos;
+mod edition;
+mod evidence;
 mod fault;
 mod fixture;
 mod hold;
+mod named;
 mod node;
 mod runtime;
 mod scenario;
 mod sim;
 mod task;
+mod waiting;
 
 use std::ops::{Bound, RangeBounds};
 use std::time::Duration;
@@ -21,6 +25,7 @@ pub use chaos::{Chaos, ChaosPlan};
 pub use fault::Fault;
 pub use fixture::Fixture;
 pub use hold::{Deadline, Gate, Hold};
+pub use named::Named;
 pub use node::Node;
 pub use scenario::{Scenario, Verdict};
 pub use sim::Sim;

@@ -56,6 +56,8 @@ pub(crate) enum Tag {
     Crash,
     /// A `Log` at the level of a warning or an error.
     Warning,
+    /// The `Begin` or the end of an operation that the failure rests on.
+    Evidence,
 }
 
 /// One step. Its text may come from the code under test, so every output escapes it.

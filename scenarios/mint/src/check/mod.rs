@@ -37,52 +37,29 @@ pub struct CheckSettings {
     pub late_flips_excused: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Check {
-    OrderIsIrrelevant,
-    AnswerFollowsRules,
-    HighestScoreWins,
-    MinimalMovement,
-    DrainCompletes,
-    FleetAgrees,
-    SavesAreWhole,
-    WritesSerialize,
-    ChangeIsStamped,
-    StampNotBackdated,
-    SameValueKeepsStamp,
-    FlagsAreProtected,
-    StaleReportedOnce,
-    FleetConverges,
-    WritersNeverDeadlock,
-    WritesEndVisibly,
-    AlwaysAnswers,
+rerace::named! {
+    pub enum Check {
+        OrderIsIrrelevant = "order-is-irrelevant",
+        AnswerFollowsRules = "answer-follows-rules",
+        HighestScoreWins = "highest-score-wins",
+        MinimalMovement = "minimal-movement",
+        DrainCompletes = "drain-completes",
+        FleetAgrees = "fleet-agrees",
+        SavesAreWhole = "saves-are-whole",
+        WritesSerialize = "writes-serialize",
+        ChangeIsStamped = "change-is-stamped",
+        StampNotBackdated = "stamp-not-backdated",
+        SameValueKeepsStamp = "same-value-keeps-stamp",
+        FlagsAreProtected = "flags-are-protected",
+        StaleReportedOnce = "stale-reported-once",
+        FleetConverges = "fleet-converges",
+        WritersNeverDeadlock = "writers-never-deadlock",
+        WritesEndVisibly = "writes-end-visibly",
+        AlwaysAnswers = "always-answers",
+    }
 }
 
 impl Check {
-    pub const NAMED: [(&str, Check); 17] = [
-        ("order-is-irrelevant", Check::OrderIsIrrelevant),
-        ("answer-follows-rules", Check::AnswerFollowsRules),
-        ("highest-score-wins", Check::HighestScoreWins),
-        ("minimal-movement", Check::MinimalMovement),
-        ("drain-completes", Check::DrainCompletes),
-        ("fleet-agrees", Check::FleetAgrees),
-        ("saves-are-whole", Check::SavesAreWhole),
-        ("writes-serialize", Check::WritesSerialize),
-        ("change-is-stamped", Check::ChangeIsStamped),
-        ("stamp-not-backdated", Check::StampNotBackdated),
-        ("same-value-keeps-stamp", Check::SameValueKeepsStamp),
-        ("flags-are-protected", Check::FlagsAreProtected),
-        ("stale-reported-once", Check::StaleReportedOnce),
-        ("fleet-converges", Check::FleetConverges),
-        ("writers-never-deadlock", Check::WritersNeverDeadlock),
-        ("writes-end-visibly", Check::WritesEndVisibly),
-        ("always-answers", Check::AlwaysAnswers),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMED.iter().find(|(_, check)| *check == self).expect("every check is named").0
-    }
-
     /// Whether it finds a mistake whose harm, if it does any, another check sees later.
     pub fn precedes_harm(self) -> bool {
         matches!(self, Check::HighestScoreWins | Check::SavesAreWhole | Check::ChangeIsStamped)

@@ -59,6 +59,5 @@ fn list<'a>(keys: impl Iterator<Item = &'a str>) -> Edit {
 pub fn any_edit(sim: &Sim, stored: &Flags) -> Edit {
     let words = stored.get(&Flag::List).into_iter().flat_map(|list| list.split(','));
     let listed: Vec<_> = words.map(str::trim).filter(|word| !word.is_empty()).collect();
-    let (_, editor) = EDITS[sim.pick("edit", &EDITS.map(|(name, _)| name))];
-    editor(stored, &listed)
+    sim.pick_value("edit", &EDITS)(stored, &listed)
 }

@@ -140,7 +140,7 @@ async fn late_flip(sim: Sim) -> Result<()> {
         // The quiet choice is the latest: ten seconds before the cutover.
         let earlier = sim.duration("second flip comes earlier by", secs(0)..=secs(60));
         tokio::time::sleep(Settings::GRACE - secs(10) - earlier).await;
-        web.api(set(List, ["c", "a"][sim.pick("second flip", &["onward", "back"])])).await;
+        web.api(set(List, sim.pick_value("second flip", &[("onward", "c"), ("back", "a")]))).await;
     };
     fleet.serve_while(flips).await;
     fleet.converge().await;

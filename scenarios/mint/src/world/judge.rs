@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use rerace::{always, note};
+use rerace::{Named, fail, note};
 
 use crate::check::{Check, CheckSettings, Checker, Violation};
 
@@ -40,5 +40,5 @@ impl Judge {
 }
 
 fn fail(violation: &Violation) {
-    always!(violation.check.name(), false, "{}", violation.message);
+    fail!(violation.check.name(), "{}", violation.message);
 }

@@ -9,7 +9,7 @@ mod wire;
 use std::sync::Arc;
 
 use anyhow::Result;
-use rerace::{Scenario, Sim};
+use rerace::{Named, Scenario, Sim};
 use rerace_postgres::{Database, Postgres};
 
 pub use self::admin::{Admin, Edit, Server};
@@ -28,11 +28,11 @@ pub const ROUTABLE: &str = "a,b,c,d,e,f";
 /// Declares the parameters that every scenario has. `guard` gives that parameter's values, the default first.
 pub fn with_parameters(scenario: Scenario, guard: [&str; 2]) -> Scenario {
     scenario
-        .param("flaw", Flaw::NAMED.map(|(name, _)| name))
+        .param_of::<Flaw>("flaw")
         .param("store", ["sqlite", "postgres"])
         .param("guard", guard)
         .param("faults", ["all", "none"])
-        .param("check", ["all"].into_iter().chain(Check::NAMED.map(|(name, _)| name)))
+        .param("check", ["all"].into_iter().chain(Check::named().map(|(name, _)| name)))
         .param("score-bits", ["8", "16", "32"])
         .fixture_when("store", "postgres", Postgres::new().migrate_sql(SCHEMA))
 }
@@ -63,7 +63,7 @@ impl<'a> Start<'a> {
             "postgres" => Box::new(PostgresStore { url: Database::start(sim).await.url().to_owned() }),
             _ => Box::new(SqliteStore::start(sim).await?),
         };
-        let judge = Judge::new(terms, named(&Check::NAMED, sim.param("check")));
+        let judge = Judge::new(terms, Check::from_name(sim.param("check")));
         let plane = Arc::new(ControlPlane::new(sim, store, judge));
 
         let admin = Admin::new(&plane, settings.clone());
@@ -77,16 +77,11 @@ impl<'a> Start<'a> {
 }
 
 fn settings(sim: &Sim) -> Result<Settings> {
-    let flaw = named(&Flaw::NAMED, sim.param("flaw")).expect("the parameter's values are the flaws' names");
     Ok(Settings {
-        hosting: [Hosting::SelfHosted, Hosting::Managed][sim.pick("hosting", &["self-hosted", "managed"])],
+        hosting: sim.pick_value("hosting", &[("self-hosted", Hosting::SelfHosted), ("managed", Hosting::Managed)]),
         routable: ShardList::parse(ROUTABLE, Flaw::None)?,
         guard: (sim.param("guard") == "on").then_some(ORDINARY_STALENESS),
         narrow_score_bits: sim.param("score-bits").parse()?,
-        ..Settings::new(flaw)
+        ..Settings::new(sim.param_as("flaw"))
     })
-}
-
-fn named<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
-    table.iter().find(|(candidate, _)| *candidate == name).map(|&(_, value)| value)
 }

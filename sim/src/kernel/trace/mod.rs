@@ -2,6 +2,7 @@
 //!
 //! Every step enters the fingerprint whether or not it is kept, so keeping a trace never changes a run.
 
+mod evidence;
 mod findings;
 
 use std::ops::Range;

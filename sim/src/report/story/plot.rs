@@ -78,6 +78,7 @@ impl<'a> Plot<'a> {
         let deadlines = deadlines.filter(|&at| names.insert(&self.events[at].text)).take(2);
 
         let mut order: Vec<usize> = self.latest(|event| event.kind == EventKind::Failure).collect();
+        order.extend(self.evidence());
         order.extend(results().take(2));
         order.extend(faults.iter().take(1).flat_map(|&fault| self.scene(fault)));
         order.extend(named.iter().take(5).chain(named.last()));
@@ -99,6 +100,17 @@ impl<'a> Plot<'a> {
             order.extend(self.latest(|_| true).take(LESSER_EVENTS));
         }
         order
+    }
+
+    /// The ends of the operations that a checker has marked, and the faults in force from the first to the last.
+    fn evidence(&self) -> Vec<usize> {
+        let is_told = |&at: &usize| self.events[at].kind != EventKind::Begin || self.answers[at].is_none();
+        let mut told: Vec<usize> = self.latest(|event| event.tag == Some(Tag::Evidence)).filter(is_told).collect();
+        if let (Some(&last), Some(&first)) = (told.first(), told.last()) {
+            let in_force = |&at: &usize| at < last && self.answers[at].is_none_or(|healed| healed > first);
+            told.extend(self.latest(|event| event.kind == EventKind::Fault).filter(in_force).take(4));
+        }
+        told
     }
 
     /// A fault, the operation that it cut across, what the other nodes did meanwhile, and its end.

@@ -3,7 +3,7 @@
 use super::plot::Plot;
 use super::table::{Columns, DIM};
 use super::wording::{clip, describe};
-use crate::model::{Event, EventKind, Failure, FailureKind, Outcome};
+use crate::model::{Event, EventKind, Failure, FailureKind, Outcome, Tag};
 use crate::report::text::{self, escape};
 use crate::runner::words::count;
 
@@ -51,6 +51,7 @@ pub(super) fn tell(outcome: &Outcome) -> String {
         let words = match (event.kind, &outcome.failure) {
             (EventKind::Failure, Some(failure)) => format!("{}  <- failure", clip(&failure.check, TEXT_WIDTH)),
             (EventKind::Fault, _) => format!("{}  <- fault", clip(&event.text, TEXT_WIDTH)),
+            _ if event.tag == Some(Tag::Evidence) => format!("{}  <- evidence", clip(&describe(event), TEXT_WIDTH)),
             _ => clip(&describe(event), TEXT_WIDTH),
         };
         text += &columns.row(event, &words);

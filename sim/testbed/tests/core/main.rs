@@ -2,6 +2,7 @@
 
 mod clocks;
 mod confined;
+mod conveniences;
 mod determinism;
 mod endings;
 mod fixtures;

@@ -88,6 +88,7 @@ fn data(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>)
         "truncated": outcome.truncated,
         "failure": failure,
         "story": chosen(&Plot::new(events), outcome),
+        "evidence": Vec::from_iter((0..events.len()).filter(|&at| events[at].tag == Some(Tag::Evidence))),
         "kinds": KINDS.map(|(name, _)| name),
         "texts": texts.list,
         "explanation": explanation.map(explained),

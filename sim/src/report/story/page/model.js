@@ -44,7 +44,8 @@ const atStep = (step) => events[partition(events, (event) => event.step < step)]
 const partner = (event) => event.asked ?? event.answer;
 
 // A bar or an arrow needs both its ends.
-const story = new Set(run.story.flatMap((index) => [events[index], partner(events[index])]));
+const story = new Set([...run.story, ...run.evidence].flatMap((index) => [events[index], partner(events[index])]));
+const evidence = new Set(run.evidence.map((index) => events[index]));
 if (run.explanation?.decided) story.add(atStep(run.explanation.decided.step));
 
 // A lease is in the story if the operation or the note next to it on its node is.

@@ -33,7 +33,7 @@ function barOf(event, end) {
     case "begin": {
       const { kind, text } = event.answer ?? event;
       const label = kind === "fault" ? `${event.text} -> ${text}` : text;
-      return { ...bar, ...closing, label, tone: kind === "idle" ? "faint" : bar.tone };
+      return { ...bar, ...closing, label, tone: evidence.has(event) ? "failure" : kind === "idle" ? "faint" : bar.tone };
     }
     case "fault":
       return { ...bar, ...closing };
@@ -211,7 +211,7 @@ function drawLane(lane) {
       if (view.matches.has(event) || view.matches.has(event.answer)) fill("match", labelX - 2, top, Math.max(span, 2) + 4, 16, 1, 3);
       if (event.kind === "failure") fill("failure", labelX - 5, top - 1, span + 10, 17, 1, 4);
       fill(bar.tone, x, top + 17, width, 8, bar.open || event.kind === "deadline" ? 0.5 : 1, 4);
-      const ink = { failure: "paper", operation: "ink" }[bar.tone] ?? bar.tone;
+      const ink = event.kind === "failure" ? "paper" : bar.tone === "operation" ? "ink" : bar.tone;
       write(ink, bar.label, labelX, top + 12, room);
       scene.targets.push({ event, left: Math.min(x, labelX), right: Math.max(x + width, labelX + span), top, bottom: top + ROW });
     });
