@@ -58,7 +58,7 @@ macro_rules! named {
             $($(#[$inner])* $variant),+
         }
 
-        impl $crate::Named for $type {
+        impl ::rerace::Named for $type {
             fn named() -> impl ::core::iter::Iterator<Item = (&'static str, Self)> {
                 [$(($name, Self::$variant)),+].into_iter()
             }

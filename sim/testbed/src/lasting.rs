@@ -2,8 +2,9 @@
 
 use std::error::Error;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::Path;
+use std::process::{Child, Command, Stdio};
 
 use rerace::{Fixture, Scenario, Sim};
 
@@ -14,7 +15,11 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         abort_if_odd(sim);
         anyhow::Ok(())
     };
-    vec![Scenario::blocking("scratch", dirty), Scenario::blocking("fixture", abort_if_odd).fixture(RecordingFixture)]
+    vec![
+        Scenario::blocking("scratch", dirty),
+        Scenario::blocking("fixture", abort_if_odd).fixture(RecordingFixture),
+        Scenario::blocking("busy-server", |_| ()).fixture(BusyServer(None)),
+    ]
 }
 
 fn abort_if_odd(sim: Sim) {
@@ -48,5 +53,31 @@ impl Fixture for RecordingFixture {
 
     fn tear_down(&mut self) {
         write("tear down").expect("the diary can be written");
+    }
+}
+
+/// A server that is still running after a process of its own has spent a second of CPU time.
+struct BusyServer(Option<Child>);
+
+impl Fixture for BusyServer {
+    fn name(&self) -> &str {
+        "busy"
+    }
+
+    fn set_up(&mut self, _: &Path) -> Result<String, Box<dyn Error + Send + Sync>> {
+        let script = "(ulimit -t 1; while :; do :; done); echo; read -r _";
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        self.0.insert(shell.spawn()?).stdout.take().ok_or("no pipe")?.read_exact(&mut [0])?;
+        Ok(String::new())
+    }
+
+    fn reset(&mut self) -> Result<(), Box<dyn Error + Send + Sync>> {
+        Ok(())
+    }
+
+    fn tear_down(&mut self) {
+        // `wait` closes the shell's standard input first.
+        self.0.take().map(|mut shell| shell.wait());
     }
 }

@@ -75,7 +75,7 @@ fn advise(context: &Context, subject: &Subject<'_>, run: &Run, outcome: &Outcome
     let say = |line: String| context.console.say(line);
     outcome.notices.iter().for_each(|notice| say(format!("note    {}", text::block(notice))));
     if run.fingerprint_changed && run.kind != Some(FailureKind::Diverged) {
-        say("note    the fingerprint has changed since the file was saved, so the code or its build has".into());
+        say("note    the fingerprint has changed since the file was saved, so the code, its build or a fixture's server has".into());
     }
     let Some(Stored { path, file, .. }) = &subject.stored else {
         if outcome.failure.is_some() && views.trace.is_none() {

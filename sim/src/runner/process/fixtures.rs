@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use super::Entry;
 use super::launch::Launched;
@@ -23,11 +24,27 @@ type Need = (String, Texts);
 /// Each fixture's text, or the name of one that failed and why.
 type Reply = Result<Texts, (String, String)>;
 
-pub(super) struct FixtureHost(Launched);
+/// Asks, in place of a [`Need`], for the CPU time that the process and its servers have used.
+const CPU_QUESTION: &str = "cpu";
+
+/// The process, and how much of its CPU time has been charged to runs.
+pub(super) struct FixtureHost(Launched, Duration);
 
 impl FixtureHost {
     pub fn launch(entry: &Entry) -> Result<FixtureHost, Error> {
-        Launched::start(entry, None).map(FixtureHost).map_err(Error::io("start a process for fixtures"))
+        Launched::start(entry, None)
+            .map(|process| FixtureHost(process, Duration::ZERO))
+            .map_err(Error::io("start a process for fixtures"))
+    }
+
+    /// The CPU time that the fixtures and their servers have used since the last call. If the process has died, the next
+    /// [`prepare`](Self::prepare) says so.
+    pub fn uncharged_cpu(&mut self) -> Duration {
+        let line = writeln!(&self.0.socket, "{CPU_QUESTION}")
+            .ok()
+            .and_then(|()| BufReader::new(&self.0.socket).lines().next()?.ok());
+        let total = line.and_then(|line| serde_json::from_str(&line).ok()).unwrap_or(self.1).max(self.1);
+        total - std::mem::replace(&mut self.1, total)
     }
 
     /// Sets up or resets each fixture that the run needs.
@@ -73,6 +90,9 @@ pub(super) fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: U
     socket.write_all(&[0])?;
     let mut live: Vec<Live> = Vec::new();
     for line in BufReader::new(&socket).lines().map_while(Result::ok) {
+        if line == CPU_QUESTION && send(&socket, &super::family::cpu(std::process::id())).is_ok() {
+            continue;
+        }
         let Ok((name, params)) = serde_json::from_str::<Need>(&line) else { break };
         let needed = scenarios.iter().filter(|scenario| scenario.name == name).flat_map(|s| s.fixtures_for(&params));
         let reply: Reply = needed

@@ -7,6 +7,8 @@
 #[cfg(not(native))]
 mod absent;
 #[cfg(native)]
+mod family;
+#[cfg(native)]
 mod fixtures;
 #[cfg(native)]
 mod launch;

@@ -88,6 +88,7 @@ impl Worker {
             }
         };
         (outcome.cpu, outcome.peak_memory) = (ended.cpu, ended.peak_memory);
+        outcome.cpu += self.fixtures.as_mut().map(FixtureHost::uncharged_cpu).unwrap_or_default();
         Ok(outcome)
     }
 

@@ -70,3 +70,10 @@ fn a_fixture_that_cannot_start_says_why_and_is_still_torn_down() {
     assert!(ran.err.contains("fixture diary: no ink"), "{}", ran.err);
     assert_eq!(std::fs::read_to_string(driver.folder().join("diary")).unwrap(), "tear down\n");
 }
+
+#[test]
+fn the_cpu_time_of_a_fixtures_server_is_counted_once() {
+    let reports = driver!().run("sweep busy-server --seeds 0..5 --jobs 1 --json").exits(0).scenarios();
+    let cpu = reports[0]["cpu_s"].as_f64().unwrap();
+    assert!((0.9..4.0).contains(&cpu), "{cpu}");
+}
