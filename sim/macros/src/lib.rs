@@ -6,12 +6,14 @@ use proc_macro::TokenStream;
 use quote::quote;
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
-use syn::{Error, Expr, ItemFn, MetaNameValue, Token};
+use syn::{Error, Expr, ItemFn, Lit, MetaNameValue, Token};
 
 /// Runs a function as a simulation, once for each seed, in an ordinary `cargo test`.
 ///
 /// The function may be `async`, may take a `Sim`, and returns `()` or a `Result`. Each `key = value` argument calls
 /// the method of that name on `Scenario`, as in `#[rerace::test(seeds = 1000)]`. A tuple gives several arguments.
+///
+/// `flavor`, `worker_threads` and `start_paused` mean what they do to `#[tokio::test]`.
 #[proc_macro_attribute]
 pub fn test(options: TokenStream, function: TokenStream) -> TokenStream {
     expand(options, function).unwrap_or_else(|error| error.into_compile_error().into())
@@ -30,7 +32,10 @@ fn expand(options: TokenStream, function: TokenStream) -> syn::Result<TokenStrea
         _ => return Err(Error::new_spanned(&sig.inputs, "a simulation test takes no argument, or one `Sim`")),
     };
     let constructor = if sig.asyncness.is_some() { quote!(new) } else { quote!(blocking) };
+    check_start_paused(&options)?;
     let options = options.iter().map(|MetaNameValue { path, value, .. }| match value {
+        // The method exists only if the user's crate has turned on tokio's `test-util` feature.
+        _ if path.is_ident("start_paused") => quote!(.configure_runtime(|builder| { builder.#path(#value); })),
         Expr::Tuple(tuple) => {
             let arguments = &tuple.elems;
             quote!(.#path(#arguments))
@@ -48,4 +53,19 @@ fn expand(options: TokenStream, function: TokenStream) -> syn::Result<TokenStrea
         }
     }
     .into())
+}
+
+fn check_start_paused(options: &Punctuated<MetaNameValue, Token![,]>) -> syn::Result<()> {
+    let literal = |name: &str| match &options.iter().find(|option| option.path.is_ident(name))?.value {
+        Expr::Lit(literal) => Some(&literal.lit),
+        _ => None,
+    };
+    match (literal("start_paused"), literal("flavor")) {
+        (Some(Lit::Bool(paused)), Some(Lit::Str(flavor)))
+            if paused.value && ["multi_thread", "any"].contains(&&*flavor.value()) =>
+        {
+            Err(Error::new_spanned(flavor, "start_paused needs the \"current_thread\" flavor"))
+        }
+        _ => Ok(()),
+    }
 }

@@ -19,7 +19,7 @@ pub struct Fault(Vec<Box<dyn FnOnce() + Send + Sync>>);
 
 impl Fault {
     /// Records a fault. `begin` is given its step, and returns the way to undo it.
-    fn new<U>(node: NodeId, text: Arguments<'_>, healed: &'static str, begin: impl FnOnce(u64) -> U) -> Fault
+    pub(super) fn new<U>(node: NodeId, text: Arguments<'_>, healed: &'static str, begin: impl FnOnce(u64) -> U) -> Fault
     where
         U: FnOnce() + Send + Sync + 'static,
     {

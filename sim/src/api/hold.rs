@@ -45,9 +45,10 @@ impl Node {
     /// Lets the seed hold the node at a point until just before, exactly at, or just after the deadline.
     ///
     /// A point is a [named one](crate::point), an SQL statement, a [gate](Node::gate), or a call that sends or blocks.
-    /// The seed takes at most one, between now and the deadline, and may take none. The other nodes run meanwhile.
+    /// The seed takes at most one, between now and the deadline, and may take none. Late points are as likely as early
+    /// ones, so it does no harm to arm the hold before the node has started up. The other nodes run meanwhile.
     pub fn hold_across(&self, deadline: &Deadline) -> Hold {
-        self.arm(|| Trigger::Across { name: deadline.name.clone(), at: deadline.at })
+        self.arm(|| Trigger::Across { name: deadline.name.clone(), at: deadline.at, takes_early: false })
     }
 
     /// Holds the node at the first point whose name contains this text, until the guard is dropped.

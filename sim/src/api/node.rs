@@ -88,11 +88,16 @@ impl Node {
     /// If the node's runtime has already started.
     #[track_caller]
     pub fn multi_thread(&self, workers: usize) -> Node {
+        self.set_workers("multi_thread", Some(workers))
+    }
+
+    #[track_caller]
+    pub(super) fn set_workers(&self, method: &str, workers: Option<usize>) -> Node {
         let started = self.process(|process| {
-            process.workers = Some(workers);
+            process.workers = workers;
             process.jobs.is_some()
         });
-        assert!(!started, "call multi_thread before anything runs on {}", self.name());
+        assert!(!started, "call {method} before anything runs on {}", self.name());
         self.clone()
     }
 

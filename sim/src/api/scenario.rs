@@ -5,7 +5,9 @@ use std::fmt::{self, Debug};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use super::runtime::Runtime;
 use super::{Fixture, Sim};
+use crate::model::Settings;
 
 /// What a scenario or a node's program may return: `()` or a `Result`. An error fails the seed.
 pub trait Verdict: sealed::Verdict {}
@@ -33,6 +35,9 @@ pub(crate) mod sealed {
 /// A parameter's name and the value that it must have. `None` always holds.
 type Condition = Option<(String, String)>;
 
+/// Gives the error, if the body returns one.
+type Body = Box<dyn Fn(Sim, &Runtime) -> Option<String> + Send + Sync>;
+
 type SharedFixture = Mutex<Box<dyn Fixture>>;
 
 fn holds(condition: &Condition, params: &BTreeMap<String, String>) -> bool {
@@ -57,7 +62,9 @@ fn holds(condition: &Condition, params: &BTreeMap<String, String>) -> bool {
 pub struct Scenario {
     pub(crate) name: String,
     pub(crate) about: String,
-    pub(crate) body: Box<dyn Fn(Sim) -> Option<String> + Send + Sync>,
+    pub(crate) body: Body,
+    pub(crate) runtime: Runtime,
+    pub(super) is_async: bool,
     /// The allowed values of each parameter, the default first.
     pub(crate) params: BTreeMap<String, Vec<String>>,
     /// A parameter, and the value that another must have before the first may leave its default.
@@ -65,7 +72,7 @@ pub struct Scenario {
     pub(crate) seeds: u64,
     /// Module paths whose `sometimes!` sites count as this scenario's.
     pub(crate) covers: Vec<String>,
-    pub(crate) max_steps: u64,
+    pub(crate) settings: Settings,
     pub(crate) max_memory: u64,
     pub(crate) timeout: Duration,
     pub(crate) log_filter: String,
@@ -74,27 +81,35 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// A scenario whose body runs on a stock single-threaded tokio runtime. Slashes in the name group scenarios.
+    /// A scenario whose body runs on a stock tokio runtime, which is single-threaded unless it is given a
+    /// [`flavor`](Scenario::flavor). Slashes in the name group scenarios.
     ///
     /// In a build with `--cfg madsim`, the body runs on a madsim runtime instead.
     pub fn new<F>(name: impl Into<String>, body: impl Fn(Sim) -> F + Send + Sync + 'static) -> Scenario
     where
         F: Future<Output: Verdict>,
     {
-        Scenario::blocking(name, move |sim| super::runtime::run_body(async { body(sim).await }))
+        let body = move |sim, runtime: &Runtime| sealed::Verdict::error(runtime.run_body(async { body(sim).await }));
+        Scenario { is_async: true, ..Scenario::of(name.into(), Box::new(body)) }
     }
 
     /// A scenario whose body runs on a plain thread.
     pub fn blocking<V: Verdict>(name: impl Into<String>, body: impl Fn(Sim) -> V + Send + Sync + 'static) -> Scenario {
+        Scenario::of(name.into(), Box::new(move |sim, _| body(sim).error()))
+    }
+
+    fn of(name: String, body: Body) -> Scenario {
         Scenario {
-            name: name.into(),
+            name,
             about: String::new(),
-            body: Box::new(move |sim| body(sim).error()),
+            body,
+            runtime: Runtime::default(),
+            is_async: false,
             params: BTreeMap::new(),
             needs: Vec::new(),
             seeds: 100,
             covers: Vec::new(),
-            max_steps: 2_000_000,
+            settings: Settings::default(),
             max_memory: 4 << 30,
             timeout: Duration::from_secs(30),
             log_filter: "info".to_owned(),
@@ -179,7 +194,36 @@ impl Scenario {
     /// The number of steps after which a run counts as a livelock. The default is 2,000,000.
     #[must_use]
     pub fn max_steps(mut self, steps: u64) -> Scenario {
-        self.max_steps = steps;
+        self.settings.max_steps = steps;
+        self
+    }
+
+    /// How much work threads may do at one instant before it takes simulated time. The default is 1,000,000 units.
+    ///
+    /// An atomic operation is one unit, a clock read 8, and a yield or a wait 32. Time passes beyond this so that a
+    /// busy-wait for a timer ends. Raise it if honest work goes on for that long while a timer is set.
+    #[must_use]
+    pub fn free_work(mut self, units: u64) -> Scenario {
+        self.settings.free_work = units;
+        self
+    }
+
+    /// Lets a thread stall for up to this long before an atomic operation or a lock, so that timers race with running
+    /// code. By default a thread that is switched away loses no simulated time.
+    ///
+    /// The seed picks a few places in a run, and each stall is a fault in its story.
+    #[must_use]
+    pub fn slow_threads(mut self, longest: Duration) -> Scenario {
+        self.settings.longest_stall = longest.min(Duration::from_secs(u32::MAX.into()));
+        self
+    }
+
+    /// Whether the seed may change the order in which a tokio runtime polls the tasks that are ready. By default it may.
+    ///
+    /// tokio promises no order. Turn this off for code that knowingly relies on the one that it has today.
+    #[must_use]
+    pub fn reorder_tasks(mut self, allowed: bool) -> Scenario {
+        self.settings.reorders_tasks = allowed;
         self
     }
 

@@ -171,7 +171,8 @@ impl Sim {
 
     /// Lets the other tasks of this runtime go first, as often as the seed says.
     ///
-    /// A single-threaded runtime runs its tasks in the order in which they woke. Await this where that order matters.
+    /// The seed [changes the order of tasks](crate::Scenario::reorder_tasks) without it. Where that order matters
+    /// most, this makes every order likely, under a label of your own.
     pub async fn reorder(&self, label: &str) {
         for _ in 0..self.number(label, 0..8) {
             tokio::task::yield_now().await;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::ids::NodeId;
 use super::nodes::Nodes;
 use super::trace::KEPT_LIMIT;
-use crate::model::source::{self, Ask, Source, Stream};
+use crate::model::source::{self, Ask, Search, Source, Stream};
 use crate::model::{Choice, Class, Keep, Outcome, Question, Request};
 
 pub(super) type StreamId = u32;
@@ -72,7 +72,7 @@ impl Choices {
         if ask.last() == 0 {
             return 0;
         }
-        if self.keep.questions && !matches!(ask, Ask::Preempt { at_allocation: true, .. }) {
+        if self.keep.questions && !matches!(ask, Ask::Preempt { at_allocation: true, .. } | Ask::Switch { .. }) {
             self.keep_question(id, ask, step);
         }
         let answer = self.source.choose(&mut self.streams[id as usize].1, ask, step);
@@ -90,10 +90,27 @@ impl Choices {
         self.source.quiet_until(&mut self.streams[id as usize].1, step)
     }
 
-    /// Whether even the allocations that are known to be quiet are wanted as questions.
+    /// Whether even the allocations and atomics that are known to be quiet are wanted as questions.
     #[inline]
-    pub fn lists_allocations(&self) -> bool {
-        self.keep.questions && self.keep.allocations
+    pub fn lists_preemptions(&self) -> bool {
+        self.keep.questions && self.keep.preemptions
+    }
+
+    #[inline]
+    pub fn search(&mut self) -> Option<&mut Search> {
+        self.source.search()
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        self.source.script().is_some()
+    }
+
+    /// Whether every atomic operation must be counted, because a switch's key is to be found or to be written down.
+    pub fn counts_atomics(&mut self) -> bool {
+        let writes_keys = self.keep.choices || !self.keep.events.is_empty();
+        (writes_keys && self.search().is_some_and(|search| search.switches().is_some()))
+            || self.source.script().is_some_and(|script| script.awaits_switch())
+            || self.lists_preemptions()
     }
 
     #[cold]
@@ -115,7 +132,11 @@ impl Choices {
 
     pub fn hand_over(&mut self, outcome: &mut Outcome) {
         (outcome.choices, outcome.questions) = (take(&mut self.made), take(&mut self.asked));
-        (outcome.nonzero, outcome.unused) = (self.nonzero, self.source.unused());
+        outcome.nonzero = self.nonzero;
+        // A search that takes over from a script is meant to leave the rest of it.
+        if self.source.search().is_none() {
+            outcome.unused = self.source.script().map(|script| script.unused()).unwrap_or_default();
+        }
         outcome.truncated |= self.truncated;
     }
 }

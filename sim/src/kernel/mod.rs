@@ -7,15 +7,17 @@
 //!
 //! | Part | State | Handle | Models |
 //! |---|---|---|---|
-//! | [`time`], [`nodes`], [`trace`], [`choices`] | Their own, gathered in [`Run`] | | Clocks and alarms, names and entropy, steps, decisions |
+//! | [`time`], [`nodes`], [`trace`], [`choices`], [`surveyor`] | Their own, gathered in [`Run`] | | Clocks and alarms, names and entropy, steps, decisions, surveys |
 //! | [`sched`] | [`Threads`] | [`Scheduler`] | Threads, wait lists and holds |
 //! | [`fd`] | [`FileTable`] | [`Files`] | Descriptors, pipes, eventfd and epoll |
 //! | [`net`] | [`Net`] | [`Network`] | Sockets and the links between nodes |
 //!
-//! [`Kernel`] holds the parts, and has the few operations that span them: passing time, a crash, and [`io`] on any file.
+//! [`Kernel`] holds the parts, and has the few operations that span them: passing time, [`busy`] threads, a crash, and
+//! [`io`] on any file.
 
 #![forbid(unsafe_code)]
 
+mod busy;
 mod choices;
 mod errno;
 pub(crate) mod fd;
@@ -25,29 +27,32 @@ pub(crate) mod net;
 mod nodes;
 mod run;
 mod sched;
+mod surveyor;
 mod table;
 mod time;
 mod trace;
 
 use std::sync::atomic::AtomicU64;
 
+use busy::Spell;
+pub(crate) use busy::TICK;
 pub(crate) use errno::{Errno, Result};
 pub(crate) use fd::FIRST_FD;
 use fd::{FileTable, Files};
 pub(crate) use ids::{FileId, HoldId, NodeId, ThreadId};
 use net::{Net, Network, Socket};
 use run::Run;
-pub(crate) use sched::{Call, Holds, Object, Trigger};
+pub(crate) use sched::{Call, Describe, Holds, Object, Switch, Trigger};
 use sched::{Scheduler, Threads};
 use time::Alarm;
 pub(crate) use time::{Time, nanos};
 use trace::{Interruption, Step};
 
-use crate::model::{EventKind, Failure, Outcome, Request};
+use crate::model::{EventKind, Failure, Outcome, Request, Settings};
 
 /// What the caller must do before the program goes on.
 pub(crate) enum Halt {
-    Fail(Failure),
+    End(Option<Failure>),
     /// Wait for a debugger.
     Break,
 }
@@ -57,14 +62,19 @@ pub(crate) struct Kernel {
     pub threads: Threads,
     pub file_table: FileTable<Socket>,
     net: Net,
+    spell: Spell,
 }
 
 impl Kernel {
     /// A machine with the node `main` and no thread. `progress` follows the step count, for a watchdog.
-    pub fn new(request: &Request, max_steps: u64, progress: &'static AtomicU64) -> Kernel {
-        let run = Run::new(request, max_steps, progress);
-        let mut kernel =
-            Kernel { run, threads: Threads::default(), file_table: FileTable::default(), net: Net::default() };
+    pub fn new(request: &Request, settings: Settings, progress: &'static AtomicU64) -> Kernel {
+        let mut kernel = Kernel {
+            run: Run::new(request, settings, progress),
+            threads: Threads::default(),
+            file_table: FileTable::default(),
+            net: Net::default(),
+            spell: Spell::at(Time::START),
+        };
         kernel.node_named("main");
         kernel
     }
@@ -153,8 +163,9 @@ impl Kernel {
 
     pub fn take_halt(&mut self) -> Option<Halt> {
         Some(match self.run.trace.take_interruption()? {
-            Interruption::Failed(failure) => Halt::Fail(*failure),
-            Interruption::OutOfSteps { step, at } => Halt::Fail(self.threads.livelock(&self.run.nodes, step, at)),
+            Interruption::Failed(failure) => Halt::End(Some(*failure)),
+            Interruption::Abandoned => Halt::End(None),
+            Interruption::OutOfSteps { step, at } => Halt::End(Some(self.threads.livelock(&self.run.nodes, step, at))),
             Interruption::Breakpoint => Halt::Break,
         })
     }
@@ -164,9 +175,9 @@ impl Kernel {
         self.threads.deadlock(&self.run.nodes)
     }
 
-    /// Closes the trace, and hands over all that was found.
-    pub fn conclude(&mut self, failure: Option<Failure>) -> Outcome {
-        self.run.conclude(self.current_node(), failure)
+    /// Closes the trace, and hands over all that was found. `work` is the reading of the work clock.
+    pub fn conclude(&mut self, failure: Option<Failure>, work: u64) -> Outcome {
+        self.run.conclude(self.current_node(), failure, work)
     }
 }
 

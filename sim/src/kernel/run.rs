@@ -9,31 +9,43 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::choices::{Choices, StreamId};
 use super::ids::NodeId;
 use super::nodes::Nodes;
+use super::surveyor::Surveyor;
 use super::time::{Clock, Time};
 use super::trace::{Findings, Step, Trace, mix};
-use crate::model::source::Ask;
-use crate::model::{Class, Edition, EventKind, Failure, Outcome, Request, Tag};
+use crate::model::source::{Ask, HoldAim};
+use crate::model::{Class, Edition, EventKind, Failure, Outcome, Plan, Request, Settings, Tag};
 
 pub(crate) struct Run {
     pub seed: u64,
     pub edition: Edition,
+    pub settings: Settings,
     pub clock: Clock,
     pub nodes: Nodes,
     pub trace: Trace,
     pub findings: Findings,
     pub(super) choices: Choices,
+    /// Only in a survey's run.
+    pub surveyor: Option<Box<Surveyor>>,
+    /// See [`Outcome::needs_survey`].
+    needs_survey: bool,
     /// The operations under way, by the step that began each.
     operations: FxHashMap<u64, (NodeId, String)>,
 }
 
 impl Run {
-    pub(super) fn new(request: &Request, max_steps: u64, progress: &'static AtomicU64) -> Run {
+    pub(super) fn new(request: &Request, settings: Settings, progress: &'static AtomicU64) -> Run {
         Run {
             seed: request.seed,
             edition: request.edition,
+            settings,
+            surveyor: match request.plan {
+                Plan::Survey { most_work } => Some(Box::new(Surveyor::new(most_work))),
+                _ => None,
+            },
+            needs_survey: false,
             clock: Clock::new(request.seed),
             nodes: Nodes::new(request.seed),
-            trace: Trace::new(request, max_steps, progress),
+            trace: Trace::new(request, settings.max_steps, progress),
             findings: Findings::default(),
             choices: Choices::new(request),
             operations: FxHashMap::default(),
@@ -115,8 +127,55 @@ impl Run {
 
     /// Whether even the allocations that are known to be quiet must be offered, to be listed as questions.
     #[inline]
-    pub fn lists_allocations(&self) -> bool {
-        self.choices.lists_allocations()
+    pub fn lists_preemptions(&self) -> bool {
+        self.choices.lists_preemptions()
+    }
+
+    /// Whether a script has a say, and so must be asked about every poll of a task.
+    pub fn is_scripted(&self) -> bool {
+        self.choices.is_scripted()
+    }
+
+    /// Abandons the run if it is a search that has not been told where to aim.
+    pub(super) fn demand_aim(&mut self) {
+        if self.choices.search().is_some_and(|search| !search.has_aim()) {
+            self.needs_survey = true;
+            self.trace.abandon();
+        }
+    }
+
+    /// For a hold whose deadline is `span` nanoseconds away.
+    pub(super) fn aim_hold(&mut self, key: u64, span: u64) -> HoldAim {
+        let aim = self.choices.search().map_or(Some(HoldAim::Early), |search| search.aim_hold(key, span));
+        aim.unwrap_or_else(|| {
+            self.demand_aim();
+            HoldAim::Never
+        })
+    }
+
+    /// The instructions whose every execution the search must see.
+    pub fn watched_sites(&mut self) -> Vec<u32> {
+        self.choices.search().and_then(|search| search.switches()).map_or(Vec::new(), |it| it.sites().collect())
+    }
+
+    /// The reading of the work clock from which the next atomic operation must be seen, whatever its instruction.
+    pub fn next_look(&mut self) -> u64 {
+        if self.choices.counts_atomics() {
+            return 0;
+        }
+        self.choices.search().and_then(|search| search.switches()).map_or(u64::MAX, |switches| switches.next_look())
+    }
+
+    /// Passes an atomic operation at which the thread cannot be switched.
+    pub fn pass_atomic(&mut self, clock: u64) {
+        self.choices.search().and_then(|search| search.switches()).map(|switches| switches.pass(clock));
+    }
+
+    /// Ends a survey that has seen as much work as it was to.
+    pub fn limit_survey(&mut self, clock: u64) {
+        if self.surveyor.as_ref().is_some_and(|surveyor| clock > surveyor.most_work) {
+            self.trace.abandon();
+        }
     }
 
     /// Any answer but the quiet one is a step.
@@ -132,7 +191,8 @@ impl Run {
 
     fn record_choice(&mut self, id: StreamId, ask: &Ask<'_>, answer: u64) {
         let &(node, ref stream) = self.choices.stream(id);
-        let digest = mix(mix(stream.hash, stream.occurrence), answer);
+        let which = if let Ask::Switch { clock, .. } = *ask { clock } else { stream.occurrence };
+        let digest = mix(mix(stream.hash, which), answer);
         let step = Step { node, kind: EventKind::Choice, link: None, digest };
         let step = self.trace.record(&self.nodes, self.clock.now(), step, |_| {
             format!("{} #{} = {}", stream.label, stream.occurrence, ask.value(answer))
@@ -141,11 +201,13 @@ impl Run {
     }
 
     /// Closes the trace, and hands over all that was found. A failure is a last step of this node.
-    pub(super) fn conclude(&mut self, node: NodeId, failure: Option<Failure>) -> Outcome {
+    pub(super) fn conclude(&mut self, node: NodeId, failure: Option<Failure>, work: u64) -> Outcome {
         if let Some(failure) = &failure {
             self.say(node, EventKind::Failure, None, &failure.message);
         }
         let mut outcome = Outcome { failure, simulated: self.clock.now().since_start(), ..Outcome::default() };
+        outcome.needs_survey = self.needs_survey;
+        outcome.survey = self.surveyor.take().map(|surveyor| surveyor.conclude(work)).unwrap_or_default();
         self.trace.hand_over(&mut outcome);
         self.choices.hand_over(&mut outcome);
         self.findings.hand_over(&mut outcome);

@@ -38,7 +38,6 @@ impl fmt::Display for Value {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Choice {
     pub key: Key,
-    /// A script ignores this.
     pub class: Class,
     pub value: Value,
     /// The step that recorded it. A script ignores this.

@@ -4,7 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FaultKind {
-    /// A node is cut off from one other or from all, in one direction or both.
+    /// A node or a group is cut off from the others, or a node from one other, in one direction or both.
     Partition,
     /// A node's messages are slow.
     Latency,
@@ -20,10 +20,13 @@ pub enum FaultKind {
     Clock,
     /// A node crashes, and later restarts.
     Crash,
+    /// One that the scenario defines, with [`ChaosPlan::fault`](crate::ChaosPlan::fault).
+    Custom,
 }
 
 impl FaultKind {
-    pub(crate) const ALL: [FaultKind; 8] = [
+    /// Those that chaos knows how to inject.
+    pub(crate) const BUILT_IN: [FaultKind; 8] = [
         FaultKind::Partition,
         FaultKind::Latency,
         FaultKind::Reset,
@@ -45,6 +48,7 @@ impl FaultKind {
             FaultKind::Hold => "hold",
             FaultKind::Clock => "skew",
             FaultKind::Crash => "crash",
+            FaultKind::Custom => "custom",
         }
     }
 }

@@ -10,6 +10,7 @@ mod numbers;
 mod outcome;
 mod request;
 mod seeds;
+mod settings;
 pub(crate) mod source;
 mod survey;
 
@@ -22,7 +23,8 @@ pub(crate) use numbers::{parse_duration, parse_number, parse_seed};
 pub(crate) use outcome::{Failure, FailureKind, Outcome};
 pub(crate) use request::{Edition, Keep, Plan, Request, Strategy};
 pub(crate) use seeds::{Seeds, Shard, Stride};
-pub(crate) use survey::{Survey, SurveyedHold, SurveyedPoint};
+pub(crate) use settings::Settings;
+pub(crate) use survey::{Place, Promise, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
 
 /// The settings of a property test that tries the same cases in every run.
 #[cfg(test)]

@@ -75,7 +75,7 @@ pub(crate) struct Outcome {
     pub unused: Vec<Choice>,
     /// Limits on the usual promises, to tell the user once.
     pub notices: Vec<String>,
-    /// It drew a hold with no survey to go by, so it does not count, and must be made again with one.
+    /// It came to need an aim and had none, so it ended there, and must be made again with one.
     pub needs_survey: bool,
     /// Empty unless the plan was to make one.
     pub survey: Survey,

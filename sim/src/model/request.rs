@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Choice, Survey};
+use super::Choice;
+use super::source::Aim;
 
 /// How a search draws its choices. It is part of what a seed means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -43,18 +44,19 @@ pub(crate) enum Plan {
     Script(Vec<Choice>),
     /// The script for the steps before `step`, then the strategy, drawing afresh for each `salt`.
     Branch { script: Vec<Choice>, step: u64, salt: u64 },
-    /// Like `Search`, but no hold is taken, and the outcome has a [`Survey`].
-    Survey,
+    /// Like `Search`, but no hold is taken, and the outcome has a [`Survey`](super::Survey). It ends early once the
+    /// work clock has passed `most_work`.
+    Survey { most_work: u64 },
 }
 
 /// What to bring back beyond the verdict. None of it changes the run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Keep {
     pub choices: bool,
-    /// Every decision that came up, except preemptions at allocations.
+    /// Every decision that came up, except preemptions at allocations and atomics.
     pub questions: bool,
-    /// With `questions`, those preemptions too. There is one for each allocation made while another thread is ready.
-    pub allocations: bool,
+    /// With `questions`, those preemptions too. There is one for each that is made while another thread is ready.
+    pub preemptions: bool,
     /// The steps to keep. Unless this is empty, a failure also carries its backtraces, which are slow to make.
     pub events: Range<u64>,
 }
@@ -76,8 +78,8 @@ pub(crate) struct Request {
     pub strategy: Strategy,
     pub plan: Plan,
     pub keep: Keep,
-    /// What a strategy aims holds by. The pool fills it in.
-    pub survey: Option<Survey>,
+    /// Where a strategy puts its switches and holds. The pool fills it in from a survey.
+    pub aim: Option<Aim>,
     /// Stop at this step, on the simulated thread's stack, until a debugger attaches.
     pub break_at: Option<u64>,
 }

@@ -1,21 +1,62 @@
-//! Where a scenario's holds could fall.
+//! What a scenario's runs are like, as far as a search needs to know before it starts one.
 //!
-//! A seed cannot know how many points are still to come, so by itself it would spend its hold on the first few. A survey
-//! tells it. That is a run of a fixed seed in which no hold is taken, so it is the same for every sweep of one build.
+//! A seed cannot know which words will turn out to be shared, or how many points are still to come. By itself it would
+//! spend its switches and its holds on the first few chances. A survey tells it. That is a run of a fixed seed, so it is
+//! the same in every sweep of one build, and a seed still means one run.
 
 use serde::{Deserialize, Serialize};
 
 use super::source::PointKind;
 
-/// The holds of one run, in the order in which they were armed.
-pub(crate) type Survey = Vec<SurveyedHold>;
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Survey {
+    /// The work clock at the run's end.
+    pub work: u64,
+    /// In the order in which each first came up, which a new link does not change.
+    pub places: Vec<SurveyedPlace>,
+    /// In the order in which they were armed.
+    pub holds: Vec<SurveyedHold>,
+}
+
+/// An atomic instruction, together with the calls by which the program's own code reaches it through a lock or std.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Place {
+    /// A hash of those addresses. It means something within one build only.
+    pub id: u64,
+    /// The instruction's number. A run sees an instruction's every execution only if it asks to.
+    pub site: u32,
+    pub promise: Promise,
+}
+
+/// How likely a switch at a place is to show a race, going by what its functions are called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Promise {
+    /// Bookkeeping, such as an `Arc`'s count, a `Once` or the start of a thread.
+    Routine,
+    /// A thread that stops before an unlock mostly just makes the others wait. Only a `try_lock` can tell.
+    Unlock,
+    Full,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SurveyedPlace {
+    pub place: Place,
+    /// A hash of the name of the crate that it lies in.
+    pub owner: u64,
+    /// It touched a word that two threads touched, and that one of them wrote.
+    pub is_shared: bool,
+    /// How often a thread came here when it could have been switched.
+    pub arrivals: u64,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SurveyedHold {
-    pub node: String,
-    pub deadline: String,
+    /// A hash of its node and its deadline's name.
+    pub key: u64,
     /// In the order in which each first came up.
     pub points: Vec<SurveyedPoint>,
+    /// The nanoseconds from its arming to the last of them.
+    pub span: u64,
 }
 
 /// The points that were offered to a hold under one name, whatever numbers stand in it.

@@ -19,6 +19,14 @@ pub(crate) fn suspend() {
     absent()
 }
 
+pub(super) fn is_metered() -> bool {
+    absent()
+}
+
+pub(super) fn spend(_: i32) {
+    absent()
+}
+
 pub(crate) fn finish(_: Option<Failure>) -> ! {
     absent()
 }

@@ -13,6 +13,12 @@ pub(super) struct Local {
     pub unpreempted: Cell<u32>,
     /// Clock reads and yields since it last blocked.
     pub spins: Cell<u64>,
+    /// Turns of a spin loop since it last blocked or gave way.
+    pub pauses: Cell<u32>,
+    /// How many tasks it has been about to poll.
+    pub polls: Cell<u64>,
+    /// Whether it is inside the program's own global allocator.
+    pub is_allocating: Cell<bool>,
     /// The node of the threads that it starts, if not its own.
     pub spawns_on: Cell<Option<NodeId>>,
 }
@@ -26,6 +32,9 @@ pub(super) fn with<R>(f: impl FnOnce(&Local) -> R) -> R {
                 quiet_until: Cell::new(0),
                 unpreempted: Cell::new(0),
                 spins: Cell::new(0),
+                pauses: Cell::new(0),
+                polls: Cell::new(0),
+                is_allocating: Cell::new(false),
                 spawns_on: Cell::new(None),
             }
         };

@@ -2,15 +2,16 @@
 
 #[cfg(not(native))]
 mod absent;
+mod busy;
 #[cfg(native)]
 mod linux;
 mod local;
 
 use std::fmt::Arguments;
-use std::time::Duration;
 
 #[cfg(not(native))]
 pub(crate) use absent::*;
+use busy::{Spin, spin};
 #[cfg(native)]
 pub(crate) use linux::*;
 pub(crate) use local::{Unpreempted, spawn_on};
@@ -26,8 +27,10 @@ pub(crate) fn wait_until<T>(mut attempt: impl FnMut(&mut Kernel) -> Option<T>) -
         if let Some(value) = kernel(&mut attempt) {
             return value;
         }
-        local::with(|local| local.spins.set(0));
+        busy::rest();
         suspend();
+        // Threads that only ever wake each other are busy too.
+        spend(Spin::SystemCall as i32);
     }
 }
 
@@ -44,7 +47,7 @@ pub(crate) fn yield_now() {
     if kernel(|kernel| kernel.threads.others_are_ready().then(|| kernel.sched().yield_thread()).is_some()) {
         suspend();
     }
-    spin();
+    spin(Spin::SystemCall);
 }
 
 pub(crate) fn sleep_until(until: Time) {
@@ -63,30 +66,9 @@ pub(crate) fn sleep_until(until: Time) {
 /// Like [`sleep_until`], but takes no step if nothing else would happen in the meantime.
 #[cfg(any(feature = "turmoil", madsim))]
 pub(crate) fn skip_to(until: Time) {
-    local::with(|local| local.spins.set(0));
+    busy::rest();
     if !kernel(|kernel| kernel.skip_to(until)) {
         sleep_until(until);
-    }
-}
-
-/// Counts a call that a busy-wait would make. A thread that makes very many without blocking is charged simulated
-/// time, more and more, so that what it waits for can happen.
-#[inline(always)]
-pub(crate) fn spin() {
-    const FREE: u64 = 20_000;
-    const PER_CHARGE: u64 = 50;
-    #[cold]
-    fn charge(beyond: u64) {
-        if beyond.is_multiple_of(PER_CHARGE) {
-            let pause = Duration::from_micros(1 << (beyond / (8 * PER_CHARGE)).min(13));
-            let until = kernel(|kernel| kernel.now() + pause);
-            kernel(|kernel| kernel.sched().block(Call::BusyWait, Some(until)));
-            suspend();
-        }
-    }
-    let spins = local::with(|local| local.spins.replace(local.spins.get().wrapping_add(1)));
-    if spins >= FREE {
-        charge(spins - FREE);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Specimen programs that the simulator is tested on, and a way for tests to run them.
 
+mod busy;
 mod cluster;
 pub mod driver;
 mod endings;
@@ -10,6 +11,7 @@ mod runner;
 mod services;
 mod stable;
 mod story;
+mod textbook;
 mod traced;
 
 use rerace::Scenario;
@@ -18,7 +20,9 @@ use rerace::Scenario;
 pub fn scenarios() -> Vec<Scenario> {
     let groups = [
         endings::scenarios(),
+        busy::scenarios(),
         races::scenarios(),
+        textbook::scenarios(),
         lasting::scenarios(),
         runner::scenarios(),
         stable::scenarios(),

@@ -27,7 +27,7 @@ static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 thread_local!(static NAMES: RefCell<BTreeMap<String, String>> = const { RefCell::new(BTreeMap::new()) });
 
 /// Runs the future on madsim, in place of the runtime that an ordinary build gives it.
-pub(crate) fn block_on<F: Future>(future: F, _on_tokio: fn(F) -> F::Output) -> F::Output {
+pub(crate) fn block_on<F: Future>(future: F, _on_tokio: impl FnOnce(F) -> F::Output) -> F::Output {
     let runtime = Runtime::with_seed_and_config(kernel(|kernel| kernel.run.seed), madsim::Config::default());
     ManuallyDrop::new(runtime).block_on(future)
 }

@@ -1,6 +1,6 @@
 //! Stands in for madsim in an ordinary build, so that its callers need no `cfg`.
 
-pub(crate) fn block_on<F: Future>(future: F, on_tokio: fn(F) -> F::Output) -> F::Output {
+pub(crate) fn block_on<F: Future>(future: F, on_tokio: impl FnOnce(F) -> F::Output) -> F::Output {
     on_tokio(future)
 }
 

@@ -54,7 +54,11 @@ const FAULT: u64 = 1;
 impl World {
     fn new(seed: u64) -> World {
         static PROGRESS: AtomicU64 = AtomicU64::new(0);
-        let mut kernel = Kernel::new(&Request { seed, keep: Keep::trace(), ..Request::default() }, u64::MAX, &PROGRESS);
+        let mut kernel = Kernel::new(
+            &Request { seed, keep: Keep::trace(), ..Request::default() },
+            crate::model::Settings::default(),
+            &PROGRESS,
+        );
         kernel.sched().add_thread(NodeId::MAIN);
         kernel.next_thread();
         let nodes = ["a", "b"].map(|name| kernel.node_named(name));
@@ -226,7 +230,7 @@ proptest! {
 
     #[test]
     fn each_receive_is_linked_to_its_own_send(seed: u64, steps in steps(2)) {
-        let events = play(seed, &steps).kernel.conclude(None).events;
+        let events = play(seed, &steps).kernel.conclude(None, 0).events;
         let mut answered = BTreeSet::new();
         for receive in events.iter().filter(|event| event.kind == EventKind::Receive) {
             let send = &events[receive.link.unwrap() as usize];

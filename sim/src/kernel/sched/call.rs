@@ -6,6 +6,8 @@ pub(crate) enum Call {
     Sleep,
     /// Not a call of the program's: the thread is being charged time for spinning.
     BusyWait,
+    /// Nor is this: the thread is slow.
+    Stall,
     Join,
     /// Waiting for a hold to take effect or to end.
     Hold,
@@ -30,6 +32,7 @@ impl Call {
         match self {
             Call::Sleep => "sleep",
             Call::BusyWait => "busy-wait",
+            Call::Stall => "stall",
             Call::Join => "join",
             Call::Hold => "hold",
             Call::Futex => "futex wait",

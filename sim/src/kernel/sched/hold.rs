@@ -9,15 +9,15 @@ use std::time::Duration;
 use super::{Object, Scheduler, State, Threads};
 use crate::kernel::ids::{HoldId, NodeId};
 use crate::kernel::table::Table;
-use crate::kernel::time::{Alarm, AlarmId, Time};
-use crate::model::source::{Ask, PointKind};
+use crate::kernel::time::{Alarm, AlarmId, Time, nanos};
+use crate::model::source::{Ask, HoldAim, PointKind, name_hash};
 use crate::model::{Class, EventKind};
 
 /// What makes an armed hold take effect.
 #[derive(Clone)]
 pub(crate) enum Trigger {
-    /// The seed picks a point before this deadline.
-    Across { name: String, at: Time },
+    /// The seed picks a point before this deadline. A hold that was itself armed at a random time `takes_early` ones.
+    Across { name: String, at: Time, takes_early: bool },
     /// The first point whose name contains this.
     At(String),
 }
@@ -36,6 +36,8 @@ struct Hold {
     node: NodeId,
     trigger: Trigger,
     phase: Phase,
+    armed_at: Time,
+    aim: HoldAim,
     /// Whether a point other than a plain call has offered it.
     offered: bool,
     point: Option<String>,
@@ -93,8 +95,15 @@ impl Scheduler<'_> {
             Trigger::Across { at, .. } => Some(at),
             Trigger::At(_) => None,
         };
+        let (armed_at, aim) = (self.run.clock.now(), HoldAim::Early);
         let Holds { all, armed } = &mut self.threads.holds;
-        let id = all.insert(Hold { node, trigger, phase: Phase::Armed, offered: false, point: None, alarm: None });
+        let phase = Phase::Armed;
+        let id = all.insert(Hold { node, trigger, phase, armed_at, aim, offered: false, point: None, alarm: None });
+        if let Trigger::Across { name, at, takes_early: false } = &all[id].trigger {
+            let key = self.run.nodes.hash(node) ^ name_hash(name);
+            all[id].aim = self.run.aim_hold(key, nanos(at.since(armed_at)));
+            self.run.surveyor.iter_mut().for_each(|surveyor| surveyor.arm(id, key, armed_at));
+        }
         // One nanosecond late, so that a point reached exactly at the deadline can still be held past it.
         all[id].alarm = expiry.map(|at| self.run.clock.set_alarm(at + Duration::from_nanos(1), Alarm::Release(id)));
         armed[node.index()].push(id);
@@ -136,8 +145,12 @@ impl Scheduler<'_> {
         let (text, until) = match &hold.trigger {
             Trigger::At(text) if point.contains(text) => (format!("held before {point}"), None),
             Trigger::At(_) => return false,
-            Trigger::Across { name, at } => {
-                let ask = Ask::Hold { deadline: name, kind, first };
+            Trigger::Across { name, at, .. } => {
+                let (hash, now) = (name_hash(point), self.run.clock.now());
+                self.run.surveyor.iter_mut().for_each(|surveyor| surveyor.offer(id, hash, kind, now));
+                let is_surveyed = self.run.choices.search().is_some_and(|search| search.knows_point(hash));
+                let pull = hold.aim.pull(hash, is_surveyed, nanos(now.since(hold.armed_at)));
+                let ask = Ask::Hold { deadline: name, kind, first, pull };
                 let answer = self.run.choose(node, Class::Hold, &format!("hold before {point}"), &ask);
                 if answer == 0 {
                     return false;

@@ -3,8 +3,8 @@
 //! | From | To | When |
 //! |---|---|---|
 //! | `Ready` | `Running` | It is first in the queue, and no thread is running |
-//! | `Running` | `Ready` | It yields or is preempted |
-//! | `Running` | `Blocked` | It waits |
+//! | `Running` | `Ready` | It yields, is preempted, stalls, or has kept another waiting for too long |
+//! | `Running` | `Blocked` | It waits, or stalls for some time |
 //! | `Running` | `Exited` | Its last destructor has run |
 //! | `Blocked` | `Ready` | It is woken, or its time is up. A new thread starts so too |
 //! | Any that would be `Ready` or `Running` | `Parked` | Its node is stopped, by a pause or a hold |
@@ -12,9 +12,12 @@
 //! | Any but `Exited` | `Dead` | Its node crashes |
 //!
 //! The run's choices decide two things: where a thread joins the queue, and whether the running one is preempted. With
-//! quiet answers, threads run first in, first out, each until it blocks. Priorities and processors are not modelled.
+//! quiet answers, threads run first in, first out, each until it blocks. A stalled thread waits in a second queue, which
+//! is served once the first is empty, or when a thread yields. Priorities and processors are not modelled.
 
+mod atomic;
 mod call;
+mod fairness;
 mod hold;
 mod preempt;
 mod stuck;
@@ -26,6 +29,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use atomic::{Describe, Switch};
 pub(crate) use call::Call;
 pub(crate) use hold::{Holds, Trigger};
 pub(crate) use wait::Object;
@@ -67,13 +71,17 @@ struct Thread {
     /// It may hold, or owe others a wake on, a lock that nodes share. So it runs on to its next blocking call or
     /// point even if its node is stopped.
     in_critical_section: bool,
+    /// How many times in a row it has been found busy while its node is stopped.
+    overstays: u8,
+    /// The tick at which it last became `Ready`.
+    ready_since: u64,
     call: Call,
     /// Invariant: these two are `None` unless it is `Blocked`.
     awaits: Option<Object>,
     alarm: Option<AlarmId>,
     timed_out: bool,
     /// Its streams of choices, by [`Decision`], made on first use.
-    streams: [Option<StreamId>; 3],
+    streams: [Option<StreamId>; 4],
 }
 
 /// One node's threads.
@@ -93,6 +101,7 @@ enum Decision {
     Order,
     PreemptAtWake,
     PreemptAtAllocation,
+    TaskOrder,
 }
 
 /// The scheduler's state.
@@ -101,8 +110,14 @@ pub(crate) struct Threads {
     all: Vec<Thread>,
     /// Each thread's node and ordinal, as in `a.1`.
     labels: Vec<String>,
-    /// Invariant: exactly the `Ready` threads, each once.
+    /// Invariant: these two hold exactly the `Ready` threads, each once.
     ready: VecDeque<ThreadId>,
+    stalled: VecDeque<ThreadId>,
+    /// Counts the ticks of work.
+    ticks: u64,
+    /// The latest instant to which work has moved the clock.
+    pub(super) charged_until: Option<Time>,
+    places: atomic::Places,
     /// The thread that was last given the processor. Invariant: no other is `Running`.
     current: ThreadId,
     /// The step at which that was.
@@ -143,6 +158,12 @@ impl Threads {
 
     #[inline(always)]
     pub fn others_are_ready(&self) -> bool {
+        !self.ready.is_empty() || !self.stalled.is_empty()
+    }
+
+    /// Whether any is ready that has not stalled.
+    #[inline(always)]
+    pub fn others_are_queued(&self) -> bool {
         !self.ready.is_empty()
     }
 
@@ -182,7 +203,11 @@ impl Threads {
         for (id, thread) in (0..).zip(&self.all) {
             let (state, group) = (thread.state, &self.groups[thread.home.index()]);
             let times = |list: &mut dyn Iterator<Item = &ThreadId>| list.filter(|&&other| other == id).count();
-            assert_eq!(times(&mut self.ready.iter()), usize::from(state == State::Ready), "queued");
+            assert_eq!(
+                times(&mut self.ready.iter().chain(&self.stalled)),
+                usize::from(state == State::Ready),
+                "queued"
+            );
             assert_eq!(times(&mut group.parked.iter()), usize::from(state == State::Parked), "parked");
             assert_eq!(group.live.contains(&id), !matches!(state, State::Exited | State::Dead), "live");
             assert!(state != State::Running || id == self.current, "two threads run");
@@ -217,13 +242,18 @@ impl Scheduler<'_> {
             wakes: 0,
             turns: 0,
             in_critical_section: false,
+            overstays: 0,
+            ready_since: 0,
             call: Call::Sleep,
             awaits: None,
             alarm: None,
             timed_out: false,
-            streams: [None; 3],
+            streams: [None; 4],
         });
         self.enqueue(id, false);
+        if id > 0 || !self.run.settings.longest_stall.is_zero() {
+            self.run.demand_aim();
+        }
         id
     }
 
@@ -277,8 +307,9 @@ impl Scheduler<'_> {
         self.run.clock.cancel_alarm(thread.alarm.take());
     }
 
-    /// Puts the current thread back in the queue.
+    /// Puts the current thread back in the queue. It may be waiting for one that has stalled, so those join it too.
     pub fn yield_thread(&mut self) {
+        self.threads.end_stalls();
         self.requeue(true);
     }
 
@@ -294,7 +325,9 @@ impl Scheduler<'_> {
         if self.park_if_stopped(id) {
             return;
         }
-        self.threads.get_mut(id).state = State::Ready;
+        let ticks = self.threads.ticks;
+        let thread = self.threads.get_mut(id);
+        (thread.state, thread.ready_since) = (State::Ready, ticks);
         if self.threads.ready.is_empty() { self.threads.ready.push_back(id) } else { self.choose_place(id, yielding) }
     }
 
@@ -315,6 +348,7 @@ impl Scheduler<'_> {
             Decision::Order => (Class::Order, format!("order of {thread}")),
             Decision::PreemptAtWake => (Class::Preemption, format!("preempt {thread} at wake")),
             Decision::PreemptAtAllocation => (Class::Preemption, format!("preempt {thread} at allocation")),
+            Decision::TaskOrder => (Class::Order, format!("order of tasks on {thread}")),
         };
         let stream = self.run.stream(self.threads.get(id).node, class, &label);
         *self.threads.get_mut(id).streams[decision as usize].insert(stream)
@@ -337,7 +371,7 @@ impl Scheduler<'_> {
     pub(super) fn run_next(&mut self) -> Option<ThreadId> {
         debug_assert!(self.threads.get(self.threads.current).state != State::Running, "a thread is still running");
         loop {
-            let id = self.threads.ready.pop_front()?;
+            let id = self.threads.ready.pop_front().or_else(|| self.end_a_stall())?;
             debug_assert_eq!(self.threads.get(id).state, State::Ready, "a thread was queued twice");
             if !self.park_if_stopped(id) {
                 (self.threads.current, self.threads.turn_began) = (id, self.run.trace.steps());
@@ -355,6 +389,15 @@ impl Scheduler<'_> {
     /// Keeps the node's threads from running until a matching [`resume`](Scheduler::resume).
     pub fn stop(&mut self, node: NodeId) {
         self.threads.groups[node.index()].stops += 1;
+        if !self.run.settings.longest_stall.is_zero() {
+            // A thread that stalls may be inside a lock that nodes share, and must run on like any that was preempted.
+            let stalls = |id: &ThreadId| {
+                self.threads.get(*id).state == State::Blocked && self.threads.get(*id).call == Call::Stall
+            };
+            let stalled: Vec<ThreadId> =
+                self.threads.groups[node.index()].live.iter().copied().filter(stalls).collect();
+            stalled.into_iter().for_each(|id| self.unblock(id));
+        }
     }
 
     pub fn resume(&mut self, node: NodeId) {
@@ -374,6 +417,7 @@ impl Scheduler<'_> {
         group.parked.clear();
         let threads = std::mem::take(&mut group.live);
         self.threads.ready.retain(|thread| !threads.contains(thread));
+        self.threads.stalled.retain(|thread| !threads.contains(thread));
         for thread in threads {
             assert!(self.threads.get(thread).state != State::Running, "a node is crashed from outside");
             self.stop_waiting(thread);

@@ -8,13 +8,13 @@ use proptest::prelude::*;
 use super::{Call, Object, State, Trigger, WaitList};
 use crate::kernel::{Kernel, NodeId, ThreadId};
 use crate::model::source::PointKind;
-use crate::model::{Keep, Plan, Request};
+use crate::model::{Keep, Plan, Request, Settings};
 
 const LOCK: Object = Object::Address(8);
 
 fn kernel(seed: u64, plan: Plan, keep: Keep) -> Kernel {
     static PROGRESS: AtomicU64 = AtomicU64::new(0);
-    Kernel::new(&Request { plan, keep, seed, ..Request::default() }, u64::MAX, &PROGRESS)
+    Kernel::new(&Request { plan, keep, seed, ..Request::default() }, Settings::default(), &PROGRESS)
 }
 
 fn quiet() -> Kernel {
@@ -101,7 +101,7 @@ fn recorded_choices_repeat_a_run_and_leaving_one_out_changes_its_fingerprint() {
             kernel.next_thread();
             kernel.sched().yield_thread();
         }
-        kernel.conclude(None)
+        kernel.conclude(None, 0)
     };
     let found = run(Plan::Search, Keep::trace());
     assert!(!found.choices.is_empty());
@@ -134,7 +134,7 @@ proptest! {
                     paused[which] = true;
                     kernel.sched().stop(node);
                 }
-                9 => drop(kernel.sched().arm_hold(node, Trigger::Across { name: "soon".into(), at: soon })),
+                9 => drop(kernel.sched().arm_hold(node, Trigger::Across { name: "soon".into(), at: soon, takes_early: true })),
                 10 => drop(kernel.sched().reach_point("here", PointKind::Boundary)),
                 _ => kernel.sched().yield_thread(),
             }

@@ -48,6 +48,14 @@ impl<T> Alarms<T> {
         }
     }
 
+    /// When the earliest rings.
+    pub fn earliest(&mut self) -> Option<Time> {
+        while self.queue.peek().is_some_and(|Reverse(key)| self.set.get(key.id()).is_none()) {
+            self.queue.pop();
+        }
+        self.queue.peek().map(|Reverse(key)| key.time())
+    }
+
     /// A cancelled alarm may count.
     pub fn are_all_after(&self, limit: Time) -> bool {
         self.queue.peek().is_none_or(|Reverse(key)| key.time() > limit)

@@ -1,7 +1,9 @@
 //! The clock of a run.
 //!
-//! There is one true time. It stands still while a thread runs, and moves only when an alarm is taken or a guest engine
-//! skips ahead. The monotonic clock is true time from an origin. Each node's wall clock is true time from another origin,
+//! There is one true time. It moves only when an alarm is taken, a guest engine skips ahead, or threads have been
+//! [busy](crate::kernel::busy) for very long.
+//!
+//! The monotonic clock is true time from an origin. Each node's wall clock is true time from another origin,
 //! plus that node's skew. Leap seconds and suspension are not modelled.
 
 use std::collections::BTreeSet;
@@ -133,6 +135,10 @@ impl Clock {
         if let Some(id) = id {
             self.alarms.cancel(id);
         }
+    }
+
+    pub(in crate::kernel) fn next_alarm(&mut self) -> Option<Time> {
+        self.alarms.earliest()
     }
 
     /// Jumps to the earliest alarm and hands it over, unless it is set for later than `limit`.

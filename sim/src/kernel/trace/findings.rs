@@ -10,6 +10,8 @@ pub(crate) struct Findings {
     reached: BTreeMap<String, bool>,
     measures: BTreeMap<String, Histogram>,
     notices: Vec<String>,
+    /// See [`Outcome::was_busy`].
+    pub was_busy: bool,
 }
 
 impl Findings {
@@ -34,6 +36,6 @@ impl Findings {
 
     pub(in crate::kernel) fn hand_over(&mut self, outcome: &mut Outcome) {
         (outcome.reached, outcome.measures) = (take(&mut self.reached), take(&mut self.measures));
-        outcome.notices = take(&mut self.notices);
+        (outcome.notices, outcome.was_busy) = (take(&mut self.notices), self.was_busy);
     }
 }

@@ -36,6 +36,8 @@ pub(super) enum Interruption {
         step: u64,
         at: Time,
     },
+    /// There is no more to learn from it.
+    Abandoned,
     /// The step that a debugger asked for has been taken.
     Breakpoint,
 }
@@ -153,9 +155,20 @@ impl Trace {
         self.events.last_mut().filter(|event| event.step == step)
     }
 
+    /// The event of any step that was kept.
+    pub fn event(&mut self, step: u64) -> Option<&mut Event> {
+        let index = self.events.binary_search_by_key(&step, |event| event.step).ok()?;
+        Some(&mut self.events[index])
+    }
+
     /// Ends the run as soon as the current call leaves the kernel. The first failure stands.
     pub fn fail(&mut self, failure: Failure) {
         self.end_with(Interruption::Failed(Box::new(failure)));
+    }
+
+    /// Ends the run with no verdict, as soon as the current call leaves the kernel.
+    pub(super) fn abandon(&mut self) {
+        self.end_with(Interruption::Abandoned);
     }
 
     fn end_with(&mut self, ending: Interruption) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Pull;
 use crate::model::{FaultKind, Value};
 
 /// The kinds of point, from the most to the least promising as a place to hold a node.
@@ -18,6 +19,39 @@ pub(crate) enum PointKind {
     Send,
     /// A call that connects or blocks.
     Call,
+}
+
+/// How long a thread that is switched at an atomic operation stays away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stall {
+    /// Until no other thread can run. It takes no time.
+    UntilOthersWait,
+    /// It goes back into the queue.
+    OneTurn,
+    /// For this many nanoseconds of simulated time, and at least one.
+    For(u64),
+}
+
+impl Stall {
+    /// The answers that take no time.
+    const NAMES: [&str; 2] = ["until the others wait", "for one turn"];
+
+    /// The stall that a non-zero answer to [`Ask::Switch`] stands for.
+    pub fn of(answer: u64) -> Stall {
+        match answer {
+            1 => Stall::UntilOthersWait,
+            2 => Stall::OneTurn,
+            _ => Stall::For(answer - 2),
+        }
+    }
+
+    pub(super) fn answer(self) -> u64 {
+        match self {
+            Stall::UntilOthersWait => 1,
+            Stall::OneTurn => 2,
+            Stall::For(nanos) => nanos + 2,
+        }
+    }
 }
 
 /// A decision to make. Its answers are numbered from zero, which is the quiet one.
@@ -57,12 +91,31 @@ pub(crate) enum Ask<'a> {
         next: u32,
         at_allocation: bool,
     },
+    /// Whether the running thread [stalls](Stall) before an atomic operation.
+    Switch {
+        /// What the search has decided, which it does before the label is known.
+        drawn: Option<Stall>,
+        /// The most nanoseconds that a stall may take.
+        longest: u64,
+        /// The work clock. It stands in the fingerprint for the occurrence, which a sweep does not count.
+        clock: u64,
+    },
+    /// Which of several stalled threads goes on, as a place in their queue.
+    Resume {
+        stalled: &'a VecDeque<u32>,
+        labels: &'a [String],
+    },
+    /// Whether a task goes to the back of its runtime's queue, in place of being polled.
+    Defer {
+        drawn: bool,
+    },
     /// Whether to hold a node here, until just before, exactly at or just after the deadline.
     Hold {
         deadline: &'a str,
         kind: PointKind,
         /// No point has offered this hold yet, so taking it would only delay the whole operation.
         first: bool,
+        pull: Pull,
     },
 }
 
@@ -77,11 +130,13 @@ impl Ask<'_> {
     pub fn last(&self) -> u64 {
         match *self {
             Ask::Flag(probability) => u64::from(probability > 0.0),
-            Ask::Preempt { .. } => 1,
+            Ask::Preempt { .. } | Ask::Defer { .. } => 1,
+            Ask::Switch { longest, .. } => Stall::For(longest).answer(),
             Ask::Number { first, last } | Ask::Duration { first, last, .. } => last - first,
             Ask::Pick(names) | Ask::Fault { names, .. } => names.len() as u64 - 1,
             Ask::Noise { last } => last,
             Ask::Order { queue, .. } => queue.len() as u64,
+            Ask::Resume { stalled, .. } => stalled.len() as u64 - 1,
             Ask::Hold { .. } => HOLD_OFFSETS.len() as u64,
         }
     }
@@ -90,7 +145,11 @@ impl Ask<'_> {
     pub fn value(&self, answer: u64) -> Value {
         let index = answer as usize;
         match *self {
-            Ask::Flag(_) | Ask::Preempt { .. } => Value::Yes,
+            Ask::Flag(_) | Ask::Preempt { .. } | Ask::Defer { .. } => Value::Yes,
+            Ask::Switch { .. } => match Stall::of(answer) {
+                Stall::For(nanos) => Value::Duration(Duration::from_nanos(nanos)),
+                _ => Value::Name(Stall::NAMES[index - 1].to_owned()),
+            },
             Ask::Number { first, .. } => Value::Number(first + answer),
             Ask::Noise { .. } => Value::Number(answer),
             Ask::Duration { first, .. } => Value::Duration(Duration::from_nanos(first + answer)),
@@ -98,13 +157,18 @@ impl Ask<'_> {
             Ask::Order { queue, labels, .. } => {
                 Value::Name(format!("before {}", labels[queue[queue.len() - index] as usize]))
             }
+            Ask::Resume { stalled, labels } => Value::Name(format!("{} first", labels[stalled[index] as usize])),
             Ask::Hold { deadline, .. } => Value::Name(format!("until {deadline}{}", HOLD_OFFSETS[index - 1])),
         }
     }
 
     /// The quiet value of a range.
     pub fn floor(&self) -> Option<Value> {
-        matches!(self, Ask::Number { .. } | Ask::Duration { .. } | Ask::Noise { .. }).then(|| self.value(0))
+        match self {
+            Ask::Number { .. } | Ask::Duration { .. } | Ask::Noise { .. } => Some(self.value(0)),
+            Ask::Switch { longest: 1.., .. } => Some(Value::Duration(Duration::ZERO)),
+            _ => None,
+        }
     }
 
     /// The answer that a recorded value stands for, if it is still on offer.
@@ -115,7 +179,12 @@ impl Ask<'_> {
             (Ask::Duration { first, .. }, Value::Duration(duration)) => {
                 u64::try_from(duration.as_nanos()).ok()?.checked_sub(*first)?
             }
-            (Ask::Number { .. } | Ask::Noise { .. } | Ask::Duration { .. }, _) => return None,
+            (Ask::Switch { .. }, Value::Duration(duration)) => {
+                Stall::For(u64::try_from(duration.as_nanos()).ok().filter(|it| (1..u64::MAX / 2).contains(it))?)
+                    .answer()
+            }
+            (Ask::Switch { .. }, Value::Name(name)) => 1 + Stall::NAMES.iter().position(|it| it == name)? as u64,
+            (Ask::Number { .. } | Ask::Noise { .. } | Ask::Duration { .. } | Ask::Switch { .. }, _) => return None,
             (Ask::Pick(names) | Ask::Fault { names, .. }, Value::Name(name)) => {
                 names.iter().position(|n| n == name)? as u64
             }
@@ -128,7 +197,8 @@ impl Ask<'_> {
     pub fn options(&self) -> (Vec<Value>, bool) {
         let last = self.last();
         if last > LISTED && self.floor().is_some() {
-            (vec![self.value(last / 2), self.value(last)], false)
+            let untimed = if matches!(self, Ask::Switch { .. }) { Stall::NAMES.len() as u64 } else { 0 };
+            ((1..=untimed).chain([untimed + (last - untimed) / 2, last]).map(|it| self.value(it)).collect(), false)
         } else {
             ((1..=last).map(|answer| self.value(answer)).collect(), true)
         }
@@ -149,7 +219,10 @@ mod tests {
             Ask::Duration { first: 5, last: 50, aim: None },
             Ask::Pick(&["x", "y", "z"]),
             Ask::Order { thread: 1, yielding: false, queue: &queue, labels: &labels },
-            Ask::Hold { deadline: "lease end", kind: PointKind::Call, first: true },
+            Ask::Hold { deadline: "lease end", kind: PointKind::Call, first: true, pull: Pull::Usual },
+            Ask::Switch { drawn: None, longest: 30, clock: 0 },
+            Ask::Defer { drawn: false },
+            Ask::Resume { stalled: &queue, labels: &labels },
         ] {
             for answer in 1..=ask.last() {
                 assert_eq!(ask.answer(&ask.value(answer)), Some(answer));

@@ -1,16 +1,25 @@
 //! Where decisions come from. Searching, replaying, shrinking and explaining differ only in their [`Source`].
 
+mod aim;
 mod ask;
+mod holds;
 mod pct;
+mod pos;
 mod script;
 mod strategy;
 mod stream;
+mod switches;
+mod tasks;
 mod tuning;
 
-pub(crate) use ask::{Ask, PointKind};
+pub(crate) use aim::Aim;
+pub(crate) use ask::{Ask, PointKind, Stall};
+pub(crate) use holds::{HoldAim, Pull, name_hash};
+pub(crate) use strategy::Search;
 pub(crate) use stream::{Stream, generator};
+pub(crate) use switches::{Access, Openings};
 
-use crate::model::{Choice, Plan, Request};
+use crate::model::{Plan, Request};
 
 pub(crate) trait Source {
     /// Answers the stream's current occurrence. Zero is the quiet answer.
@@ -20,14 +29,17 @@ pub(crate) trait Source {
     /// many to ask about each.
     fn quiet_until(&mut self, stream: &mut Stream, step: u64) -> u64;
 
-    /// The scripted choices that were never made.
-    fn unused(&self) -> Vec<Choice>;
+    /// Its script, if it has one.
+    fn script(&self) -> Option<&script::Script>;
+
+    /// Its search, if it has one. Atomics and polls are too many to label each, so a search decides on them first.
+    fn search(&mut self) -> Option<&mut Search>;
 }
 
 pub(crate) fn source(request: &Request) -> Box<dyn Source> {
-    let search = |salt| strategy::Search::new(request.strategy, request.seed, salt);
+    let search = |salt| Search::new(request, salt);
     match &request.plan {
-        Plan::Search | Plan::Survey => Box::new(search(0)),
+        Plan::Search | Plan::Survey { .. } => Box::new(search(0)),
         Plan::Script(choices) => Box::new(script::Script::new(choices)),
         Plan::Branch { script, step, salt } => Box::new(script::Branch {
             script: script::Script::new(script),

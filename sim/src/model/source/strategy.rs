@@ -5,9 +5,12 @@ use rand_chacha::rand_core::RngCore;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::pct::Priorities;
+use super::script::Script;
 use super::stream::{Draw, generator};
-use super::{Ask, PointKind, Source, Stream, tuning};
-use crate::model::{Choice, FaultKind, Strategy};
+use super::switches::Switches;
+use super::tasks::Deferrals;
+use super::{Aim, Ask, HoldAim, PointKind, Pull, Source, Stall, Stream, tuning};
+use crate::model::{Edition, FaultKind, Plan, Request, Strategy};
 
 const MILLISECOND: u64 = 1_000_000;
 
@@ -22,7 +25,7 @@ enum Schedule {
     Priority(Box<Priorities>),
 }
 
-pub(super) struct Search {
+pub(crate) struct Search {
     seed: u64,
     salt: u64,
     schedule: Schedule,
@@ -39,10 +42,21 @@ pub(super) struct Search {
     swarm: u64,
     /// How a send ranks as a point beside a boundary. Most seeds pass sends by, to reach the points that lie behind them.
     send_weight: f64,
+    /// `None` until a survey has been made. Under the first edition it stays empty.
+    aim: Option<Aim>,
+    /// How holds are aimed, if not by the survey.
+    fixed_hold_aim: Option<HoldAim>,
+    /// How many holds have been aimed.
+    holds: u64,
+    /// Boxed, like the next: most short runs need neither.
+    switches: Option<Box<Switches>>,
+    deferrals: Option<Box<Deferrals>>,
+    deferral_period: Option<u64>,
 }
 
 impl Search {
-    pub fn new(strategy: Strategy, seed: u64, salt: u64) -> Search {
+    pub(super) fn new(request: &Request, salt: u64) -> Search {
+        let Request { strategy, seed, edition, .. } = *request;
         let mut draw = generator(seed, salt, "strategy", 0);
         let pct = || Schedule::Priority(Box::new(Priorities::new(generator(seed, salt, "priorities", 0))));
         let unpreempted = Schedule::Random { shuffle: 1.0, at_wake: 0.0, at_allocation: 0.0 };
@@ -62,7 +76,18 @@ impl Search {
         };
         let varied = strategy == Strategy::Default;
         let aimed = strategy == Strategy::Deadline || (varied && draw.chance(tuning::AIMED));
+        let (aim, fixed_hold_aim) = match request.plan {
+            _ if edition == Edition::First => (Some(Aim::default()), Some(HoldAim::Early)),
+            Plan::Survey { .. } => (Some(Aim::of_a_survey()), Some(HoldAim::Never)),
+            _ => (request.aim.clone(), (!aimed).then_some(HoldAim::Early)),
+        };
+        let switches = aim.as_ref().filter(|aim| aim.scatter.is_some() || !aim.targets.is_empty());
         Search {
+            switches: switches.map(|aim| Box::new(Switches::new(aim, generator(seed, salt, "switches", 0)))),
+            deferrals: None,
+            aim,
+            fixed_hold_aim,
+            holds: 0,
             seed,
             salt,
             schedule,
@@ -73,7 +98,41 @@ impl Search {
             noise: if varied { draw.one_of(&tuning::NOISE) } else { tuning::FIXED_NOISE },
             swarm: draw.next_u64(),
             send_weight: draw.one_of(&tuning::SEND_WEIGHT),
+            deferral_period: if varied { draw.one_of(&tuning::DEFERRAL_PERIOD) } else { tuning::FIXED_DEFERRAL_PERIOD },
         }
+    }
+
+    /// Whether it can place switches and holds. If not, a run that needs either must wait for a survey.
+    pub fn has_aim(&self) -> bool {
+        self.aim.is_some()
+    }
+
+    /// `None` if this run makes no switch at an atomic.
+    pub fn switches(&mut self) -> Option<&mut Switches> {
+        self.switches.as_deref_mut()
+    }
+
+    pub fn deferrals(&mut self) -> &mut Deferrals {
+        let first = || Box::new(Deferrals::new(self.deferral_period, generator(self.seed, self.salt, "tasks", 0)));
+        self.deferrals.get_or_insert_with(first)
+    }
+
+    /// The aim of the next hold with this key, whose deadline is `span` nanoseconds away. `None` if it needs a survey.
+    pub fn aim_hold(&mut self, key: u64, span: u64) -> Option<HoldAim> {
+        if self.fixed_hold_aim.is_some() {
+            return self.fixed_hold_aim;
+        }
+        let surveyed = &mut self.aim.as_mut()?.holds;
+        self.holds += 1;
+        Some(match surveyed.iter().position(|hold| hold.0 == key) {
+            Some(index) => surveyed.remove(index).1,
+            None => HoldAim::by_time(&mut generator(self.seed, self.salt, "holds", self.holds), span),
+        })
+    }
+
+    /// Whether the survey met a point of this name.
+    pub fn knows_point(&self, name: u64) -> bool {
+        self.aim.as_ref().is_some_and(|aim| aim.points.contains(&name))
     }
 
     fn duration(&self, draw: &mut ChaCha8Rng, first: u64, last: u64, aim: Option<u64>) -> u64 {
@@ -103,7 +162,12 @@ impl Search {
         draw.one_of(&allowed) as u64
     }
 
-    fn hold(&self, draw: &mut ChaCha8Rng, kind: PointKind, first: bool) -> u64 {
+    fn hold(&self, draw: &mut ChaCha8Rng, kind: PointKind, first: bool, pull: Pull) -> u64 {
+        if pull != Pull::Usual {
+            let takes =
+                pull == Pull::Certain || (pull == Pull::Strong && draw.chance(tuning::STRONG_PULL[kind as usize]));
+            return if takes { draw.one_of(&tuning::HOLD_UNTIL) } else { 0 };
+        }
         if !self.aimed {
             return if draw.chance(self.hold) { 1 + draw.up_to(2) } else { 0 };
         }
@@ -124,6 +188,12 @@ impl Source for Search {
         if matches!(ask, Ask::Noise { .. }) && self.noise == 0.0 {
             return 0;
         }
+        match *ask {
+            Ask::Switch { drawn, .. } => return drawn.map_or(0, Stall::answer),
+            Ask::Defer { drawn } => return drawn.into(),
+            Ask::Resume { stalled, .. } => return self.switches().map_or(0, |switches| switches.resume(stalled)),
+            _ => {}
+        }
         let planned = stream.planned == Some(stream.occurrence);
         let draw = stream.generator(self.seed, self.salt);
         match *ask {
@@ -136,8 +206,8 @@ impl Source for Search {
             Ask::Duration { first, last, aim } => self.duration(draw, first, last, aim),
             Ask::Fault { names, kind_of } => self.fault(draw, names.len(), kind_of),
             Ask::Noise { last } if draw.chance(self.noise) => draw.up_to(last),
-            Ask::Noise { .. } => 0,
-            Ask::Hold { kind, first, .. } => self.hold(draw, kind, first),
+            Ask::Noise { .. } | Ask::Switch { .. } | Ask::Defer { .. } | Ask::Resume { .. } => 0,
+            Ask::Hold { kind, first, pull, .. } => self.hold(draw, kind, first, pull),
             Ask::Order { thread, yielding, queue, .. } => match &mut self.schedule {
                 Schedule::Random { shuffle, .. } if draw.chance(*shuffle) => draw.up_to(ask.last()),
                 Schedule::Random { .. } => 0,
@@ -169,8 +239,12 @@ impl Source for Search {
         }
     }
 
-    fn unused(&self) -> Vec<Choice> {
-        Vec::new()
+    fn script(&self) -> Option<&Script> {
+        None
+    }
+
+    fn search(&mut self) -> Option<&mut Search> {
+        Some(self)
     }
 }
 
@@ -181,6 +255,10 @@ mod tests {
     use super::*;
     use crate::model::Class;
 
+    fn search_of(seed: u64) -> Search {
+        Search::new(&Request { seed, ..Request::default() }, 0)
+    }
+
     fn draws(search: &mut Search, stream: &mut Stream, ask: &Ask<'_>, count: usize) -> Vec<u64> {
         (0..count).map(|_| search.choose(stream, ask, 0)).collect()
     }
@@ -188,9 +266,8 @@ mod tests {
     #[test]
     fn draws_under_one_label_do_not_move_another() {
         let ask = Ask::Number { first: 0, last: 1000 };
-        let alone =
-            draws(&mut Search::new(Strategy::Default, 7, 0), &mut Stream::new("a", Class::Scenario, "x"), &ask, 20);
-        let mut search = Search::new(Strategy::Default, 7, 0);
+        let alone = draws(&mut search_of(7), &mut Stream::new("a", Class::Scenario, "x"), &ask, 20);
+        let mut search = search_of(7);
         let other = draws(&mut search, &mut Stream::new("a", Class::Scenario, "y"), &ask, 20);
         assert_eq!(draws(&mut search, &mut Stream::new("a", Class::Scenario, "x"), &ask, 20), alone);
         assert_ne!(other, alone);
@@ -199,14 +276,8 @@ mod tests {
     #[test]
     fn fault_points_keep_their_mean_rate_over_seeds() {
         let hits = |chance| -> u64 {
-            let run = |seed| {
-                draws(
-                    &mut Search::new(Strategy::Default, seed, 0),
-                    &mut Stream::new("a", Class::Scenario, "x"),
-                    &Ask::Flag(chance),
-                    10,
-                )
-            };
+            let run =
+                |seed| draws(&mut search_of(seed), &mut Stream::new("a", Class::Scenario, "x"), &Ask::Flag(chance), 10);
             (0..2000).flat_map(run).sum()
         };
         assert!((1800..2200).contains(&hits(0.1)), "{}", hits(0.1));
@@ -218,12 +289,7 @@ mod tests {
         let kind_of = |answer: usize| [FaultKind::Pause, FaultKind::Crash, FaultKind::Reset][answer - 1];
         let ask = Ask::Fault { names: &["none", "pause a", "crash a", "reset a"], kind_of: &kind_of };
         let subset = |seed| -> BTreeSet<u64> {
-            let drawn = draws(
-                &mut Search::new(Strategy::Default, seed, 0),
-                &mut Stream::new("a", Class::Scenario, "x"),
-                &ask,
-                300,
-            );
+            let drawn = draws(&mut search_of(seed), &mut Stream::new("a", Class::Scenario, "x"), &ask, 300);
             drawn.into_iter().filter(|&answer| answer != 0).collect()
         };
         let subsets: BTreeSet<_> = (0..100).map(subset).collect();

@@ -29,6 +29,15 @@ pub(super) trait Draw: RngCore {
     fn one_of<T: Copy>(&mut self, values: &[T]) -> T {
         values[self.up_to(values.len() as u64 - 1) as usize]
     }
+
+    /// An index, in proportion to its weight. `None` if none has any.
+    fn weighted(&mut self, weights: &[f64]) -> Option<usize> {
+        let mut left = weights.iter().sum::<f64>() * f64::from(self.next_u32()) / 4_294_967_296.0;
+        weights.iter().position(|&weight| {
+            left -= weight;
+            left < 0.0
+        })
+    }
 }
 
 impl Draw for ChaCha8Rng {}

@@ -4,6 +4,8 @@
 //! program: a race in a long run needs rare switches, and one in a short run needs frequent ones. Varying the rates by
 //! seed covers both. A `"drawn"` seed file is replayed with these numbers, so changing one breaks such files.
 
+use super::aim::Style;
+
 /// How often a thread joins the queue at a random place. A low rate keeps long stretches first in, first out.
 pub const SHUFFLE: [f64; 3] = [0.1, 1.0, 1.0];
 /// How often a wake preempts the waker. A run has tens to thousands of wakes.
@@ -51,3 +53,68 @@ pub const PCT_SHORTEST: u64 = 4;
 pub const PCT_DOUBLINGS: u64 = 9;
 /// The most changes of priority. The paper found real bugs to need at most two or three.
 pub const PCT_CHANGES: u64 = 3;
+
+/// How a `default` seed spends its switches at atomics. One with none leaves the stage to its faults.
+pub const STYLES: [Style; 8] =
+    [Style::Few, Style::Few, Style::Few, Style::Dense, Style::Dense, Style::Dense, Style::Scattered, Style::None];
+/// Partial order sampling takes no time, so a scenario with slow threads has less of it.
+pub const SLOW_STYLES: [Style; 6] = [Style::Few, Style::Few, Style::Few, Style::Few, Style::Dense, Style::Scattered];
+/// How many targets are few. Most races need one switch, and each further one may use up the rival too early.
+pub const TARGETS: [u64; 6] = [1, 1, 2, 2, 3, 6];
+/// The most targets of a dense run, and the most switches that each makes in one that is as long as its survey.
+pub const DENSE_TARGETS: u64 = 48;
+pub const DENSE_SWITCHES: u64 = 16;
+/// How many switches a target makes in a run that comes there twice as often as its survey, which many runs do.
+pub const SWITCHES_AT_A_TARGET: [u64; 4] = [1, 2, 4, 32];
+/// After this many, and after as many again, a target's rate is halved.
+pub const TARGET_QUOTA: u64 = 32;
+/// How a place ranks as a target, beside one that is shared and is reached while another thread could run.
+pub const ROUTINE_WEIGHT: f64 = 0.02;
+pub const UNLOCK_WEIGHT: f64 = 0.1;
+pub const UNCONTESTED_WEIGHT: f64 = 0.25;
+/// Optimised code hides plain loads and stores, so a word that looks private may not be.
+pub const PRIVATE_WEIGHT: f64 = 0.05;
+/// A slow thread races with timers, which touch no word.
+pub const SLOW_PRIVATE_WEIGHT: f64 = 0.3;
+
+/// How many scattered switches are tried in a run that is as long as its survey. Many fall where no other thread can run.
+pub const SCATTERED_SWITCHES: [u64; 4] = [4, 16, 64, 128];
+pub const SCATTER_QUOTA: u64 = 256;
+/// The least mean work between two. Below it no thread would ever finish an operation of a few atomics undisturbed.
+pub const LEAST_GAP: u64 = 4;
+/// That of a survey's own run, which cannot know its length.
+pub const SURVEY_GAP: u64 = 48;
+/// How often a scattered switch is made when it falls on an unlock or a routine operation.
+pub const AT_ROUTINE: f64 = 0.25;
+
+/// After how many of a run's switches the other threads are watched for a conflict. Watching is slow.
+pub const PURSUITS: [u64; 4] = [0, 2, 8, 8];
+/// For how much work they are watched.
+pub const PURSUIT_WORK: u64 = 2048;
+/// How often a conflict stops the thread that had it. Under one, so that it may first pass a lock and reach the unlock.
+pub const AFTER_CONFLICT: f64 = 0.5;
+/// How often a stall lasts one turn only. A long one lets the rival finish, which most races need.
+pub const BRIEF: f64 = 0.1;
+/// How often a slow thread's stall takes time, though another thread is ready.
+pub const TAKES_TIME: f64 = 0.75;
+/// A stall that is not aimed at a timer is as long as it may be this often. A timer that is not yet set may be far off.
+pub const LONGEST_STALL: f64 = 0.4;
+/// Otherwise its limit is halved this many times, so that short ones come up too.
+pub const STALL_HALVINGS: [u32; 3] = [0, 3, 6];
+/// By how many nanoseconds an aimed stall outlasts the next timer. tokio rounds its timers up to a millisecond.
+pub const PAST_ALARM: u64 = 1_000_000;
+
+/// One poll in this many is put off. Half of the seeds keep tokio's own order, which is the one that users mostly get.
+pub const DEFERRAL_PERIOD: [Option<u64>; 6] = [None, None, None, Some(2), Some(2), Some(8)];
+pub const FIXED_DEFERRAL_PERIOD: Option<u64> = Some(4);
+/// After this many of a kind, and after as many again, the period doubles, up to `DEFERRAL_DOUBLINGS` times.
+pub const DEFERRAL_QUOTA: u64 = 32;
+pub const DEFERRAL_DOUBLINGS: u64 = 6;
+
+/// How often a surveyed hold aims at a name, and how often any other aims at a time. The rest take an early point.
+pub const HOLD_BY_NAME: f64 = 0.55;
+pub const HOLD_BY_TIME: f64 = 0.6;
+/// How the name of a send ranks beside a boundary's. All sends share a few names, so this can be higher than by the point.
+pub const NAMED_SEND_WEIGHT: f64 = 0.25;
+/// Once a hold's time has come, the chance that it takes a boundary, a point inside a transaction, a send and a call.
+pub const STRONG_PULL: [f64; 4] = [0.5, 0.15, 0.3, 0.1];

@@ -23,13 +23,10 @@ impl Pools {
     /// Uses every core unless `jobs` says otherwise. Workers are launched when they are first needed.
     pub fn new(entry: &Entry, jobs: Option<usize>, observer: Arc<dyn Observer>) -> Pools {
         let jobs = jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)).max(1);
-        let pool = |observer| Pool {
-            entry: entry.clone(),
-            jobs,
-            observer,
-            idle: Mutex::default(),
-            surveys: Surveys::default(),
-        };
+        // Shared, so that a program which does not repeat itself diverges where it leaks, and not at its first switch.
+        let surveys = Arc::new(Surveys::default());
+        let pool =
+            |observer| Pool { entry: entry.clone(), jobs, observer, idle: Mutex::default(), surveys: surveys.clone() };
         Pools { first: pool(observer.clone()), second: pool(observer) }
     }
 }
@@ -40,7 +37,7 @@ pub(crate) struct Pool {
     jobs: usize,
     observer: Arc<dyn Observer>,
     idle: Mutex<Vec<Worker>>,
-    surveys: Surveys,
+    surveys: Arc<Surveys>,
 }
 
 impl Pool {
@@ -84,7 +81,8 @@ impl Pool {
         }
         let idle = self.idle.lock().expect("no holder panics").pop();
         let mut worker = idle.map_or_else(|| Worker::launch(&self.entry), Ok)?;
-        let result = self.surveys.run(request, |request| worker.run(scenario, request, self.observer(), stop));
+        let result =
+            self.surveys.run(scenario, request, |request| worker.run(scenario, request, self.observer(), stop));
         if matches!(result, Ok(_) | Err(Error::Cancelled)) {
             self.idle.lock().expect("no holder panics").push(worker);
         }

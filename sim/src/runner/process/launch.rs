@@ -18,6 +18,7 @@ use nix::unistd::dup2_stdin;
 use tempfile::TempDir;
 
 use super::Entry;
+use crate::sys;
 
 const ROLE: &str = "RERACE_INTERNAL_ROLE";
 const FOLDER: &str = "RERACE_INTERNAL_FOLDER";
@@ -65,7 +66,9 @@ impl Launched {
             command.args(["--exact", name, "--nocapture", "--test-threads=1", "--include-ignored"]);
         }
         if let Some(shared) = shared.map(File::as_raw_fd) {
-            command.env("RUST_BACKTRACE", "0");
+            let patches = folder.path().join("patches");
+            fs::write(&patches, sys::patch_plan())?;
+            command.env("RUST_BACKTRACE", "0").env(sys::PLAN_VARIABLE, patches);
             for name in HIDDEN {
                 command.env_remove(name).env_remove(name.to_ascii_lowercase());
             }

@@ -40,15 +40,17 @@ pub(super) fn run(scenarios: &'static [Scenario], shared: &'static SharedMemory,
         sys::finish(None)
     });
     sys::run(Launch {
-        kernel: Kernel::new(&request, scenario.max_steps, &shared.header().steps),
+        kernel: Kernel::new(&request, scenario.settings, &shared.header().steps),
         parent: shared,
         max_memory: scenario.max_memory,
         scratch: folder.join(SCRATCH),
-        main: Box::new(move || match (scenario.body)(Sim::begin(request.params.clone(), fixtures)) {
-            Some(error) => fail_with_error("the scenario", &error),
-            None => {
-                crate::integrations::engines::madsim::demand_a_runtime();
-                sys::finish(None)
+        main: Box::new(move || {
+            match (scenario.body)(Sim::begin(request.params.clone(), fixtures), &scenario.runtime) {
+                Some(error) => fail_with_error("the scenario", &error),
+                None => {
+                    crate::integrations::engines::madsim::demand_a_runtime();
+                    sys::finish(None)
+                }
             }
         }),
     })

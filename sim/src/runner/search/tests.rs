@@ -70,7 +70,7 @@ impl Toy {
         let (script, salt) = match plan {
             Plan::Script(script) => (Some(script.clone()), 0),
             Plan::Branch { salt, .. } => (None, salt + 1),
-            Plan::Search | Plan::Survey => (None, 0),
+            Plan::Search | Plan::Survey { .. } => (None, 0),
         };
         let mut asker = Asker { script, random: ChaCha8Rng::seed_from_u64(salt), outcome: Outcome::default() };
         let failure =
@@ -201,7 +201,7 @@ fn every_run_is_enumerated_once_whole_or_in_shards() {
     });
     let exhaust = Exhaust { max_choices: 2, labels: Vec::new() };
     let (runs, coverage) = toy.enumerate(&exhaust, Shard::WHOLE);
-    assert_eq!(coverage, Coverage::default());
+    assert!(!coverage.unfinished && coverage.sampled.is_empty());
     assert_eq!(runs.len(), 1 + 71 + 71 * 70 / 2 + 2);
     let distinct = BTreeSet::from_iter(runs.clone());
     assert_eq!(distinct.len(), runs.len());
@@ -217,5 +217,5 @@ fn an_enumeration_says_what_it_left_out() {
     let toy = Toy(|ask| (ask.below("wide", 100) == 50).then_some("bug"));
     let (runs, coverage) = toy.enumerate(&Exhaust { max_choices: 1, labels: Vec::new() }, Shard::WHOLE);
     assert_eq!(runs.len(), 2);
-    assert_eq!(coverage, Coverage { unfinished: true, sampled: ["wide".to_owned()].into() });
+    assert_eq!((coverage.unfinished, coverage.sampled), (true, ["wide".to_owned()].into()));
 }

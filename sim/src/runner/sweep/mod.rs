@@ -98,7 +98,8 @@ fn explore(
         }
     }
     summary.exhausted = !coverage.unfinished;
-    summary.notices.insert(exhaust.scope());
+    summary.notices.insert(exhaust.scope(&coverage));
+    summary.notices.extend(exhaust.unvaried(&coverage));
     let sampled = coverage.sampled.into_iter();
     summary
         .notices

@@ -70,6 +70,32 @@ pub(super) fn capture(with_libraries: bool, limit: usize) -> String {
     frames.iter().take(limit).map(|frame| format!("  {frame}\n")).collect()
 }
 
+/// The size of the frame, on the current stack, whose stack pointer is this.
+pub(super) fn frame_size(stack: usize) -> Option<usize> {
+    let mut size = None;
+    // SAFETY: as in `capture`.
+    unsafe {
+        backtrace::trace_unsynchronized(|frame| {
+            size = frame.sp().addr().checked_sub(stack).filter(|&size| size > 0);
+            size.is_none()
+        });
+    }
+    size
+}
+
+/// The innermost line that is not std's, of the call that returns to this address. It needs debug information.
+pub(super) fn source_line(address: usize) -> Option<String> {
+    let (working_folder, mut line) = (std::env::current_dir().unwrap_or_default(), None);
+    // SAFETY: as in `capture`.
+    unsafe {
+        backtrace::resolve_unsynchronized(address as _, |symbol| {
+            let Frame { place, .. } = Frame::of(symbol, &working_folder);
+            line = line.take().or(Some(place).filter(|place| !place.is_empty() && !place.starts_with("library/")));
+        });
+    }
+    line
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -44,6 +44,30 @@ fn segments() -> &'static [Segment] {
     })
 }
 
+/// The address at which the executable's image starts.
+#[inline(always)]
+pub(super) fn image() -> usize {
+    of_executable().start
+}
+
+/// The whole image, with its data.
+pub(super) fn of_image() -> Range<usize> {
+    unsafe extern "C" {
+        static _end: u8;
+    }
+    image()..&raw const _end as usize
+}
+
+/// From the start of the image to the end of its code.
+#[inline(always)]
+pub(super) fn of_executable() -> Range<usize> {
+    unsafe extern "C" {
+        static __executable_start: u8;
+        static _etext: u8;
+    }
+    &raw const __executable_start as usize..&raw const _etext as usize
+}
+
 pub(super) fn of_libc() -> Option<Range<usize>> {
     segments().iter().find(|segment| segment.is_libc).map(|segment| segment.addresses.clone())
 }

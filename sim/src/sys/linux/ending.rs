@@ -6,7 +6,7 @@ use std::panic::PanicHookInfo;
 use std::time::Duration;
 
 use super::mode::{self, KERNEL, Mode, PARENT, SeedCell, kernel, kernel_unchecked};
-use super::{backtrace, entries, output, threads};
+use super::{backtrace, entries, meter, output, threads, watch};
 use crate::kernel::{Halt, ThreadId};
 use crate::model::{Failure, FailureKind};
 use crate::sys::render;
@@ -27,7 +27,8 @@ pub(crate) fn finish(mut failure: Option<Failure>) -> ! {
                 failure.detail = backtrace::capture(failure.kind == FailureKind::Unsupported, 16);
             }
         }
-        parent.deliver(&kernel.conclude(failure));
+        watch::add_source_lines(kernel);
+        parent.deliver(&kernel.conclude(failure, meter::now()));
     }
     // SAFETY: ending the process is always sound.
     unsafe { libc::_exit(0) }
@@ -37,7 +38,7 @@ pub(crate) fn finish(mut failure: Option<Failure>) -> ! {
 #[cold]
 pub(super) fn halt() {
     match kernel_unchecked(|kernel| kernel.take_halt()) {
-        Some(Halt::Fail(failure)) => finish(Some(failure)),
+        Some(Halt::End(failure)) => finish(failure),
         Some(Halt::Break) => mode::privately(wait_for_debugger),
         None => {}
     }

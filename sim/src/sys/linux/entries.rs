@@ -9,7 +9,7 @@ use super::arch::{allocator_entry_point, entry_point};
 use super::calls::{self, clocks, identity, locks, refusals, resolver};
 use super::mode::Mode;
 use super::real::{Real, look_up};
-use super::{ending, heap, threads};
+use super::{ending, heap, patch, threads};
 
 macro_rules! entries {
     (
@@ -186,14 +186,17 @@ entries! {
     }
 }
 
-/// Looks up every real function before `main`, since `dlsym` may not be called from a signal handler.
+/// Looks up every real function before `main`, since `dlsym` may not be called from a signal handler. A worker also
+/// patches its code then.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = {
-    extern "C" fn look_up_all() {
+    extern "C" fn construct() {
         for function in real::ALL {
             look_up(function);
         }
+        // SAFETY: no thread is started before `main`.
+        unsafe { patch::apply() };
     }
-    look_up_all
+    construct
 };

@@ -11,9 +11,11 @@ use std::{io, ptr};
 use rand_chacha::rand_core::RngCore;
 
 use super::mode::{self, Mode};
-use super::{arch, ending, real, threads};
+use super::plain::Plain;
+use super::{arch, code, ending, real, threads, watch};
+use crate::kernel::Kernel;
 use crate::model::source::generator;
-use crate::model::{Failure, FailureKind};
+use crate::model::{Edition, Failure, FailureKind};
 use crate::sys::local;
 
 const BASES: [usize; 2] = [0x1000_0000_0000, 0x1100_0000_0000];
@@ -27,6 +29,23 @@ const HEADER: usize = 16;
 const CLASSES: usize = 160;
 /// Blocks of this size and above go back to the system when freed.
 const LARGE: usize = 4 << 20;
+
+/// What freed memory is filled with, in some seeds. As a pointer it is not canonical, so following it faults.
+const POISON: u8 = 0xdf;
+/// A use after free mostly reads the first few fields.
+const POISONED_BYTES: usize = 256;
+/// One seed in this many does it. The rest leave the bytes as a real allocator would, and are a little faster.
+const POISONING_SEEDS: u32 = 4;
+
+/// What more a `free` does in this run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnFree {
+    Nothing,
+    Poison,
+    TellSurvey,
+}
+
+static ON_FREE: Plain<OnFree> = Plain::new(OnFree::Nothing);
 
 struct Heap {
     next: usize,
@@ -94,8 +113,14 @@ pub(super) fn map_at(address: usize, size: usize) -> bool {
 }
 
 /// Sets the program's cap, and lets the seed pick where its heap starts, since hashers take seeds from addresses.
-pub(super) fn open(seed: u64, cap: u64) {
-    let offset = 16 * (generator(seed, 0, "heap", 0).next_u32() as usize % 65_536);
+pub(super) fn open(kernel: &Kernel, cap: u64) {
+    let mut draw = generator(kernel.run.seed, 0, "heap", 0);
+    let offset = 16 * (draw.next_u32() as usize % 65_536);
+    if kernel.run.surveyor.is_some() {
+        ON_FREE.set(OnFree::TellSurvey);
+    } else if kernel.run.edition > Edition::First && draw.next_u32().is_multiple_of(POISONING_SEEDS) {
+        ON_FREE.set(OnFree::Poison);
+    }
     // SAFETY: the reference ends with this function, which allocates nothing more.
     let heap = unsafe { heap(PROGRAM) };
     heap.next += offset;
@@ -103,6 +128,10 @@ pub(super) fn open(seed: u64, cap: u64) {
     // Almost any run uses this much, and one call is quicker than a fault for each page. Linux before 5.14 refuses.
     // SAFETY: this advice changes no byte.
     unsafe { libc::madvise((heap.next & !4095) as _, 64 << 10, libc::MADV_POPULATE_WRITE) };
+}
+
+pub(super) fn is_surveyed() -> bool {
+    ON_FREE.get() == OnFree::TellSurvey
 }
 
 /// Whether Rust's global allocator comes here.
@@ -115,8 +144,9 @@ pub(super) fn serves_rust() -> bool {
 #[inline(always)]
 fn allocate(size: usize, align: usize, caller: usize) -> (*mut c_void, bool) {
     let simulated = mode::get() == Mode::Simulated;
-    if simulated {
-        offer_preemption(caller);
+    // Shared libraries, glibc above all, allocate under locks that we cannot see.
+    if simulated && code::of_executable().contains(&caller) {
+        offer_preemption();
     }
     if size > SPAN || align > SPAN {
         real::set_errno(libc::ENOMEM);
@@ -155,15 +185,7 @@ fn exhausted(size: usize) -> *mut c_void {
 }
 
 #[inline(always)]
-fn offer_preemption(caller: usize) {
-    unsafe extern "C" {
-        static __executable_start: u8;
-        static _etext: u8;
-    }
-    // Shared libraries, glibc above all, allocate under locks that we cannot see.
-    if !(&raw const __executable_start as usize..&raw const _etext as usize).contains(&caller) {
-        return;
-    }
+pub(super) fn offer_preemption() {
     let preempted = local::with(|local| {
         if local.unpreempted.get() > 0 {
             return false;
@@ -171,7 +193,7 @@ fn offer_preemption(caller: usize) {
         let (count, mut quiet_until) = (local.allocations.get() + 1, local.quiet_until.get());
         local.allocations.set(count);
         if !mode::peek(|kernel| {
-            kernel.threads.others_are_ready() && (count >= quiet_until || kernel.run.lists_allocations())
+            kernel.threads.others_are_queued() && (count >= quiet_until || kernel.run.lists_preemptions())
         }) {
             return false;
         }
@@ -215,6 +237,14 @@ pub(super) unsafe extern "C" fn free(pointer: *mut c_void) {
     // SAFETY: the pointer came from `allocate`, which wrote its header, and the block is no longer in use.
     unsafe {
         let [block, class] = *pointer.cast::<[usize; 2]>().sub(1);
+        if !matches!(ON_FREE.get(), OnFree::Nothing) && which == PROGRAM {
+            let size = block + size_of_class(class) - pointer as usize;
+            if is_surveyed() {
+                watch::forget(pointer as usize, size)
+            } else {
+                pointer.write_bytes(POISON, size.min(POISONED_BYTES))
+            }
+        }
         if size_of_class(class) >= LARGE {
             let pages =
                 [block.next_multiple_of(4096), size_of_class(class) - 4096, libc::MADV_DONTNEED as usize, 0, 0, 0];

@@ -8,7 +8,9 @@
 //! | [`threads`], [`prebuilt`] | Run every simulated thread on one OS thread |
 //! | [`heap`], [`scratch`], [`output`] | A seed's memory, folder and standard output |
 //! | [`signals`], [`ending`], [`backtrace`] | The ways in which a run ends |
-//! | [`code`] | Where the program's code lies |
+//! | [`code`], [`names`] | Where the program's code lies, and what its functions are called |
+//! | [`patch`], [`watch`] | Redirect the program's atomic instructions, and put them to the kernel |
+//! | [`meter`], [`plain`] | The work clock, and the statics that patched code shares with the simulator |
 //! | [`arch`], [`glibc`] | All that is specific to the processor, and to the C library's insides |
 
 mod arch;
@@ -19,13 +21,18 @@ mod ending;
 mod entries;
 mod glibc;
 mod heap;
+mod meter;
 mod mode;
+mod names;
 mod output;
+mod patch;
+mod plain;
 mod prebuilt;
 mod real;
 mod scratch;
 mod signals;
 mod threads;
+mod watch;
 
 use std::io;
 use std::path::PathBuf;
@@ -34,8 +41,10 @@ pub(crate) use arch::weak;
 pub(crate) use calls::refuse;
 pub(crate) use ending::finish;
 pub(crate) use mode::{SeedCell, is_program_running, kernel, privately, real_io};
+pub(crate) use patch::{PLAN_VARIABLE, plan as patch_plan};
 pub(crate) use scratch::{hide_scratch, scratch};
 pub(crate) use threads::{call_at_thread_start, global_subscriber, suspend};
+pub(super) use watch::{is_metered, spend};
 
 use crate::kernel::{Kernel, NodeId};
 use crate::model::Outcome;
@@ -62,6 +71,7 @@ pub(crate) fn prepare() -> io::Result<()> {
     heap::reserve()?;
     scratch::reserve()?;
     threads::prepare()?;
+    watch::prepare()?;
     signals::install()?;
     ending::catch_panics();
     code::premap();
@@ -84,7 +94,7 @@ pub(crate) fn enter() {
 
 pub(crate) fn run(launch: Launch) -> ! {
     let Launch { mut kernel, parent, max_memory, scratch, main } = launch;
-    heap::open(kernel.run.seed, max_memory);
+    heap::open(&kernel, max_memory);
     scratch::plan(scratch);
     signals::trap_system_calls();
     // SAFETY: this argument only reads the process's flags.
@@ -96,11 +106,7 @@ pub(crate) fn run(launch: Launch) -> ! {
     }
     mode::install(kernel, parent);
     threads::start_first(Box::new(|| {
-        if !heap::serves_rust() {
-            const NOTICE: &str = "this program has its own global allocator, so threads are not preempted at \
-                                  allocations, and heap addresses may differ between a traced and an untraced run";
-            mode::kernel(|kernel| kernel.run.findings.notice(NOTICE));
-        }
+        watch::begin();
         main();
     }))
 }

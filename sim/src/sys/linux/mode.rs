@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed, compiler_fence};
 
-use super::{Parent, ending};
+use super::plain::Plain;
+use super::{Parent, ending, meter};
 use crate::kernel::Kernel;
 
 /// Each entry point simulates its call from some mode upward, and is libc's below it. It compares the low byte.
@@ -21,17 +21,16 @@ pub(super) enum Mode {
     Simulated = 0x0103,
 }
 
-pub(super) static MODE: AtomicU16 = AtomicU16::new(Mode::Outside as u16);
+pub(super) static MODE: Plain<Mode> = Plain::new(Mode::Outside);
 
 /// The mode's high byte. While it is 1, Linux turns a system call made from outside libc into a signal.
-pub(super) fn trapping() -> *const u8 {
-    MODE.as_ptr().cast::<u8>().wrapping_add(1)
+pub(super) fn trapping() -> usize {
+    MODE.address() + 1
 }
 
 #[inline(always)]
 pub(super) fn get() -> Mode {
-    // SAFETY: only `set` stores to it.
-    unsafe { std::mem::transmute::<u16, Mode>(MODE.load(Relaxed)) }
+    MODE.get()
 }
 
 /// Whether this is the program's own code in a simulation, outside [`real_io`].
@@ -48,8 +47,13 @@ pub(super) fn set(mode: Mode) -> Mode {
     // SAFETY: the assembly is empty.
     let barrier = || unsafe { std::arch::asm!("", options(nostack, preserves_flags)) };
     barrier();
-    MODE.store(mode as u16, Relaxed);
-    compiler_fence(std::sync::atomic::Ordering::SeqCst);
+    if matches!(before, Mode::Simulated) {
+        meter::stop();
+    }
+    MODE.set(mode);
+    if matches!(mode, Mode::Simulated) {
+        meter::resume();
+    }
     barrier();
     before
 }

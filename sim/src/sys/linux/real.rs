@@ -2,21 +2,21 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+use super::plain::Plain;
 use super::{arch, glibc};
 
 /// A function of libc. Entry points jump through its first word.
 #[repr(C)]
 pub(in crate::sys) struct Real {
-    address: AtomicPtr<c_void>,
+    address: Plain<*mut c_void>,
     /// Ends in a zero byte.
     name: &'static str,
 }
 
 impl Real {
     pub const fn new(name: &'static str) -> Real {
-        Real { address: AtomicPtr::new(arch::look_up_and_jump as *mut c_void), name }
+        Real { address: Plain::new(arch::look_up_and_jump as *mut c_void), name }
     }
 
     /// The function, for a call that must leave the mode as it is.
@@ -26,7 +26,7 @@ impl Real {
     #[inline(always)]
     pub unsafe fn get<F>(&self) -> F {
         // SAFETY: the caller vouches for the type.
-        unsafe { std::mem::transmute_copy(&self.address.load(Relaxed)) }
+        unsafe { std::mem::transmute_copy(&self.address.get()) }
     }
 }
 
@@ -55,7 +55,7 @@ pub(super) extern "C" fn look_up(real: &Real) -> *mut c_void {
         *libc::__errno_location() = errno;
         address
     };
-    real.address.store(address, Relaxed);
+    real.address.set(address);
     LOOKING.set(false);
     address
 }
@@ -74,4 +74,10 @@ extern "C" fn missing() -> isize {
 pub(super) fn set_errno(errno: i32) {
     // SAFETY: libc gives each thread a valid `errno`.
     unsafe { *libc::__errno_location() = errno };
+}
+
+#[inline]
+pub(super) fn errno() -> i32 {
+    // SAFETY: libc gives each thread a valid `errno`.
+    unsafe { *libc::__errno_location() }
 }

@@ -6,7 +6,7 @@ use std::{io, ptr};
 use libc::{c_int, siginfo_t};
 
 use super::mode::{self, Mode, REAL_IO};
-use super::{arch, calls, code, ending, output, threads};
+use super::{arch, calls, code, ending, output, patch, threads};
 use crate::model::FailureKind;
 
 /// What the watchdog sends to a seed that has stopped taking steps.
@@ -38,13 +38,16 @@ pub(super) fn install() -> io::Result<()> {
     handle(libc::SIGSYS, trapped, libc::SA_NODEFER)
 }
 
-unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
+unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     let in_real_io = mode::get() == Mode::Real;
     if mode::get() == Mode::Outside {
         // SAFETY: the handler has been reset, so this ends the worker as the signal would have.
         unsafe { libc::raise(signal) };
         return;
     }
+    // SAFETY: Linux passes the interrupted context, which is never resumed. Only the backtrace reads it.
+    let at = arch::interrupted_at(unsafe { &mut *context.cast() });
+    *at = patch::origin_of(*at as usize).map_or(*at, |origin| origin as i64);
     let kind = if signal == OVERRUN { FailureKind::Timeout } else { FailureKind::Crash };
     ending::fail(kind, |thread| match signal {
         OVERRUN if in_real_io => {
@@ -67,7 +70,7 @@ unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, _: *mut c_void) 
 pub(super) fn trap_system_calls() {
     const PR_SET_SYSCALL_USER_DISPATCH: usize = 59;
     if let Some(libc) = code::of_libc() {
-        let arguments = [PR_SET_SYSCALL_USER_DISPATCH, 1, libc.start, libc.len(), mode::trapping() as usize, 0];
+        let arguments = [PR_SET_SYSCALL_USER_DISPATCH, 1, libc.start, libc.len(), mode::trapping(), 0];
         // SAFETY: the selector is a static, and is only ever 0 or 1.
         unsafe { arch::system_call(libc::SYS_prctl, arguments) };
     }

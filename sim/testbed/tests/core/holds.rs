@@ -1,8 +1,8 @@
 //! Points, deadlines and holds.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rerace::{Sim, always, ms, point, secs, sometimes};
+use rerace::{Scenario, Sim, Sweep, always, ms, point, secs, sometimes};
 
 #[rerace::test(seeds = 200, known_failure = "every-placement-seen")]
 fn some_seed_holds_at_the_second_point_until_exactly_the_deadline(sim: Sim) {
@@ -66,4 +66,54 @@ async fn a_hold_that_meets_no_point_ends_at_its_deadline(sim: Sim) {
     let hold = sim.node("idle").hold_across(&deadline);
     hold.reached().await;
     assert_eq!((hold.point(), deadline.remaining()), (None, Duration::ZERO));
+}
+
+/// How many of 400 seeds fail each check.
+fn tally(body: fn(Sim)) -> impl Fn(&str) -> u64 {
+    let report = Sweep::new(Scenario::blocking("tally", body)).seeds(0..400).run().unwrap();
+    move |check| report.failures.iter().find(|failure| failure.check == check).map_or(0, |failure| failure.count)
+}
+
+/// Whether the node was held during this work.
+fn is_held_in(work: impl FnOnce()) -> bool {
+    let start = Instant::now();
+    work();
+    start.elapsed() > secs(1)
+}
+
+fn statement(name: &str) {
+    point(name);
+    std::thread::sleep(ms(10));
+}
+
+#[test]
+fn each_half_of_a_nodes_points_gets_a_third_of_the_holds() {
+    let count = tally(|sim| {
+        let worker = sim.node("worker");
+        let _hold = worker.hold_across(&sim.deadline("lease end", secs(15)));
+        let held = worker.thread(|| (0..200).find(|_| is_held_in(|| statement("statement")))).wait().unwrap();
+        always!(if held < Some(100) { "early" } else { "late" }, held.is_none());
+    });
+    let (early, late) = (count("early"), count("late"));
+    assert!(early + late > 300 && 3 * early.min(late) >= early + late, "{early} early and {late} late");
+}
+
+fn job_after(sim: Sim, start_up: u32) {
+    let worker = sim.node("worker");
+    let _hold = worker.hold_across(&sim.deadline("lease end", secs(15)));
+    let work = move || {
+        (0..start_up).for_each(|number| statement(&format!("prepare s{number}")));
+        is_held_in(|| {
+            ["claim", "charge", "mail"].into_iter().for_each(statement);
+            std::thread::sleep(ms(900));
+            statement("commit");
+        })
+    };
+    always!("held-in-the-job", !worker.thread(work).wait().unwrap());
+}
+
+#[test]
+fn a_long_start_up_does_not_use_up_the_hold() {
+    let held = tally(|sim| job_after(sim, 200))("held-in-the-job");
+    assert!(held >= 200, "{held} of 400");
 }

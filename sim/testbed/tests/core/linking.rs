@@ -22,6 +22,6 @@ fn a_program_with_only_the_hooks_links_none_of_our_libc_symbols() {
 
 #[test]
 fn a_program_with_its_own_allocator_runs_and_is_told_once_what_it_loses() {
-    let ran = Driver::new(env!("CARGO_BIN_EXE_own-allocator")).run("verify --seeds 0..10").exits(0);
+    let ran = Driver::new(env!("CARGO_BIN_EXE_own-allocator")).run("verify greet --seeds 0..10").exits(0);
     assert_eq!((ran.out + &ran.err).matches("its own global allocator").count(), 1);
 }

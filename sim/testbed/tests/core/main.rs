@@ -1,5 +1,7 @@
 //! The simulator's core, tested from outside: determinism, clocks, threads, holds, hooks and endings.
 
+mod atomics;
+mod busy;
 mod clocks;
 mod confined;
 mod conveniences;
@@ -12,4 +14,5 @@ mod logging;
 mod manual;
 mod outside;
 mod races;
+mod tasks;
 mod threads;

@@ -1,7 +1,8 @@
 //! The examples in `docs/simulated.md` and `docs/faults.md`.
 
 use std::io::{ErrorKind, Write};
-use std::time::SystemTime;
+use std::sync::Mutex;
+use std::time::{Instant, SystemTime};
 
 use rerace::{FaultKind, Sim, ms, secs};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -88,4 +89,13 @@ async fn the_counter_answers_once_chaos_ends(sim: Sim) -> anyhow::Result<()> {
     chaos.heal();
     timeout(secs(1), client.run(ask())).await??;
     Ok(())
+}
+
+#[rerace::test(seeds = 200, slow_threads = secs(10), known_failure = "within-lease")]
+fn a_lease_can_end_between_the_check_and_the_write() {
+    let (end, log) = (Instant::now() + secs(5), Mutex::new(Vec::new()));
+    if Instant::now() < end {
+        log.lock().unwrap().push(Instant::now());
+    }
+    rerace::always!("within-lease", log.into_inner().unwrap().iter().all(|&written| written < end));
 }

@@ -1,4 +1,4 @@
-//! What differs between processors. A port adds a file here with the same items.
+//! What differs between processors. A port adds a folder here with the same items.
 
 mod x86_64;
 

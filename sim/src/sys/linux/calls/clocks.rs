@@ -8,7 +8,7 @@ use super::memory;
 use crate::kernel::{Errno, Kernel, Result, Time};
 use crate::sys::linux::mode::peek;
 pub(super) use crate::sys::sleep_until;
-use crate::sys::{kernel, spin};
+use crate::sys::{Spin, kernel, spin};
 
 #[inline]
 fn read(kernel: &Kernel, clock: clockid_t) -> Duration {
@@ -33,7 +33,7 @@ pub(super) fn after(duration: Duration) -> Time {
 
 #[inline(always)]
 fn now(clock: clockid_t) -> Duration {
-    spin();
+    spin(Spin::ClockRead);
     peek(|kernel| read(kernel, clock))
 }
 

@@ -1,19 +1,18 @@
 //! The C library's locks. glibc would wait for them with system calls that we cannot see, so each is tried for real
 //! and waited for in the simulation.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
 use libc::clockid_t;
 
 use super::{clocks, futex, memory};
 use crate::kernel::{Call, Errno, Object, Result, Time};
 use crate::sys::linux::entries::real;
 use crate::sys::linux::glibc::clock_of;
+use crate::sys::linux::plain::Plain;
 use crate::sys::linux::real::{Real, set_errno};
 use crate::sys::{Unpreempted, kernel, local};
 
 /// Threads waiting for a mutex or a read-write lock. While there are none, an unlock stays out of the kernel.
-static WAITING: AtomicUsize = AtomicUsize::new(0);
+static WAITING: Plain<usize> = Plain::new(0);
 
 /// Calls a real function that takes only the lock, and never blocks.
 ///
@@ -42,9 +41,9 @@ unsafe fn acquire(attempt: &Real, lock: usize, name: Call, until: Option<Time>) 
             libc::EBUSY => {}
             result => return count(result, 1),
         }
-        WAITING.fetch_add(1, Relaxed);
+        WAITING.set(WAITING.get() + 1);
         let waited = futex::wait(lock, name, until);
-        WAITING.fetch_sub(1, Relaxed);
+        WAITING.set(WAITING.get() - 1);
         if let Err(errno) = waited {
             return errno.number();
         }
@@ -61,7 +60,7 @@ unsafe fn release(unlock: &Real, lock: usize) -> i32 {
 
 #[inline(always)]
 fn wake_waiters(lock: usize) {
-    if WAITING.load(Relaxed) > 0 {
+    if WAITING.get() > 0 {
         kernel(|kernel| kernel.sched().wake(Object::Address(lock), usize::MAX));
     }
 }
@@ -157,9 +156,9 @@ pub(in crate::sys) unsafe extern "C-unwind" fn once(control: usize, routine: usi
     let _whole = Unpreempted::begin();
     // SAFETY: a `pthread_once_t` is an int.
     while unsafe { memory::read::<i32>(control) }.is_ok_and(|state| state & IN_PROGRESS != 0) {
-        WAITING.fetch_add(1, Relaxed);
+        WAITING.set(WAITING.get() + 1);
         let _no_limit = futex::wait(control, Call::Once, None);
-        WAITING.fetch_sub(1, Relaxed);
+        WAITING.set(WAITING.get() - 1);
     }
     // SAFETY: this is the real function of the same name, and it has the same signature.
     let result =

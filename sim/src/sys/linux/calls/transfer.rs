@@ -9,7 +9,7 @@ use crate::kernel::{Call, Errno, FileId, Kernel, Result};
 use crate::model::source::PointKind;
 use crate::sys::linux::mode::{peek, privately};
 use crate::sys::linux::output;
-use crate::sys::{checkpoint, kernel, spin, wait_until};
+use crate::sys::{Spin, checkpoint, kernel, spin, wait_until};
 
 /// Repeats `attempt` while it would block, unless the file is non-blocking or its timeout runs out.
 #[inline]
@@ -37,7 +37,7 @@ pub(super) fn blocking<T>(
         None
     });
     if matches!(result, Err(Errno::AGAIN)) {
-        spin();
+        spin(Spin::SystemCall);
     }
     result
 }
@@ -98,7 +98,7 @@ pub(super) unsafe fn receive_from(
         && let Some(result) = kernel(|kernel| kernel.network().receive_polled(fd, into))
     {
         if matches!(result, Err(Errno::AGAIN)) {
-            spin();
+            spin(Spin::SystemCall);
         }
         return result;
     }
@@ -157,7 +157,7 @@ fn send(fd: Fd, bytes: &[u8], flags: Option<i32>, address: &[u8]) -> Result<usiz
         return send_to_any(fd, bytes, flags, address);
     };
     if result.map_or_else(|error| error == Errno::AGAIN, |count| count < bytes.len()) {
-        spin();
+        spin(Spin::SystemCall);
     }
     result
 }

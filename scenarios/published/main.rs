@@ -1,0 +1,160 @@
+//! Runs each case of the corpus on its buggy and its fixed release, and prints how soon the bug is found.
+//!
+//! A group of cases is a folder beside this file. Its `buggy` and `fixed` packages build the same source against
+//! different releases, so each is a workspace of its own. A case that `fixed` leaves out has no fix yet.
+
+#![forbid(unsafe_code)]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+/// Fails unless every bug is found, and every fixed release passes.
+#[derive(Parser)]
+struct Options {
+    /// Groups, such as `threads`, or cases as `threads/NAME`. The default is all
+    patterns: Vec<String>,
+    /// How many seeds to run on each release. The default is each case's own count
+    #[arg(long)]
+    seeds: Option<u64>,
+    /// Stop each buggy release at its first failure, and give each fixed one a tenth of the seeds
+    #[arg(long)]
+    quick: bool,
+}
+
+#[derive(Deserialize)]
+struct Listing<T> {
+    scenarios: Vec<T>,
+}
+
+#[derive(Deserialize)]
+struct Case {
+    name: String,
+    seeds: u64,
+}
+
+#[derive(Deserialize)]
+struct Swept {
+    seeds: u64,
+    failed: u64,
+    cpu_s: f64,
+    failures: Vec<Failure>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    kind: String,
+    message: String,
+    first_seed: u64,
+}
+
+/// One group's cases, built against one set of releases.
+struct Binary(PathBuf);
+
+impl Binary {
+    fn build(package: &Path) -> Result<Binary> {
+        #[derive(Deserialize)]
+        struct Message {
+            executable: Option<PathBuf>,
+        }
+        // One target folder lets the packages share what they have in common.
+        let target = std::env::var_os("CARGO_TARGET_DIR").map_or(folder().join("../../target"), PathBuf::from);
+        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+        cargo.args(["build", "--locked", "--message-format=json-render-diagnostics", "--target-dir"]);
+        let built = cargo.arg(target.join("published")).current_dir(package).stderr(Stdio::inherit()).output()?;
+        ensure!(built.status.success(), "{} does not build", package.display());
+        let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Message>();
+        messages.filter_map(|message| message.ok()?.executable).last().map(Binary).context("cargo built no binary")
+    }
+
+    /// Runs in an empty folder, so that no saved seed is replayed and none is left behind.
+    fn run<T: DeserializeOwned>(&self, arguments: &[&str]) -> Result<Vec<T>> {
+        let place = tempfile::tempdir()?;
+        let ran = Command::new(&self.0)
+            .args(arguments)
+            .arg("--json")
+            .current_dir(&place)
+            .env("RERACE_SHARD", "0/1")
+            .output()?;
+        let listing: Listing<T> =
+            serde_json::from_slice(&ran.stdout).with_context(|| String::from_utf8_lossy(&ran.stderr).into_owned())?;
+        Ok(listing.scenarios)
+    }
+
+    fn sweep(&self, case: &str, seeds: u64, more: &[&str]) -> Result<Swept> {
+        let range = format!("0..{seeds}");
+        let swept: Swept = self
+            .run(&[&["sweep", case, "--no-shrink", "--seeds", &range], more].concat())?
+            .pop()
+            .context("no result")?;
+        if let Some(failure) = swept.failures.iter().find(|it| !["check", "panic", "deadlock"].contains(&&*it.kind)) {
+            anyhow::bail!("{case} could not be judged at seed {}: {}", failure.first_seed, failure.message);
+        }
+        Ok(swept)
+    }
+}
+
+fn folder() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn row(columns: [&str; 5]) {
+    let [case, rate, first, cpu, fixed] = columns;
+    println!("{case:<48} {rate:>20} {first:>10} {cpu:>12}   {fixed}");
+}
+
+/// Prints the case's row. True if the bug was found and the fix is clean.
+fn judge(options: &Options, title: &str, case: &Case, buggy: &Binary, fixed: Option<&Binary>) -> Result<bool> {
+    let seeds = options.seeds.unwrap_or(case.seeds);
+    let first = buggy.sweep(&case.name, seeds, &[])?;
+    let rate = if options.quick {
+        "not measured".to_owned()
+    } else {
+        let Swept { failed, seeds, .. } = buggy.sweep(&case.name, seeds, &["--keep-going"])?;
+        format!("{failed} of {seeds}, {:.1}%", 100.0 * failed as f64 / seeds as f64)
+    };
+    let after = fixed
+        .map(|fixed| fixed.sweep(&case.name, if options.quick { seeds.div_ceil(10) } else { seeds }, &[]))
+        .transpose()?;
+    let verdict = match &after {
+        None => "no fix yet".to_owned(),
+        Some(Swept { seeds, failures, .. }) if failures.is_empty() => format!("passes {seeds}"),
+        Some(Swept { failures, .. }) => format!("FAILS seed {}: {}", failures[0].first_seed, failures[0].message),
+    };
+    let seed = first.failures.first().map_or("NOT FOUND".to_owned(), |failure| failure.first_seed.to_string());
+    row([title, &rate, &seed, &format!("{:.2} s", first.cpu_s), &verdict]);
+    Ok(first.failed > 0 && after.is_none_or(|after| after.failed == 0))
+}
+
+fn main() -> Result<ExitCode> {
+    let options = Options::parse();
+    let is_wanted =
+        |matches: &dyn Fn(&str) -> bool| options.patterns.is_empty() || options.patterns.iter().any(|it| matches(it));
+    let mut groups = Vec::from_iter(folder().read_dir()?.flatten().filter(|entry| entry.path().join("buggy").is_dir()));
+    groups.sort_by_key(|entry| entry.file_name());
+    let (mut judged, mut is_good) = (Vec::new(), true);
+    for entry in groups {
+        let group = entry.file_name().to_string_lossy().into_owned();
+        if !is_wanted(&|pattern| pattern.split('/').next() == Some(&group)) {
+            continue;
+        }
+        let (buggy, fixed) = (Binary::build(&entry.path().join("buggy"))?, Binary::build(&entry.path().join("fixed"))?);
+        let mended: Vec<Case> = fixed.run(&["list"])?;
+        row(["case", "failing seeds", "first seed", "CPU to it", "fixed release"]);
+        for case in buggy.run::<Case>(&["list"])? {
+            let title = format!("{group}/{}", case.name);
+            if is_wanted(&|pattern| pattern == group || pattern == title) {
+                let fixed = mended.iter().any(|it| it.name == case.name).then_some(&fixed);
+                is_good &= judge(&options, &title, &case, &buggy, fixed)?;
+                judged.extend([group.clone(), title]);
+            }
+        }
+    }
+    let unknown = options.patterns.iter().find(|pattern| !judged.contains(pattern));
+    ensure!(unknown.is_none(), "no group or case is named {:?}", unknown.unwrap_or(&String::new()));
+    Ok(if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

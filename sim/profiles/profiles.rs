@@ -1,0 +1,42 @@
+//! What must hold in every profile, and with any allocator.
+
+use rerace::{Sim, secs};
+use rerace_driver::Driver;
+
+fn driver() -> Driver {
+    Driver::new(env!("CARGO_BIN_EXE_specimens"))
+}
+
+#[test]
+fn races_between_locks_are_found_and_replay() {
+    let driver = driver();
+    let sweep = "sweep textbook/check-then-act textbook/lock-order textbook/parking-lot --seeds 0..100 --json";
+    for scenario in driver.run(sweep).exits(1).scenarios() {
+        let failure = &scenario["failures"][0];
+        driver.run_on("replay", failure["file"].as_str()).exits(1).says(failure["check"].as_str().unwrap());
+    }
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn an_unoptimised_build_shows_races_between_loads_and_stores() {
+    driver().run("sweep textbook/load-then-store --seeds 0..100").exits(1).says("no-lost-update");
+}
+
+#[test]
+fn busy_programs_end() {
+    driver().run("sweep busy --seeds 0..2").exits(0);
+}
+
+#[test]
+fn runs_repeat() {
+    driver().run("verify pipeline textbook/tokio-mutex busy/spin-lock --seeds 10..30").exits(0);
+}
+
+/// It needs tokio's `test-util` feature, which the main workspace leaves off.
+#[rerace::test(seeds = 5, flavor = "current_thread", start_paused = true)]
+async fn a_paused_runtime_keeps_its_own_time(sim: Sim) {
+    let start = tokio::time::Instant::now();
+    tokio::time::advance(secs(60)).await;
+    assert_eq!((start.elapsed(), sim.now()), (secs(60), secs(0)));
+}

@@ -1,0 +1,14 @@
+//! The testbed's races and busy programs, for builds other than the testbed's own.
+
+#[path = "../testbed/src/busy.rs"]
+mod busy;
+#[path = "../testbed/src/textbook.rs"]
+mod textbook;
+
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    rerace::main(textbook::scenarios().into_iter().chain(busy::scenarios()).collect())
+}

@@ -1,0 +1,160 @@
+//! The faults that chaos has on offer, and beginning one.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::{ChaosPlan, Custom};
+use crate::api::{Fault, Node, ms, secs, span};
+use crate::kernel::{NodeId, Trigger, nanos};
+use crate::model::source::Ask;
+use crate::model::{Edition, FaultKind};
+use crate::sys::kernel;
+
+/// One fault on one node.
+pub(super) struct Offer<'a> {
+    pub kind: FaultKind,
+    /// As seed files have it.
+    pub name: String,
+    node: &'a Node,
+    custom: Option<&'a Custom>,
+}
+
+/// A fault that has begun.
+pub(super) struct Injected {
+    _guard: Box<dyn Send>,
+    /// How long to keep it.
+    pub length: Duration,
+    /// The nodes that it takes down.
+    pub down: SmallVec<[NodeId; 4]>,
+}
+
+/// Whether chaos may do this to the node, which is one of so many. The node `main` runs the scenario and the chaos, so
+/// it is never stopped.
+fn suits(kind: FaultKind, node: &Node, nodes: usize) -> bool {
+    match kind {
+        FaultKind::Partition | FaultKind::Latency | FaultKind::Reset | FaultKind::Loss => nodes > 1,
+        FaultKind::Pause | FaultKind::Hold | FaultKind::Crash => node.id() != NodeId::MAIN,
+        FaultKind::Clock | FaultKind::Custom => true,
+    }
+}
+
+impl ChaosPlan {
+    pub(super) fn offers(&self) -> Vec<Offer<'_>> {
+        let built_in = FaultKind::BUILT_IN.iter().filter(|kind| self.kinds.contains(kind)).map(|&kind| (kind, None));
+        let kinds = built_in.chain(self.custom.iter().map(|custom| (FaultKind::Custom, Some(custom))));
+        let offers = kinds.flat_map(|(kind, custom)| {
+            let verb = custom.map_or(kind.verb(), |custom| &custom.name);
+            self.nodes.iter().map(move |node| Offer { kind, name: format!("{verb} {}", node.name()), node, custom })
+        });
+        offers.filter(|offer| suits(offer.kind, offer.node, self.nodes.len())).collect()
+    }
+
+    /// `None` if it would take down nodes for which there is no room.
+    pub(super) fn inject(
+        &self,
+        round: &Round<'_>,
+        offer: &Offer<'_>,
+        has_room: &dyn Fn(&[&Node]) -> bool,
+    ) -> Option<Injected> {
+        let (sim, &Offer { kind, node, custom, .. }) = (&self.sim, offer);
+        let down: SmallVec<[&Node; 4]> = match kind {
+            FaultKind::Partition => self.group_of(round, node),
+            FaultKind::Pause | FaultKind::Hold | FaultKind::Crash | FaultKind::Custom => SmallVec::from_slice(&[node]),
+            FaultKind::Latency | FaultKind::Reset | FaultKind::Loss | FaultKind::Clock => SmallVec::new(),
+        };
+        if !has_room(&down) {
+            return None;
+        }
+        let injected =
+            |guard, length| Some(Injected { _guard: guard, length, down: down.iter().map(|it| it.id()).collect() });
+        if kind == FaultKind::Reset {
+            self.peers(round, &[node]).into_iter().for_each(|other| sim.reset_connections(node, other));
+            return injected(Box::new(()), Duration::ZERO);
+        }
+        let length = round.duration("length", self.lasting);
+        let fault = match kind {
+            FaultKind::Partition => match round.choose("direction", &Ask::Pick(&["both", "outward", "inward"])) {
+                0 => sim.partition(down.iter().copied(), self.peers(round, &down)),
+                1 => sim.partition_one_way(down.iter().copied(), self.peers(round, &down)),
+                _ => sim.partition_one_way(self.peers(round, &down), down.iter().copied()),
+            },
+            FaultKind::Latency => {
+                let most = round.duration("latency", span(ms(20)..=secs(2)));
+                sim.latency([node], self.peers(round, &[node]), most / 2..=most)
+            }
+            FaultKind::Loss => sim.loss([node], self.peers(round, &[node]), 0.3),
+            FaultKind::Clock => self.skew(round, node, length),
+            FaultKind::Hold => {
+                let at = kernel(|kernel| kernel.now() + length);
+                let hold = node.arm(|| Trigger::Across { name: "the fault's end".to_owned(), at, takes_early: true });
+                // The guard must outlast a hold that ends 1 ms late.
+                return injected(Box::new(hold), length + ms(2));
+            }
+            FaultKind::Custom => {
+                let Custom { name, begin } = custom.expect("it is offered with its definition");
+                // The scenario's own code may block, so it runs outside the guard that tells of it.
+                let told = Fault::new(node.id(), format_args!("{name}"), "healed", |_| || ());
+                return injected(Box::new((begin.0(node), told)), length);
+            }
+            FaultKind::Crash => node.crash(),
+            FaultKind::Pause | FaultKind::Reset => node.pause(),
+        };
+        injected(Box::new(fault), length)
+    }
+
+    /// The smaller side of a partition, which has this node in it.
+    fn group_of<'a>(&'a self, round: &Round<'_>, node: &'a Node) -> SmallVec<[&'a Node; 4]> {
+        let mut group = SmallVec::from_slice(&[node]);
+        if kernel(|kernel| kernel.run.edition) == Edition::First {
+            return group;
+        }
+        let largest = self.most_down.unwrap_or(usize::MAX).clamp(1, self.nodes.len() / 2) as u64;
+        for member in 0..round.choose("group size", &Ask::Number { first: 1, last: largest }) {
+            let others: Vec<&Node> = self.nodes.iter().filter(|other| !group.contains(other)).collect();
+            let names: Vec<&str> = others.iter().map(|other| other.name()).collect();
+            if !names.is_empty() {
+                group.push(others[round.choose(&format!("group member {}", member + 2), &Ask::Pick(&names))]);
+            }
+        }
+        group
+    }
+
+    /// Those on the far side of a fault of the network: all the others, or for a single node perhaps one of them.
+    fn peers(&self, round: &Round<'_>, group: &[&Node]) -> Vec<&Node> {
+        let others: Vec<&Node> = self.nodes.iter().filter(|other| !group.contains(other)).collect();
+        let names: Vec<&str> = ["all others"].into_iter().chain(others.iter().map(|other| other.name())).collect();
+        let picks = others.len() > 1 && group.len() == 1;
+        let one = if picks { round.choose("peer", &Ask::Pick(&names)).checked_sub(1) } else { None };
+        one.map_or(others.clone(), |one| vec![others[one]])
+    }
+
+    fn skew(&self, round: &Round<'_>, node: &Node, length: Duration) -> Fault {
+        let skew = round.duration("skew", (nanos(self.max_skew) / 100, nanos(self.max_skew)));
+        let drift = (skew.as_nanos() * 1_000_000 / length.as_nanos().max(1)).min(500_000) as i64;
+        match round.choose("clock", &Ask::Pick(&["ahead", "behind", "fast", "slow"])) {
+            0 => node.clock_ahead(skew),
+            1 => node.clock_behind(skew),
+            2 => node.clock_drift(drift),
+            _ => node.clock_drift(-drift),
+        }
+    }
+}
+
+/// Makes the choices of one round.
+pub(super) struct Round<'a> {
+    pub bout: &'a str,
+    pub number: u64,
+}
+
+impl Round<'_> {
+    pub fn choose(&self, label: &str, ask: &Ask<'_>) -> usize {
+        kernel(|kernel| kernel.run.choose_in_round(NodeId::MAIN, &format!("{} {label}", self.bout), self.number, ask))
+            as usize
+    }
+
+    pub fn duration(&self, label: &str, (first, last): (u64, u64)) -> Duration {
+        let aim = kernel(|kernel| kernel.run.clock.until_next_deadline());
+        Duration::from_nanos(first + self.choose(label, &Ask::Duration { first, last, aim }) as u64)
+    }
+}

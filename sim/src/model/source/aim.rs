@@ -1,0 +1,171 @@
+//! Drawing, from a [`Survey`], where one run will put its switches and its holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+
+use super::holds::HoldAim;
+use super::stream::{Draw, generator};
+use super::{PointKind, tuning};
+use crate::model::{Place, Plan, Promise, Request, Strategy, Survey, SurveyedHold, SurveyedPlace};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Aim {
+    pub(super) targets: Vec<Target>,
+    /// The mean work between two switches that fall wherever the program happens to be.
+    pub(super) scatter: Option<u64>,
+    /// After how many switches the other threads are watched for a conflict.
+    pub(super) pursuits: u64,
+    /// Whether the targets take part in [partial order sampling](super::pos).
+    pub(super) samples_partial_orders: bool,
+    /// For each surveyed hold, in order: its key, and its aim.
+    pub(super) holds: Vec<(u64, HoldAim)>,
+    /// The names of all the surveyed points.
+    pub(super) points: BTreeSet<u64>,
+}
+
+/// A place at which threads are switched, once in `period` arrivals.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Target {
+    pub place: Place,
+    pub period: u64,
+}
+
+/// A way to spend a run's switches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Style {
+    /// A few places, at which a thread stops while the others go as far as they can.
+    Few,
+    /// Every shared place, with priorities that decide which thread goes on.
+    Dense,
+    /// At random instants of the work clock, which also reaches code that no survey saw.
+    Scattered,
+    None,
+}
+
+impl Aim {
+    /// `slow` says that a stall may take time, so that it matters even at a word that no other thread touches.
+    pub fn draw(survey: &Survey, request: &Request, slow: bool) -> Aim {
+        let salt = if let Plan::Branch { salt, .. } = request.plan { salt.wrapping_add(1) } else { 0 };
+        let draw = &mut generator(request.seed, salt, "aim", 0);
+        let style = match request.strategy {
+            Strategy::Default if slow => draw.one_of(&tuning::SLOW_STYLES),
+            Strategy::Default => draw.one_of(&tuning::STYLES),
+            Strategy::Uniform => Style::Scattered,
+            Strategy::Pct => Style::Few,
+            Strategy::Deadline => Style::None,
+        };
+        let scatter = (survey.work / draw.one_of(&tuning::SCATTERED_SWITCHES)).max(tuning::LEAST_GAP);
+        Aim {
+            holds: survey.holds.iter().map(|hold| (hold.key, aim_hold(draw, hold))).collect(),
+            points: survey.holds.iter().flat_map(|hold| &hold.points).map(|point| point.name).collect(),
+            targets: match style {
+                Style::Few => few_targets(draw, &survey.places, slow),
+                Style::Dense => dense_targets(draw, &survey.places, slow),
+                Style::Scattered | Style::None => Vec::new(),
+            },
+            scatter: (style == Style::Scattered).then_some(scatter),
+            pursuits: draw.one_of(&tuning::PURSUITS),
+            samples_partial_orders: style == Style::Dense,
+        }
+    }
+
+    /// That of a survey's own run. It has some switches, so that it also sees the paths that contention takes.
+    pub(super) fn of_a_survey() -> Aim {
+        Aim { scatter: Some(tuning::SURVEY_GAP), ..Aim::default() }
+    }
+}
+
+/// Each place has about the same chance however hot it is, so one that a long run reaches once is not drowned out.
+fn sample<'a>(
+    draw: &mut ChaCha8Rng,
+    places: &'a [SurveyedPlace],
+    mut weights: Vec<f64>,
+    count: u64,
+) -> Vec<&'a SurveyedPlace> {
+    let pick = |_| draw.weighted(&weights).inspect(|&index| weights[index] = 0.0).map(|index| &places[index]);
+    (0..count).map_while(pick).collect()
+}
+
+fn few_targets(draw: &mut ChaCha8Rng, places: &[SurveyedPlace], slow: bool) -> Vec<Target> {
+    let count = draw.one_of(&tuning::TARGETS);
+    let sampled = sample(draw, places, weights(places, slow), count);
+    let target = |it: &SurveyedPlace| Target {
+        place: it.place,
+        period: (2 * it.arrivals / draw.one_of(&tuning::SWITCHES_AT_A_TARGET)).max(1),
+    };
+    sampled.into_iter().map(target).collect()
+}
+
+fn dense_targets(draw: &mut ChaCha8Rng, places: &[SurveyedPlace], slow: bool) -> Vec<Target> {
+    let is_wanted = |it: &SurveyedPlace| it.is_shared && it.place.promise == Promise::Full;
+    let weights = places.iter().zip(weights(places, slow)).map(|(it, weight)| if is_wanted(it) { weight } else { 0.0 });
+    let target = |it: &SurveyedPlace| Target { place: it.place, period: (it.arrivals / tuning::DENSE_SWITCHES).max(1) };
+    sample(draw, places, weights.collect(), tuning::DENSE_TARGETS).into_iter().map(target).collect()
+}
+
+/// Only square roots and the four basic operations are used, which round alike on every machine.
+fn weights(places: &[SurveyedPlace], slow: bool) -> Vec<f64> {
+    let mut siblings: BTreeMap<(u64, bool, Promise), f64> = BTreeMap::new();
+    let family = |it: &SurveyedPlace| (it.owner, it.is_shared, it.place.promise);
+    places.iter().for_each(|it| *siblings.entry(family(it)).or_default() += 1.0);
+    let factor = |applies: bool, factor: f64| if applies { factor } else { 1.0 };
+    let weight = |it: &SurveyedPlace| {
+        factor(it.place.promise == Promise::Routine, tuning::ROUTINE_WEIGHT)
+ * factor(it.place.promise == Promise::Unlock, tuning::UNLOCK_WEIGHT)
+            * factor(it.arrivals == 0, tuning::UNCONTESTED_WEIGHT)
+            * factor(!it.is_shared, if slow { tuning::SLOW_PRIVATE_WEIGHT } else { tuning::PRIVATE_WEIGHT })
+            // A runtime has hundreds of places and the code under test a few, so a crate's share grows more slowly.
+            / siblings[&family(it)].sqrt()
+    };
+    places.iter().map(weight).collect()
+}
+
+fn aim_hold(draw: &mut ChaCha8Rng, hold: &SurveyedHold) -> HoldAim {
+    let weight = |kind| match kind {
+        PointKind::Boundary => 1.0,
+        PointKind::Inside => tuning::INSIDE_WEIGHT,
+        PointKind::Send => tuning::NAMED_SEND_WEIGHT,
+        PointKind::Call => tuning::CALL_WEIGHT,
+    };
+    let weights: Vec<f64> = hold.points.iter().map(|point| weight(point.kind)).collect();
+    match draw.weighted(&weights).filter(|_| draw.chance(tuning::HOLD_BY_NAME)).map(|index| &hold.points[index]) {
+        Some(point) => HoldAim::At { name: point.name, earlier: draw.up_to(point.count - 1) },
+        None => HoldAim::by_time(draw, hold.span),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(id: u64, owner: u64, is_shared: bool, is_routine: bool, arrivals: u64) -> SurveyedPlace {
+        let promise = if is_routine { Promise::Routine } else { Promise::Full };
+        SurveyedPlace { place: Place { id, site: 0, promise }, owner, is_shared, arrivals }
+    }
+
+    /// How many of 2,000 seeds make each place their first target.
+    fn firsts(places: &[SurveyedPlace]) -> Vec<u32> {
+        let (survey, mut counts) = (Survey { places: places.to_vec(), ..Survey::default() }, vec![0; places.len()]);
+        for seed in 0..2000 {
+            let aim = Aim::draw(&survey, &Request { seed, strategy: Strategy::Pct, ..Request::default() }, false);
+            counts[aim.targets[0].place.id as usize] += 1;
+        }
+        counts
+    }
+
+    #[test]
+    fn a_shared_place_is_favoured_however_seldom_it_is_reached() {
+        let (rare, hot) = (place(0, 0, true, false, 1), place(1, 0, true, false, 1_000_000));
+        let counts = firsts(&[rare, hot, place(2, 0, false, false, 1), place(3, 0, true, true, 1)]);
+        assert!(counts[..2].iter().all(|&count| count > 700), "{counts:?}");
+        assert!(counts[2..].iter().all(|count| (1..300).contains(count)), "{counts:?}");
+    }
+
+    #[test]
+    fn a_large_crate_does_not_drown_out_a_small_one() {
+        let places: Vec<_> = (0..101).map(|id| place(id, u64::from(id == 0), true, false, 1)).collect();
+        assert!(firsts(&places)[0] > 140);
+    }
+}

@@ -1,0 +1,75 @@
+//! Aiming a hold at one of the points that its node will reach.
+
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::stream::Draw;
+use super::tuning;
+
+/// How a hold picks its point. Each way makes up for what the others dilute: a job may have few names, or a small share
+/// of the time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum HoldAim {
+    /// By a coin at each point, which favours the first few.
+    Early,
+    /// Soon after this many nanoseconds from its arming.
+    From(u64),
+    /// At the point of this name that has so many earlier ones.
+    At {
+        name: u64,
+        earlier: u64,
+    },
+    Never,
+}
+
+/// How strongly a hold is drawn to the point at hand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pull {
+    None,
+    /// As by the coin of [`HoldAim::Early`].
+    Usual,
+    Strong,
+    Certain,
+}
+
+impl HoldAim {
+    /// An aim that needs no knowledge of names, for points that fall within `span` nanoseconds.
+    pub(super) fn by_time(draw: &mut ChaCha8Rng, span: u64) -> HoldAim {
+        if span > 0 && draw.chance(tuning::HOLD_BY_TIME) { HoldAim::From(draw.up_to(span)) } else { HoldAim::Early }
+    }
+
+    /// Call it once for each point. `is_surveyed` says whether the survey met any of that name.
+    pub fn pull(&mut self, point: u64, is_surveyed: bool, elapsed: u64) -> Pull {
+        match self {
+            HoldAim::Early => Pull::Usual,
+            HoldAim::From(start) if elapsed >= *start => Pull::Strong,
+            HoldAim::At { name, earlier: 0 } if *name == point => Pull::Certain,
+            HoldAim::At { name, earlier } if *name == point => {
+                *earlier -= 1;
+                Pull::None
+            }
+            // This seed's workload has left the survey's path, so the target may never come.
+            HoldAim::At { .. } if !is_surveyed => Pull::Usual,
+            HoldAim::From(_) | HoldAim::At { .. } | HoldAim::Never => Pull::None,
+        }
+    }
+}
+
+/// A hash of a name without its digits, so that `job 1` and `job 2` count as one.
+pub(crate) fn name_hash(name: &str) -> u64 {
+    xxh3_64(&name.bytes().filter(|byte| !byte.is_ascii_digit()).collect::<Vec<u8>>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_counts_only_the_points_of_its_own_name() {
+        let mut aim = HoldAim::At { name: name_hash("job 1"), earlier: 1 };
+        let pulls = ["connect", "job 7", "connect", "job 12"].map(|point| aim.pull(name_hash(point), true, 0));
+        assert_eq!(pulls, [Pull::None, Pull::None, Pull::None, Pull::Certain]);
+        assert_eq!(aim.pull(name_hash("retry"), false, 0), Pull::Usual);
+    }
+}

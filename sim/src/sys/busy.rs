@@ -1,0 +1,70 @@
+//! Counting the calls that a busy-wait makes, so that what it waits for can happen.
+//!
+//! Each is some units of work, for which the kernel has its own rules. The first edition had no work clock, and has the
+//! thread sleep instead.
+
+use std::time::Duration;
+
+use super::{is_metered, kernel, local, spend, suspend};
+use crate::kernel::Call;
+
+/// A thread that has read the clock, yielded or met `EAGAIN` this often without blocking is taken to be polling.
+const POLLING: u64 = 20_000;
+/// A spin loop gives way after this many turns. std's locks and crossbeam spin less, and then block or yield themselves.
+const PAUSES: u32 = 128;
+
+/// What each costs, in units of work. They follow what each costs on a real machine, beside an atomic operation.
+#[derive(Clone, Copy)]
+pub(crate) enum Spin {
+    ClockRead = 8,
+    /// A yield, or a call that would have blocked.
+    SystemCall = 32,
+}
+
+/// A pad has counted one more.
+const PAUSE: i32 = 7;
+
+#[inline(always)]
+pub(crate) fn spin(call: Spin) {
+    let spins = local::with(|local| local.spins.replace(local.spins.get().wrapping_add(1)));
+    if is_metered() {
+        spend(call as i32);
+    } else if spins >= POLLING {
+        sleep_for_spinning(spins - POLLING);
+    }
+}
+
+/// Sleeps for longer and longer.
+#[cold]
+fn sleep_for_spinning(beyond: u64) {
+    const PER_SLEEP: u64 = 50;
+    if beyond.is_multiple_of(PER_SLEEP) {
+        let pause = Duration::from_micros(1 << (beyond / (8 * PER_SLEEP)).min(13));
+        let until = kernel(|kernel| kernel.now() + pause);
+        kernel(|kernel| kernel.sched().block(Call::BusyWait, Some(until)));
+        suspend();
+    }
+}
+
+/// One turn of a spin loop.
+pub(super) fn pause() {
+    if local::with(|local| local.pauses.replace((local.pauses.get() + 1) % (PAUSES + 1))) == PAUSES
+        && kernel(|kernel| kernel.threads.others_are_ready().then(|| kernel.sched().interrupt(None)).is_some())
+    {
+        suspend();
+    }
+    spend(PAUSE);
+}
+
+/// The thread is about to block, or time has passed for it.
+#[inline(always)]
+pub(super) fn rest() {
+    local::with(|local| {
+        local.spins.set(0);
+        local.pauses.set(0);
+    });
+}
+
+pub(super) fn is_polling() -> bool {
+    local::with(|local| local.spins.get() >= POLLING)
+}

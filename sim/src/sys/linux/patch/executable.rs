@@ -1,0 +1,94 @@
+//! Reading the functions of an ELF file: from its symbols, or if it is stripped from its unwind tables.
+
+use std::ops::Range;
+
+use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
+use object::read::elf::{ElfFile64, ProgramHeader, Sym};
+use object::{LittleEndian as Le, Object, ObjectSection, elf};
+
+use super::table::Function;
+
+pub(in crate::sys) struct Executable<'a> {
+    /// What is loaded from the file, by address.
+    segments: Vec<(u64, &'a [u8])>,
+    /// The address at which the image starts, as the file counts.
+    pub(super) start: u64,
+    /// Those of the `.text` section.
+    pub(super) text: Range<u64>,
+    /// In order. One that has several names stands once for each.
+    pub(super) functions: Vec<Function>,
+    pub(super) names: &'a [u8],
+}
+
+impl<'a> Executable<'a> {
+    pub(super) fn parse(bytes: &'a [u8]) -> Result<Executable<'a>, String> {
+        let file = ElfFile64::<Le>::parse(bytes).map_err(|error| error.to_string())?;
+        let loaded = file.elf_program_headers().iter().filter(|header| header.p_type(Le) == elf::PT_LOAD);
+        let segments = Vec::from_iter(loaded.map(|it| (it.p_vaddr(Le), it.data(Le, bytes).unwrap_or_default())));
+        let text = file.section_by_name(".text").ok_or("the executable has no .text section")?;
+        let mut executable = Executable {
+            start: segments.first().map_or(0, |segment| segment.0),
+            segments,
+            text: text.address()..text.address() + text.size(),
+            functions: Vec::new(),
+            names: &[],
+        };
+        let symbols = file.elf_symbol_table();
+        for symbol in symbols.symbols().iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC) {
+            executable.add(symbol.st_value(Le), symbol.st_size(Le), symbol.st_name(Le));
+        }
+        if executable.functions.is_empty() {
+            let frames =
+                file.section_by_name(".eh_frame").ok_or("the executable has no symbols and no unwind tables")?;
+            let data = frames.data().map_err(|error| error.to_string())?;
+            executable.add_frames(frames.address(), data).map_err(|error| error.to_string())?;
+        } else {
+            let names = file.section_by_index(symbols.string_section()).and_then(|section| section.data());
+            executable.names = names.map_err(|error| error.to_string())?;
+        }
+        executable
+            .functions
+            .sort_unstable_by_key(|function| u64::from(function.start) << 32 | u64::from(function.name));
+        Ok(executable)
+    }
+
+    fn add(&mut self, address: u64, size: u64, name: u32) {
+        if size > 0 && self.text.contains(&address) {
+            self.functions.push(Function { start: self.offset(address), end: self.offset(address + size), name });
+        }
+    }
+
+    fn add_frames(&mut self, address: u64, data: &[u8]) -> gimli::Result<()> {
+        let (frames, bases) = (EhFrame::new(data, gimli::LittleEndian), BaseAddresses::default().set_eh_frame(address));
+        let mut entries = frames.entries(&bases);
+        while let Some(entry) = entries.next()? {
+            if let CieOrFde::Fde(partial) = entry {
+                let function = partial.parse(EhFrame::cie_from_offset)?;
+                self.add(function.initial_address(), function.len(), 0);
+            }
+        }
+        Ok(())
+    }
+
+    /// From the start of the image.
+    pub fn offset(&self, address: u64) -> u32 {
+        (address - self.start) as u32
+    }
+
+    pub(super) fn address(&self, offset: u32) -> u64 {
+        self.start + u64::from(offset)
+    }
+
+    /// `None` unless the file has them all.
+    pub fn bytes(&self, addresses: Range<u64>) -> Option<&'a [u8]> {
+        let (start, bytes) = self.segments.iter().rfind(|segment| segment.0 <= addresses.start)?;
+        bytes.get((addresses.start - start) as usize..addresses.end.checked_sub(*start)? as usize)
+    }
+
+    /// A made-up one, with this code at this address.
+    #[cfg(test)]
+    pub fn of(address: u64, code: &'a [u8]) -> Executable<'a> {
+        let text = address..address + code.len() as u64;
+        Executable { segments: vec![(address, code)], start: 0, text, functions: Vec::new(), names: &[] }
+    }
+}

@@ -1,0 +1,144 @@
+//! The plan, as plain data. Addresses in it are offsets from the start of the executable's image.
+
+use std::ffi::CStr;
+
+use object::pod::{Pod, bytes_of, bytes_of_slice, from_bytes, slice_from_bytes};
+
+/// No reason for having no plan begins with it, since it is not text.
+const MAGIC: u64 = u64::MAX;
+
+/// What happens at a site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::sys) enum Kind {
+    /// The entries of the two functions that an unoptimised build calls.
+    Load,
+    Store,
+    Swap,
+    CompareAndSwap,
+    Update,
+    /// A `pause`, or a loop that only loads.
+    Spin,
+    /// The entry of the function that polls one type of tokio task.
+    Poll,
+    /// The entries of the program's own global allocator.
+    Allocate,
+    /// Or reallocates.
+    Free,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(in crate::sys) struct Site {
+    pub at: u32,
+    kind: u32,
+}
+
+impl Site {
+    pub fn new(at: u32, kind: Kind) -> Site {
+        Site { at, kind: kind as u32 }
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> Kind {
+        use Kind::*;
+        [Load, Store, Swap, CompareAndSwap, Update, Spin, Poll, Allocate, Free][self.kind as usize]
+    }
+}
+
+/// A jump to write.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(in crate::sys) struct Patch {
+    pub at: u32,
+    /// Counted from the first pad.
+    pub pad: u32,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(in crate::sys) struct Function {
+    pub start: u32,
+    pub end: u32,
+    /// Counted from the start of the executable's names. Zero if it has none.
+    pub name: u32,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Header {
+    magic: u64,
+    /// Where the executable's file has its names.
+    names: [u64; 2],
+    /// Of the lists that follow.
+    lengths: [u64; 5],
+}
+
+// SAFETY: each is `repr(C)` with integer fields of one size, so it has no padding and no invalid value.
+unsafe impl Pod for Site {}
+// SAFETY: as above.
+unsafe impl Pod for Patch {}
+// SAFETY: as above.
+unsafe impl Pod for Function {}
+// SAFETY: as above.
+unsafe impl Pod for Header {}
+
+/// Each list is in the order of its addresses.
+pub(in crate::sys) struct Table<'a> {
+    pub sites: &'a [Site],
+    pub patches: &'a [Patch],
+    pub functions: &'a [Function],
+    /// The functions that put a tokio task in its runtime's queue.
+    pub schedulers: &'a [u32],
+    pub pads: &'a [u8],
+    /// Empty if the executable is stripped.
+    pub names: &'a [u8],
+}
+
+impl<'a> Table<'a> {
+    /// `names` must lie within the executable.
+    pub(super) fn write(&self, executable: &[u8]) -> Vec<u8> {
+        let Table { sites, patches, functions, schedulers, pads, names } = *self;
+        let start = if names.is_empty() { 0 } else { names.as_ptr() as usize - executable.as_ptr() as usize };
+        let lengths = [sites.len(), patches.len(), functions.len(), schedulers.len(), pads.len()].map(|it| it as u64);
+        let header = Header { magic: MAGIC, names: [start, start + names.len()].map(|it| it as u64), lengths };
+        [
+            bytes_of(&header),
+            bytes_of_slice(sites),
+            bytes_of_slice(patches),
+            bytes_of_slice(functions),
+            bytes_of_slice(schedulers),
+            pads,
+        ]
+        .concat()
+    }
+
+    /// Whatever is not a plan is the reason why there is none.
+    pub(super) fn read(plan: &'a [u8], executable: &'a [u8]) -> Result<Table<'a>, String> {
+        let parse = || {
+            let (Header { names: [start, end], lengths, .. }, rest) =
+                from_bytes::<Header>(plan).ok().filter(|it| it.0.magic == MAGIC)?;
+            let (sites, rest) = slice_from_bytes(rest, lengths[0] as usize).ok()?;
+            let (patches, rest) = slice_from_bytes(rest, lengths[1] as usize).ok()?;
+            let (functions, rest) = slice_from_bytes(rest, lengths[2] as usize).ok()?;
+            let (schedulers, rest) = slice_from_bytes(rest, lengths[3] as usize).ok()?;
+            let (pads, names) = (rest.get(..lengths[4] as usize)?, executable.get(*start as usize..*end as usize)?);
+            Some(Table { sites, patches, functions, schedulers, pads, names })
+        };
+        parse().ok_or_else(|| String::from_utf8_lossy(&plan[..plan.len().min(200)]).into_owned())
+    }
+
+    pub fn function_at(&self, offset: u32) -> Option<Function> {
+        let index = self.functions.partition_point(|function| function.start <= offset).checked_sub(1)?;
+        Some(self.functions[index]).filter(|function| offset < function.end)
+    }
+
+    pub fn name_of(&self, function: Function) -> &'a str {
+        name_at(self.names, function.name)
+    }
+}
+
+/// A mangled name. Empty if there is none.
+pub(super) fn name_at(names: &[u8], at: u32) -> &str {
+    let name = names.get(at as usize..).and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
+    name.and_then(|name| name.to_str().ok()).unwrap_or_default()
+}

@@ -1,0 +1,37 @@
+//! Standing between the program and its own global allocator.
+//!
+//! The simulator allocates from it too. So a thread that is inside it, perhaps holding its lock, must not enter the
+//! simulator, and its atomics, which depend on what the simulator has allocated, must not move the work clock.
+
+use super::{IS_SWITCHING, forget};
+use crate::sys::linux::patch::{self, Kind};
+use crate::sys::linux::{heap, meter, mode};
+use crate::sys::{Unpreempted, local};
+
+pub(super) const NOT_PREEMPTED: &str = "this program has its own global allocator, so threads are not preempted at \
+                                        allocations, and heap addresses may differ between a traced and an untraced run";
+pub(super) const OWN_ADDRESSES: &str = "this program has its own global allocator, so heap addresses may differ between \
+                                        two runs of a seed, and with them the order of hashbrown's maps";
+
+type Rest = unsafe extern "C" fn(usize, usize, usize, usize) -> usize;
+
+/// # Safety
+/// `rest` must be the rest of the function that was called with these arguments, at this site.
+pub(super) unsafe extern "C" fn call(a: usize, b: usize, c: usize, d: usize, rest: Rest, site: u32) -> usize {
+    // SAFETY: the caller vouches for the function.
+    let rest = || unsafe { rest(a, b, c, d) };
+    if !mode::is_program_running() || !IS_SWITCHING.get() || local::with(|local| local.is_allocating.get()) {
+        return rest();
+    }
+    match patch::applied().map(|table| table.sites[site as usize].kind()) {
+        Ok(Kind::Free) if heap::is_surveyed() => forget(a, b),
+        Ok(Kind::Allocate) => heap::offer_preemption(),
+        _ => {}
+    }
+    let (_whole, count) = (Unpreempted::begin(), meter::COUNTDOWN.get());
+    local::with(|local| local.is_allocating.set(true));
+    let result = rest();
+    local::with(|local| local.is_allocating.set(false));
+    meter::COUNTDOWN.set(count);
+    result
+}

@@ -1,0 +1,197 @@
+//! What [patched](super::patch) code calls.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | This one | Counts work, and puts each atomic operation that the search wants to see to the kernel |
+//! | [`places`] | Says whose operation it is, by looking up the stack past std and the locks |
+//! | [`tasks`] | Puts off the poll of a tokio task |
+//! | [`allocator`] | Keeps the simulator out of a program's own global allocator |
+//!
+//! Under the first edition none of them does anything.
+
+mod allocator;
+mod places;
+mod tasks;
+
+use std::io;
+
+use places::Trail;
+pub(super) use places::add_source_lines;
+
+use super::mode::{self, Mode, kernel};
+use super::patch::{self, Kind, Table, WATCHED};
+use super::plain::Plain;
+use super::{heap, meter, real, threads};
+use crate::kernel::{Kernel, Switch, TICK};
+use crate::model::source::Access;
+use crate::model::{Edition, EventKind};
+use crate::sys::{busy, local};
+
+/// Whether this run counts work.
+static IS_METERED: Plain<bool> = Plain::new(false);
+/// Whether its threads can be switched at atomics.
+static IS_SWITCHING: Plain<bool> = Plain::new(false);
+static NEXT_TICK: Plain<u64> = Plain::new(TICK);
+
+/// What takes the place of a function of this kind.
+pub(super) fn wrapper(kind: Kind) -> Option<usize> {
+    match kind {
+        Kind::Poll => Some(tasks::poll as *const () as usize),
+        Kind::Allocate | Kind::Free => Some(allocator::call as *const () as usize),
+        _ => None,
+    }
+}
+
+pub(super) fn prepare() -> io::Result<()> {
+    places::prepare()
+}
+
+/// Call it on the run's first thread.
+pub(super) fn begin() {
+    let serves_rust = heap::serves_rust();
+    kernel(|kernel| {
+        if kernel.run.edition == Edition::First {
+            if !serves_rust {
+                kernel.run.findings.notice(allocator::NOT_PREEMPTED);
+            }
+            return;
+        }
+        IS_METERED.set(true);
+        match patch::applied() {
+            Err(reason) => kernel.run.findings.notice(&unpatched(reason)),
+            // Without symbols its functions cannot be told from the rest.
+            Ok(table) if table.names.is_empty() && !serves_rust => {
+                kernel.run.findings.notice(&unpatched("the program is stripped, and has its own global allocator"));
+            }
+            Ok(table) => begin_switching(kernel, table, serves_rust),
+        }
+        look_again(kernel);
+    });
+}
+
+fn unpatched(reason: &str) -> String {
+    format!("threads are not switched at atomics and locks, and tasks keep their order: {reason}")
+}
+
+fn begin_switching(kernel: &mut Kernel, table: &Table<'_>, serves_rust: bool) {
+    IS_SWITCHING.set(true);
+    if table.names.is_empty() {
+        kernel.run.findings.notice(
+            "the program is stripped, so tasks keep their order, threads are not switched at atomic loads and stores, \
+             and other switches are named by address; set strip = \"debuginfo\" or less",
+        );
+    }
+    if !serves_rust {
+        kernel.run.findings.notice(allocator::OWN_ADDRESSES);
+    }
+    tasks::begin(kernel);
+    if kernel.run.surveyor.is_some() {
+        WATCHED[..table.sites.len()].iter().for_each(|watched| watched.set(true));
+    }
+    kernel.run.watched_sites().into_iter().for_each(|site| WATCHED[site as usize].set(true));
+}
+
+#[inline(always)]
+pub(crate) fn is_metered() -> bool {
+    IS_METERED.get()
+}
+
+/// Counts work that is no atomic operation. The thread may lose its turn.
+#[inline(always)]
+pub(crate) fn spend(units: i32) {
+    #[cold]
+    fn expire() {
+        // The allocator's work is not counted.
+        if !local::with(|local| local.is_allocating.get()) {
+            mode::privately(|| {
+                tick_if_due();
+                kernel(look_again);
+            });
+        }
+    }
+    if mode::is_program_running() && meter::spend(units) {
+        expire();
+    }
+}
+
+/// Sets the meter for the next thing that is due.
+#[inline]
+fn look_again(kernel: &mut Kernel) {
+    let look = if IS_SWITCHING.get() { kernel.run.next_look() } else { u64::MAX };
+    meter::expire_at(if IS_METERED.get() { look.min(NEXT_TICK.get()) } else { u64::MAX });
+}
+
+#[inline]
+fn tick_if_due() {
+    let now = meter::now();
+    if now < NEXT_TICK.get() || !IS_METERED.get() {
+        return;
+    }
+    NEXT_TICK.set(now + TICK);
+    let gives_way = kernel(|kernel| {
+        kernel.run.limit_survey(now);
+        look_again(kernel);
+        kernel.tick(busy::is_polling())
+    });
+    if gives_way {
+        threads::suspend();
+    }
+}
+
+/// The program is about to touch this word at this site. `stack` is its stack pointer.
+pub(super) extern "C" fn reach(word: usize, site: u32, stack: usize) {
+    let Ok(table) = patch::applied() else { return };
+    if local::with(|local| local.is_allocating.get()) {
+        return;
+    }
+    let errno = real::errno();
+    if table.sites[site as usize].kind() == Kind::Spin {
+        if IS_METERED.get() {
+            busy::pause();
+        } else {
+            mode::privately(|| kernel(look_again));
+        }
+    } else {
+        mode::privately(|| offer_switch(table, word, site, stack));
+    }
+    real::set_errno(errno);
+}
+
+fn offer_switch(table: &'static Table<'static>, word: usize, site: u32, stack: usize) {
+    tick_if_due();
+    let clock = meter::now();
+    let may_switch = IS_SWITCHING.get() && local::with(|local| local.unpreempted.get() == 0);
+    // A tick alone is no reason to look up the stack.
+    let is_wanted = may_switch && (WATCHED[site as usize].get() || clock >= kernel(|kernel| kernel.run.next_look()));
+    let Some(trail) = is_wanted.then(|| Trail::follow(table, site, stack)).flatten() else {
+        return kernel(|kernel| {
+            kernel.run.pass_atomic(clock);
+            look_again(kernel);
+        });
+    };
+    let access = Access { place: trail.place(), word, writes: table.sites[site as usize].kind() != Kind::Load, clock };
+    let switch = kernel(|kernel| {
+        // Where many places share an instruction, one that has been seen enough says nothing of the others.
+        if kernel.sched().survey_atomic(&access, &trail) && !trail.is_outlined() {
+            WATCHED[site as usize].set(false);
+            kernel.run.surveyor.iter_mut().for_each(|surveyor| surveyor.stop_watching(&access));
+        }
+        let switch = kernel.sched().reach_atomic(&access, &trail);
+        look_again(kernel);
+        switch.inspect(|switch| trail.remember(kernel, switch.step))
+    });
+    if let Some(Switch { fault, .. }) = switch {
+        threads::suspend();
+        if fault.is_some() {
+            kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Heal, fault, "goes on"));
+        }
+    }
+}
+
+/// Tells a survey that this memory has been freed.
+pub(super) fn forget(start: usize, size: usize) {
+    // The simulator frees memory too, while it has the kernel in hand.
+    if mode::get() == Mode::Simulated {
+        kernel(|kernel| kernel.run.surveyor.iter_mut().for_each(|it| it.forget(start..start.saturating_add(size))));
+    }
+}

@@ -1,0 +1,289 @@
+//! Saying whose atomic operation this is.
+//!
+//! An unoptimised build makes all its atomic operations in a few functions of std. So a [`Place`] is the instruction
+//! together with the calls that lead to it from the first function that is neither std's nor a lock's.
+//!
+//! Those calls are found without an unwinder, which is slow, once it has told the size of each frame. What is known of
+//! a return address depends on the executable alone, so a worker's seeds share it, and none can tell.
+
+use std::io;
+
+use memmap2::{MmapOptions, MmapRaw};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::kernel::{Describe, Kernel};
+use crate::model::{Place, Promise};
+use crate::sys::linux::mode::SeedCell;
+use crate::sys::linux::names::Name;
+use crate::sys::linux::patch::{Kind, Table};
+use crate::sys::linux::plain::Plain;
+use crate::sys::linux::{arch, backtrace, code};
+
+/// How many frames are passed over at most.
+const DEEPEST: usize = 24;
+const CACHED_FRAMES: usize = 1 << 13;
+/// How many of a trace's latest switches are given their source line.
+const MOST_LINES: usize = 256;
+
+/// Whose function it is. The first three end a trail.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    Program,
+    /// Of the simulator's interface, into which an optimised build may inline the program's closures.
+    Interface,
+    /// Of the simulator's insides.
+    Simulator,
+    /// Of `core::sync::atomic`.
+    Atomic,
+    /// Of a lock or a channel of std's, or of a library that stands in for them.
+    Lock,
+    /// One of those that releases a lock.
+    Unlock,
+    /// Bookkeeping.
+    Routine,
+    /// Any other of std's.
+    Library,
+}
+
+impl Role {
+    const ALL: [Role; 8] = [
+        Role::Program,
+        Role::Interface,
+        Role::Simulator,
+        Role::Atomic,
+        Role::Lock,
+        Role::Unlock,
+        Role::Routine,
+        Role::Library,
+    ];
+
+    fn of(name: &Name) -> Role {
+        const ROUTINE: [&str; 15] = [
+            "alloc::sync::Arc::clone",
+            "alloc::sync::Arc::drop",
+            "alloc::sync::Weak::drop",
+            "std::sync::once",
+            "std::sync::lazy_lock",
+            "std::sync::poison::once",
+            "std::sync::poison::Flag",
+            "std::sys::sync::once",
+            "std::panicking",
+            "std::io::stdio",
+            "std_detect::",
+            "tracing",
+            "log::",
+            "sharded_slab::",
+            "thread_local::",
+        ];
+        const LOCKS: [&str; 7] = [
+            "std::sync::",
+            "std::sys::sync::",
+            "alloc::sync::",
+            "std::thread::",
+            "parking_lot",
+            "lock_api::",
+            "tokio::loom::",
+        ];
+        let text = name.as_str();
+        match () {
+            // An optimised build has a thread's whole body inside it.
+            () if text.ends_with("__rust_begin_short_backtrace") => Role::Program,
+            () if text.starts_with("rerace::sys::") => Role::Simulator,
+            () if name.starts_with_any(&["rerace::", "rerace_hooks::"]) => Role::Interface,
+            () if text.starts_with("core::sync::atomic::") => Role::Atomic,
+            () if text.starts_with("std::thread::local::") => Role::Library,
+            () if name.starts_with_any(&ROUTINE) || (text.starts_with("std::thread::") && !text.contains("park")) => {
+                Role::Routine
+            }
+            () if name.starts_with_any(&LOCKS) => {
+                if text.ends_with("Guard::drop") || name.tail().contains("unlock") {
+                    Role::Unlock
+                } else {
+                    Role::Lock
+                }
+            }
+            () if text.starts_with("std::sys::") => Role::Routine,
+            () if name.starts_with_any(&["core::", "alloc::", "std::"]) => Role::Library,
+            () => Role::Program,
+        }
+    }
+}
+
+/// What is known of an address in the code.
+#[derive(Clone, Copy)]
+struct Frame {
+    /// Counted from the image's start. It is a return address, or one byte into a site.
+    at: u32,
+    role: Role,
+    /// From its stack pointer there to its caller's. Zero if that varies, or is not needed.
+    size: u32,
+}
+
+impl Frame {
+    const SIZE_BITS: u32 = 29;
+
+    fn pack(self) -> u64 {
+        u64::from(self.at) << 32 | (self.role as u64) << Frame::SIZE_BITS | u64::from(self.size)
+    }
+
+    #[inline(always)]
+    fn unpack(word: u64) -> Frame {
+        let role = Role::ALL[(word as u32 >> Frame::SIZE_BITS) as usize];
+        Frame { at: (word >> 32) as u32, role, size: word as u32 % (1 << Frame::SIZE_BITS) }
+    }
+}
+
+/// Packed frames, by a hash of their address. A later one takes an earlier one's slot.
+static CACHE: Plain<&[Plain<u64>]> = Plain::new(&[]);
+/// Each switch of a kept trace: its step, and the address in the program's code.
+static SWITCHES: SeedCell<Vec<(u64, usize)>> = SeedCell::new(Vec::new());
+
+pub(super) fn prepare() -> io::Result<()> {
+    let file = std::fs::File::from(memfd_create(c"rerace-frames", MFdFlags::MFD_CLOEXEC)?);
+    file.set_len((CACHED_FRAMES * size_of::<u64>()) as u64)?;
+    let memory: &MmapRaw = Box::leak(Box::new(MmapOptions::new().map_raw(&file)?));
+    // SAFETY: the mapping is leaked, zeroed, aligned and this long, and a worker runs one seed at a time.
+    CACHE.set(unsafe { std::slice::from_raw_parts(memory.as_ptr().cast(), CACHED_FRAMES) });
+    Ok(())
+}
+
+/// The frame at this address, whose stack pointer is this.
+#[inline(always)]
+fn frame_at(table: &Table<'_>, at: u32, stack: usize) -> Frame {
+    let slot = &CACHE.get()[(at.wrapping_mul(0x9e37_79b9) >> (32 - CACHED_FRAMES.ilog2())) as usize];
+    if Frame::unpack(slot.get()).at != at {
+        slot.set(study(table, at, stack).pack());
+    }
+    Frame::unpack(slot.get())
+}
+
+/// It allocates nothing, since a program's own allocator would then depend on what earlier seeds had looked up.
+#[cold]
+fn study(table: &Table<'_>, at: u32, stack: usize) -> Frame {
+    let Some(function) = table.function_at(at - 1) else { return Frame { at, role: Role::Program, size: 0 } };
+    let role = Name::of(table.name_of(function)).map_or(Role::Program, |name| Role::of(&name));
+    // SAFETY: these are the function's own bytes.
+    let code = unsafe {
+        std::slice::from_raw_parts(
+            (code::image() + function.start as usize) as *const u8,
+            (function.end - function.start) as usize,
+        )
+    };
+    let is_needed = role > Role::Simulator && !arch::aligns_its_stack(code);
+    let size = is_needed.then(|| backtrace::frame_size(stack)).flatten().filter(|size| size >> Frame::SIZE_BITS == 0);
+    Frame { at, role, size: size.unwrap_or(0) as u32 }
+}
+
+/// The way from an atomic instruction up to the program's own code.
+pub(super) struct Trail {
+    table: &'static Table<'static>,
+    place: Place,
+    is_outlined: bool,
+    /// The outermost frame of a lock or an atomic, which is what the program called.
+    operation: Option<u32>,
+    /// The frame that ended the trail.
+    caller: u32,
+}
+
+impl Trail {
+    /// `None` if the operation is the simulator's own.
+    #[inline]
+    pub fn follow(table: &'static Table<'static>, site: u32, mut stack: usize) -> Option<Trail> {
+        let mut frame = frame_at(table, table.sites[site as usize].at + 1, stack);
+        let (is_outlined, mut id, mut owner, mut operation) = (frame.role == Role::Atomic, 0_u64, None, None);
+        for _ in 0..DEEPEST {
+            id = (id.rotate_left(26) ^ u64::from(frame.at)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            // The innermost frame that has a purpose says what the operation is for.
+            if owner.is_none_or(|owner| owner == Role::Lock && frame.role == Role::Unlock) {
+                owner = Some(frame.role).filter(|role| !matches!(role, Role::Atomic | Role::Library));
+            }
+            match frame.role {
+                Role::Program | Role::Interface | Role::Simulator => break,
+                Role::Library => {}
+                Role::Atomic | Role::Lock | Role::Unlock | Role::Routine => operation = Some(frame.at),
+            }
+            let Some(size) = (frame.size > 0).then_some(frame.size as usize).or_else(|| backtrace::frame_size(stack))
+            else {
+                break;
+            };
+            stack += size;
+            // SAFETY: a call has put its return address just below its caller's stack pointer.
+            let address = unsafe { *((stack - size_of::<usize>()) as *const usize) };
+            if !code::of_executable().contains(&address) {
+                break;
+            }
+            frame = frame_at(table, (address - code::image()) as u32, stack);
+        }
+        let promise = match owner {
+            Some(Role::Routine) => Promise::Routine,
+            Some(Role::Unlock) => Promise::Unlock,
+            _ => Promise::Full,
+        };
+        let is_ours = frame.role == Role::Simulator || (frame.role == Role::Interface && is_outlined);
+        (!is_ours).then_some(Trail {
+            table,
+            place: Place { id, site, promise },
+            is_outlined,
+            operation,
+            caller: frame.at,
+        })
+    }
+
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
+    /// Whether the instruction lies in one of the functions that all of an unoptimised build shares.
+    pub fn is_outlined(&self) -> bool {
+        self.is_outlined
+    }
+
+    /// Notes that this step switched here, if a trace is being kept.
+    pub fn remember(&self, kernel: &Kernel, step: u64) {
+        if kernel.run.trace.is_kept() {
+            SWITCHES.with(|switches| switches.push((step, code::image() + self.caller as usize)));
+        }
+    }
+
+    fn name(&self, at: u32) -> Option<Name> {
+        Name::of(self.table.name_of(self.table.function_at(at - 1)?))
+    }
+}
+
+impl Describe for Trail {
+    fn label(&self) -> String {
+        let called = self.operation.and_then(|at| self.name(at));
+        let instruction = match self.table.sites[self.place.site as usize].kind() {
+            Kind::Swap => "swap",
+            Kind::CompareAndSwap => "compare-and-swap",
+            _ => "update",
+        };
+        let operation = called.as_ref().map_or(instruction, Name::tail);
+        match self.name(self.caller) {
+            Some(caller) => format!("{operation} in {}", caller.as_str()),
+            None => format!("{operation} in the code at {:#x}", self.caller - 1),
+        }
+    }
+
+    fn owner(&self) -> u64 {
+        let name = self.name(self.caller).unwrap_or_default();
+        // tokio's scheduler is seldom what a test is about, and its channels and locks often are.
+        let is_runtime = name.starts_with_any(&["tokio::runtime::"]);
+        xxh3_64(name.as_str().split("::").next().unwrap_or_default().as_bytes()) ^ u64::from(is_runtime)
+    }
+}
+
+/// Adds its source line to each switch of the trace. That is left to the run's end, because reading debug information
+/// initialises statics that the program may share.
+pub(in crate::sys) fn add_source_lines(kernel: &mut Kernel) {
+    // SAFETY: the run is ending, so whatever was interrupted never runs again.
+    for &(step, address) in unsafe { SWITCHES.seize() }.iter().rev().take(MOST_LINES) {
+        if let Some(event) = kernel.run.trace.event(step)
+            && let Some(line) = backtrace::source_line(address)
+        {
+            // A story cuts long rows short, so the line goes first.
+            event.text = event.text.replacen(" at ", &format!(" at {line}, "), 1);
+        }
+    }
+}
