@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use rerace::Fixture;
 
-use crate::backend::Connection;
-use crate::cluster::{Cluster, Migration};
-use crate::{APP, DEFAULT_NAME, Error};
+use crate::cluster::{Cluster, Locale, Migration, Recipe};
+use crate::{DEFAULT_NAME, Error};
 
 /// A throwaway PostgreSQL cluster with one migrated database, put back before every seed.
 ///
@@ -17,16 +16,15 @@ use crate::{APP, DEFAULT_NAME, Error};
 /// cluster of its own, and removes it however the sweep ends.
 pub struct Postgres {
     name: String,
-    programs: Option<PathBuf>,
-    migrations: Vec<Migration>,
-    gate_reads: bool,
+    recipe: Recipe,
     cluster: Option<Cluster>,
 }
 
 impl Postgres {
     /// An empty database, under the name `postgres`.
     pub fn new() -> Self {
-        Self { name: DEFAULT_NAME.to_owned(), programs: None, migrations: Vec::new(), gate_reads: true, cluster: None }
+        let recipe = Recipe { programs: None, migrations: Vec::new(), gate_reads: true, locale: None };
+        Self { name: DEFAULT_NAME.to_owned(), recipe, cluster: None }
     }
 
     /// Names the fixture and its node. Scenarios of one binary that give the same name share one cluster, so a second
@@ -41,35 +39,45 @@ impl Postgres {
     /// `RERACE_POSTGRES_BIN`, `pg_config`, `PATH` or `/usr/lib/postgresql`, in that order.
     #[must_use]
     pub fn programs(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.programs = Some(folder.into());
+        self.recipe.programs = Some(folder.into());
         self
     }
 
     /// Adds a migration written in SQL. Migrations run once, in order, outside the simulation.
     #[must_use]
     pub fn migrate_sql(mut self, sql: impl Into<String>) -> Self {
-        let sql = sql.into();
-        self.migrations.push(Arc::new(move |relay| {
-            let mut connection = Connection::open(&relay.socket(), &[("user", APP)])?;
-            connection.rows()?;
-            connection.query(&sql)?;
-            connection.close()
-        }));
+        self.recipe.migrations.push(Migration::Sql(sql.into()));
         self
     }
 
-    /// Adds a migration that connects to the given URL with a client of its own, on a tokio runtime.
+    /// Adds a migration that connects to the given URL with a client of its own, on a tokio runtime. The URL has
+    /// the form of [`Database::url`](crate::Database::url), and names a port of 127.0.0.1.
     #[must_use]
     pub fn migrate<F, E>(mut self, migrate: impl Fn(String) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), E>>,
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        self.migrations.push(Arc::new(move |relay| {
+        self.recipe.migrations.push(Migration::Client(Arc::new(move |url| {
             let mut runtime = tokio::runtime::Builder::new_current_thread();
-            let migration = async { migrate(relay.url()).await.map_err(Into::into) };
+            let migration = async { migrate(url).await.map_err(Into::into) };
             runtime.enable_all().build()?.block_on(migration)
-        }));
+        })));
+        self
+    }
+
+    /// Gives the database one of this machine's locales, such as `en_US.UTF-8`. The default is `C`, which sorts text by
+    /// its bytes and knows the case of ASCII letters only.
+    #[must_use]
+    pub fn locale(mut self, name: &str) -> Self {
+        self.recipe.locale = Some(Locale::System(name.to_owned()));
+        self
+    }
+
+    /// Gives the database an ICU locale, such as `en-US`. These come with the server, so the machine need not have any.
+    #[must_use]
+    pub fn icu_locale(mut self, tag: &str) -> Self {
+        self.recipe.locale = Some(Locale::Icu(tag.to_owned()));
         self
     }
 
@@ -77,7 +85,7 @@ impl Postgres {
     /// which the server leaves a row's values out of a constraint error's detail.
     #[must_use]
     pub fn gate_reads(mut self, gate: bool) -> Self {
-        self.gate_reads = gate;
+        self.recipe.gate_reads = gate;
         self
     }
 }
@@ -91,13 +99,7 @@ impl Default for Postgres {
 /// A clone has the same settings, and will start a cluster of its own.
 impl Clone for Postgres {
     fn clone(&self) -> Self {
-        Self {
-            name: self.name.clone(),
-            programs: self.programs.clone(),
-            migrations: self.migrations.clone(),
-            gate_reads: self.gate_reads,
-            cluster: None,
-        }
+        Self { name: self.name.clone(), recipe: self.recipe.clone(), cluster: None }
     }
 }
 
@@ -116,8 +118,7 @@ impl Fixture for Postgres {
     // The cluster makes a folder of its own: it may run as another user, and its socket needs a
     // short path.
     fn set_up(&mut self, _folder: &Path) -> Result<String, Error> {
-        let programs = self.programs.as_deref();
-        let cluster = Cluster::start(programs, &self.migrations, self.gate_reads)?;
+        let cluster = Cluster::start(&self.recipe)?;
         let folder = cluster.files().folder().display().to_string();
         self.cluster = Some(cluster);
         Ok(folder)

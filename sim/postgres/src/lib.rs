@@ -2,7 +2,7 @@
 //!
 //! A scenario declares the [`Postgres`] fixture and starts a [`Database`]. Stock clients connect to
 //! its URL over the simulated network. Behind it runs an unmodified server, one backend at a time.
-//! Every statement, and every read, write, advisory lock and commit inside one, is a *gate*: a point
+//! Every statement, and every read, write, row, advisory lock and commit inside one, is a *gate*: a point
 //! at which the seed can hold the client's backend while others run.
 //!
 //! | Module | Job |
@@ -11,10 +11,12 @@
 //! | `proxy` | The database's node: turns gates into points and choices |
 //! | `backend` | Lets one real backend run until it next stops |
 //! | `wire`, `sql` | The protocol and statement text, as far as the proxy looks into them |
+//! | `edition` | What a run from an older seed file goes without |
 
 mod backend;
 mod cluster;
 mod database;
+mod edition;
 mod fixture;
 mod proxy;
 mod sql;

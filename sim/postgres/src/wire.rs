@@ -22,7 +22,11 @@ pub(crate) type Parameters = Vec<(String, String)>;
 pub(crate) enum Opening {
     Encryption,
     Cancel,
-    Session(Parameters),
+    Session {
+        parameters: Parameters,
+        /// What to answer first, if the client asked for a later minor version of the protocol or for its options.
+        negotiation: Option<Message>,
+    },
 }
 
 impl Opening {
@@ -36,14 +40,20 @@ impl Opening {
         Ok(Some(match body.get_u32() {
             TLS | GSS => Self::Encryption,
             CANCEL => Self::Cancel,
-            VERSION_3 => {
+            version if version >> 16 == VERSION_3 >> 16 => {
                 let mut parameters = Vec::new();
                 while let name @ [_, ..] = text(&mut body)? {
                     parameters.push((lossy(name), lossy(text(&mut body)?)));
                 }
-                Self::Session(parameters)
+                let options: Vec<_> = parameters.extract_if(.., |(name, _)| name.starts_with("_pq_.")).collect();
+                let negotiation = (version != VERSION_3 || !options.is_empty()).then(|| {
+                    let names: String = options.iter().flat_map(|(name, _)| [name, "\0"]).collect();
+                    let count = options.len() as u32;
+                    Message::new(b'v', &[&VERSION_3.to_be_bytes(), &count.to_be_bytes(), names.as_bytes()])
+                });
+                Self::Session { parameters, negotiation }
             }
-            _ => return Err(Malformed("the protocol version is not 3.0")),
+            _ => return Err(Malformed("the protocol version is not 3")),
         }))
     }
 
@@ -74,6 +84,11 @@ impl Message {
 
     pub fn query(sql: &str) -> Self {
         Self::new(b'Q', &[sql.as_bytes(), b"\0"])
+    }
+
+    /// An error that ends the session.
+    pub fn fatal(code: &str, text: &str) -> Self {
+        Self::report(b'E', &[(b'S', "FATAL"), (b'V', "FATAL"), (b'C', code), (b'M', text)])
     }
 
     /// An error or a notice made of these fields.
@@ -268,7 +283,7 @@ mod tests {
                 prop_assert_eq!(Opening::take(&mut encoded[..length].into()), Ok(None));
             }
             let decoded = Opening::take(&mut encoded[..].into());
-            prop_assert_eq!(decoded, Ok(Some(Opening::Session(parameters))));
+            prop_assert_eq!(decoded, Ok(Some(Opening::Session { parameters, negotiation: None })));
         }
 
         #[test]

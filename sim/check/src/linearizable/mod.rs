@@ -95,6 +95,11 @@ impl<M: Model> History<M> {
         Self { budget: steps, ..self }
     }
 
+    /// Whether no call has been recorded.
+    pub fn is_empty(&self) -> bool {
+        self.operations.is_empty()
+    }
+
     /// Records that `client` is about to make a call.
     pub fn begin(&mut self, client: &str, time: Duration, call: M::Call) -> Pending {
         let begun = self.moment(time);

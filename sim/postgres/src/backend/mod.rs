@@ -3,6 +3,7 @@
 mod connection;
 mod scrub;
 mod stepper;
+mod version;
 
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -43,11 +44,13 @@ pub(crate) struct Turn<'a> {
     pub transaction_start: SystemTime,
     /// A table whose read gate is to be passed without stopping.
     pub skip: &'a str,
+    /// After how many rows to stop next, or 0 for never.
+    pub row_stride: u32,
 }
 
 impl Turn<'_> {
     /// Outside a run the gates are open and the clock stands at the start of 2000.
-    pub const OUTSIDE: &'static str = "0\n946684800000000\n946684800000000\n946684800000000\n\n";
+    pub const OUTSIDE: &'static str = "0\n946684800000000\n946684800000000\n946684800000000\n\n0\n";
 
     /// Whatever a longer turn left in the file comes after the last line, and is not read.
     fn encode(&self, lock: u32) -> String {
@@ -56,7 +59,7 @@ impl Turn<'_> {
             Err(before) => -(before.duration().as_micros() as i64),
         };
         let [clock, statement, transaction] = [self.clock, self.statement_start, self.transaction_start].map(micros);
-        format!("{lock}\n{clock}\n{statement}\n{transaction}\n{}\n", self.skip)
+        format!("{lock}\n{clock}\n{statement}\n{transaction}\n{}\n{}\n", self.skip.replace('\n', " "), self.row_stride)
     }
 }
 

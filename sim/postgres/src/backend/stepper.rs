@@ -7,7 +7,9 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use super::scrub::{awaited_lock, scrub};
+use super::version::VersionFilter;
 use super::{ClusterPaths, Connection, Turn, signal};
+use crate::edition::Edition;
 use crate::wire::{Message, Parameters, lossy};
 use crate::{APP, Error};
 
@@ -61,6 +63,8 @@ pub(crate) struct Gate {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum GateKind {
     Step,
+    /// A row has been written or locked, and more may follow.
+    Row,
     /// The transaction has not written yet.
     Boundary,
     Commit,
@@ -89,10 +93,12 @@ struct Backend {
     error: Option<(String, String)>,
     /// For a request that ends in Flush: how many CloseComplete messages are yet to come.
     closes_due: usize,
+    version_filter: VersionFilter,
 }
 
 pub(crate) struct Stepper {
     files: ClusterPaths,
+    edition: Edition,
     /// Holds the gate locks.
     control: Connection,
     turn: File,
@@ -105,9 +111,14 @@ pub(crate) struct Stepper {
 }
 
 impl Stepper {
-    pub fn connect(files: ClusterPaths) -> Result<Self, Error> {
+    pub fn connect(files: ClusterPaths, edition: Edition) -> Result<Self, Error> {
+        let mut control = Connection::admin(&files, APP)?;
+        if !edition.gates_rows() {
+            control.query("CALL rerace.restore_sources()")?;
+        }
         Ok(Self {
-            control: Connection::admin(&files, APP)?,
+            edition,
+            control,
             turn: File::options().write(true).open(files.turn())?,
             log: File::open(files.log())?,
             files,
@@ -124,8 +135,15 @@ impl Stepper {
         parameters.push(("rerace.session".to_owned(), id.to_string()));
         let mut connection = Connection::open(&self.files.socket(), &parameters)?;
         connection.send(Message::query(&format!("SET seed = {seed}")).bytes());
-        let backend =
-            Backend { connection, state: State::Idle, listens: false, reply: Vec::new(), error: None, closes_due: 0 };
+        let backend = Backend {
+            connection,
+            state: State::Idle,
+            listens: false,
+            reply: Vec::new(),
+            error: None,
+            closes_due: 0,
+            version_filter: VersionFilter::default(),
+        };
         self.backends.insert(id, backend);
         let stop = self.watch(id)?;
         if matches!(stop, Stop::Ready { .. }) {
@@ -249,7 +267,12 @@ impl Stepper {
         if message.tag() == b'K' {
             self.sessions.insert(message.pid()?, id);
         }
-        let message = self.scrub(message)?;
+        let mut message = self.scrub(message)?;
+        if self.edition.hides_version() {
+            let Backend { version_filter, reply, .. } = self.backend(id);
+            let Some(neutral) = version_filter.pass(message, reply)? else { return Ok(None) };
+            message = neutral;
+        }
         let backend = self.backend(id);
         match message.tag() {
             b'G' | b'H' | b'W' => return Ok(Some(Stop::Unsupported("COPY".to_owned()))),
@@ -353,6 +376,7 @@ fn read_gate(notice: &Message) -> Result<Stop, Error> {
     let kind = match notice.field(b'H')?.as_str() {
         "refuse" => return Ok(Stop::Unsupported(label)),
         "boundary" => GateKind::Boundary,
+        "row" => GateKind::Row,
         "commit" => GateKind::Commit,
         "sleep" => {
             let length = Duration::try_from_secs_f64(label.parse::<f64>()?.max(0.0));

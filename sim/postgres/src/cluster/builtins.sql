@@ -3,7 +3,7 @@
 
 -- Renames each built-in of that name to rerace_real_NAME and creates ours in its place: CREATE OR
 -- REPLACE has no effect on a built-in, and search_path misses qualified calls. Ours runs `step`,
--- and then the original unless `step` has returned.
+-- and then the original unless `step` has returned. In `step`, ARGUMENTS stands for the list of them.
 CREATE PROCEDURE rerace.replace(name text, step text) LANGUAGE plpgsql AS $$
 DECLARE
     builtin record;
@@ -18,7 +18,7 @@ BEGIN
         EXECUTE format('CREATE FUNCTION pg_catalog.%I(%s) RETURNS %s LANGUAGE plpgsql STRICT %s AS %L',
             name, builtin.arguments, builtin.result,
             CASE builtin.provolatile WHEN 'v' THEN 'VOLATILE' ELSE 'STABLE' END,
-            format('BEGIN %s; %s %I(%s); END', step,
+            format('BEGIN %s; %s %I(%s); END', replace(step, 'ARGUMENTS', coalesce(builtin.forwarded, '')),
                 CASE builtin.result WHEN 'void'::regtype THEN 'PERFORM' ELSE 'RETURN' END,
                 'rerace_real_' || name, builtin.forwarded));
     END LOOP;
@@ -65,10 +65,17 @@ RETURN age(now()::date::timestamp, $1);
 
 CREATE SEQUENCE rerace.draws;
 GRANT USAGE ON rerace.draws TO PUBLIC;
-CALL rerace.replace('random', $$
-    IF current_setting('rerace.session', true) IS NULL THEN
-        PERFORM setseed(1.0 / nextval('rerace.draws'));
-    END IF $$);
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOREACH name IN ARRAY ARRAY['random', 'random_normal'] LOOP
+        CALL rerace.replace(name, $step$
+            IF current_setting('rerace.session', true) IS NULL THEN
+                PERFORM setseed(1.0 / nextval('rerace.draws'));
+            END IF $step$);
+    END LOOP;
+END $$;
 
 CREATE FUNCTION rerace.random_hex() RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
@@ -78,18 +85,48 @@ END $$;
 CALL rerace.replace('gen_random_uuid',
     $$RETURN overlay(overlay(rerace.random_hex() PLACING '4' FROM 13) PLACING '8' FROM 17)::uuid$$);
 CALL rerace.replace('uuidv4', 'RETURN gen_random_uuid()');
+-- The clock stands still within a statement, so a session's values are kept rising in steps of 1/4096 ms, as the real
+-- ones are. The one function takes no argument, and the other a shift.
+CALL rerace.replace('uuidv7', $$
+    DECLARE
+        clock timestamptz := clock_timestamp();
+        ticks bigint := greatest(floor(extract(epoch FROM clock) * 4096000),
+            nullif(current_setting('rerace.uuid_ticks', true), '')::bigint + 1);
+        hex text;
+    BEGIN
+        PERFORM set_config('rerace.uuid_ticks', ticks::text, false);
+        ticks := ticks + extract(epoch FROM clock + coalesce((ARRAY[ARGUMENTS]::interval[])[1], '0') - clock) * 4096000;
+        hex := lpad(to_hex(ticks), 15, '0');
+        RETURN (left(hex, 12) || '7' || right(hex, 3) || '8' || left(rerace.random_hex(), 15))::uuid;
+    END $$);
+
+-- These two draw from a generator that cannot be seeded. The original still checks the sample's size.
+CALL rerace.replace('array_shuffle', $$
+    DECLARE
+        result ALIAS FOR $0;
+        place int;
+    BEGIN
+        result := '{}';
+        FOR place IN SELECT n FROM generate_subscripts($1, 1) n ORDER BY random() LOOP
+            result := result || $1[place:place];
+        END LOOP;
+        RETURN result;
+    END $$);
+CALL rerace.replace('array_sample', 'PERFORM rerace_real_array_sample($1, $2); RETURN (array_shuffle($1))[1:$2]');
 CALL rerace.replace('pg_backend_pid', $$RETURN coalesce(current_setting('rerace.session', true), '0')::int$$);
 
--- The random functions of pgcrypto and uuid-ossp, whenever one of them is installed.
+-- The random functions of pgcrypto, uuid-ossp and tablefunc, whenever one of them is installed.
 CREATE FUNCTION rerace.extension_trigger() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET session_replication_role = replica SET search_path = pg_catalog AS $$
 DECLARE
     member record;
 BEGIN
     FOR member IN
-        SELECT oid::regprocedure::text AS signature, prorettype::regtype AS result, proname FROM pg_proc
-        WHERE probin ~ '(pgcrypto|uuid-ossp)$' AND proname IN ('gen_random_uuid', 'gen_random_bytes', 'gen_salt',
-            'uuid_generate_v1', 'uuid_generate_v1mc', 'uuid_generate_v4') ORDER BY oid
+        SELECT format('%s.%I(%s)', pronamespace::regnamespace, proname, pg_get_function_arguments(oid)) AS signature,
+            pg_get_function_result(oid) AS result, proname FROM pg_proc
+        WHERE probin ~ '(pgcrypto|uuid-ossp|tablefunc)$' AND (proname ~ '^pgp_(sym|pub)_encrypt' OR proname IN (
+            'gen_random_uuid', 'gen_random_bytes', 'gen_salt', 'uuid_generate_v1', 'uuid_generate_v1mc',
+            'uuid_generate_v4', 'normal_rand')) ORDER BY oid
     LOOP
         EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS %s LANGUAGE plpgsql STRICT AS %L',
             member.signature, member.result, format('BEGIN %s; END', CASE
@@ -117,8 +154,7 @@ BEGIN
         'txid_current', 'txid_current_if_assigned', 'txid_current_snapshot', 'pg_current_xact_id',
         'pg_current_xact_id_if_assigned', 'pg_current_snapshot', 'pg_export_snapshot', 'pg_current_wal_lsn',
         'pg_current_wal_insert_lsn', 'pg_current_wal_flush_lsn', 'pg_postmaster_start_time', 'pg_conf_load_time',
-        'pg_cancel_backend', 'pg_terminate_backend', 'pg_blocking_pids', 'lo_creat', 'lo_create', 'lo_from_bytea',
-        'uuidv7']
+        'pg_cancel_backend', 'pg_terminate_backend', 'pg_blocking_pids', 'lo_creat', 'lo_create', 'lo_from_bytea']
     LOOP
         CALL rerace.replace(name, format($step$PERFORM rerace.gate('refuse', %L, '')$step$, name || '()'));
     END LOOP;

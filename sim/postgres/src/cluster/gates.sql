@@ -7,7 +7,7 @@ GRANT USAGE ON SCHEMA rerace TO PUBLIC;
 -- The proxy writes the file `turn` before it lets a backend run. A file ignores snapshots, so a
 -- backend sees it change in the middle of a statement. Its lines are: the lock to wait on at the
 -- next gate (0 outside a simulation), the clock, the statement's start, the transaction's start,
--- and a table whose read gate to skip.
+-- a table whose read gate to skip, and a line for `rows.sql`.
 CREATE FUNCTION rerace.read_file(text) RETURNS text
 LANGUAGE internal STRICT AS 'pg_read_file_all';
 
@@ -86,6 +86,13 @@ BEGIN
         EXECUTE format('CREATE TRIGGER rerace_%1$s %1$s INSERT OR UPDATE OR DELETE OR TRUNCATE ON %2$s
             FOR EACH STATEMENT EXECUTE FUNCTION rerace.write_trigger()', moment, target);
     END LOOP;
+    -- The condition of an AFTER trigger is evaluated as soon as its row is written. Unlike a BEFORE trigger, it takes no
+    -- lock of its own. It is never true.
+    IF class.relkind = 'r' THEN
+        EXECUTE format('CREATE TRIGGER rerace_row AFTER INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW
+            WHEN (NOT rerace.row_gate(%L)) EXECUTE FUNCTION rerace.write_trigger()',
+            target, 'the next row of ' || class.relname);
+    END IF;
     IF reads AND NOT class.relrowsecurity AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = target) THEN
         EXECUTE format('ALTER TABLE %1$s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
             CREATE POLICY rerace_read ON %1$s USING ((SELECT rerace.gate(''read'', %2$L, %3$L))) WITH CHECK (true)',

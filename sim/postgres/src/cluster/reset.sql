@@ -6,6 +6,19 @@
 CREATE TABLE rerace.tables (target regclass, columns text, saved text);
 CREATE TABLE rerace.sequences (target regclass, value bigint, called boolean);
 
+-- Writing to a table runs the functions of its indexes and constraints, whose bodies may name things without a schema.
+-- So look where the application would: on the path that it has set, then in `public`, then anywhere.
+CREATE FUNCTION rerace.application_path() RETURNS text LANGUAGE sql AS $$
+    SELECT concat_ws(', ', 'pg_catalog',
+        (SELECT string_agg(substr(setting, 13), ', ' ORDER BY setrole DESC, setdatabase DESC)
+            FROM pg_db_role_setting, unnest(setconfig) setting
+            WHERE setting LIKE 'search\_path=_%' AND setrole IN (0, 'app'::regrole)
+                AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))),
+        'app, public',
+        (SELECT string_agg(quote_ident(nspname), ', ' ORDER BY oid) FROM pg_namespace
+            WHERE nspname !~ '^(pg_|information_schema$|rerace$)'))
+$$;
+
 -- An index gets its first page at the first insert and never gives it up, and the planner can tell.
 -- So give it that page now: insert a row of nulls with the constraints hidden, and roll it all back.
 -- Where that fails, `rerace.shape` differs after a run and the template is copied.

@@ -10,6 +10,7 @@ const TEMPLATE: &str = "rerace_template";
 const BACKEND_EXIT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Often enough that the server never starts a checkpoint of its own in the middle of a seed.
 const SEEDS_PER_CHECKPOINT: u64 = 100;
+const FIND_AS_APPLICATION: &str = "SELECT set_config('search_path', rerace.application_path(), false)";
 
 /// The database as the migrations left it.
 pub(super) struct Snapshot {
@@ -26,6 +27,7 @@ impl Snapshot {
         let mut snapshot = Self { files, outside, inside, shape: String::new(), restores: 0 };
         snapshot.evict_clients()?;
         snapshot.inside.query(include_str!("reset.sql"))?;
+        snapshot.inside.query(FIND_AS_APPLICATION)?;
         snapshot.inside.query("CALL rerace.gate_database()")?;
         snapshot.inside.query("VACUUM")?;
         snapshot.inside.query("CALL rerace.save()")?;
@@ -35,7 +37,7 @@ impl Snapshot {
 
         snapshot.inside.close()?;
         snapshot.copy(APP, TEMPLATE, "ALLOW_CONNECTIONS false")?;
-        snapshot.inside = Connection::admin(&snapshot.files, APP)?;
+        snapshot.reconnect()?;
         Ok(snapshot)
     }
 
@@ -52,9 +54,14 @@ impl Snapshot {
             self.inside.close()?;
             self.outside.query(&format!("DROP DATABASE {APP}"))?;
             self.copy(TEMPLATE, APP, &format!("OWNER {APP}"))?;
-            self.inside = Connection::admin(&self.files, APP)?;
+            self.reconnect()?;
         }
         Ok(())
+    }
+
+    fn reconnect(&mut self) -> Result<(), Error> {
+        self.inside = Connection::admin(&self.files, APP)?;
+        self.inside.query(FIND_AS_APPLICATION).map(drop)
     }
 
     /// The quick way back. Returns the shape that it leaves.

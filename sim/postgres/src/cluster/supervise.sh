@@ -8,6 +8,8 @@ exec 2>>"$folder/log"
 server=
 if "$programs/initdb" --pgdata="$folder/data" --username=rerace --auth=trust --encoding=UTF8 \
     --locale=C --wal-segsize=1 --no-sync </dev/null >/dev/null; then
+    # From version 18 on, processes in the background would do the reading.
+    if [ "$(cat "$folder/data/PG_VERSION")" -ge 18 ]; then set -- "$@" -c io_method=sync; fi
     "$programs/postgres" -D "$folder/data" -k "$folder" "$@" </dev/null >/dev/null &
     server=$!
 else

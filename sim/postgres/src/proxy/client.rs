@@ -6,6 +6,7 @@ use bytes::BytesMut;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::edition::Edition;
 use crate::sql::{self, Statement, Unsupported};
 use crate::wire::{Malformed, Message, Opening, Parameters};
 
@@ -42,6 +43,7 @@ impl Request {
 
 pub(super) struct Client {
     socket: TcpStream,
+    edition: Edition,
     input: BytesMut,
     partial: Request,
     prepared: BTreeMap<Vec<u8>, Statement>,
@@ -49,9 +51,10 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn new(socket: TcpStream) -> Self {
+    pub fn new(socket: TcpStream, edition: Edition) -> Self {
         Self {
             socket,
+            edition,
             input: BytesMut::with_capacity(8192),
             partial: Request::default(),
             prepared: BTreeMap::new(),
@@ -66,7 +69,10 @@ impl Client {
                 None => self.fill().await?,
                 Some(Opening::Encryption) => self.write(b"N").await,
                 Some(Opening::Cancel) => return Err(End::Unsupported("a cancel request".into())),
-                Some(Opening::Session(parameters)) => {
+                Some(Opening::Session { parameters, negotiation }) => {
+                    if let Some(negotiation) = negotiation {
+                        self.write(negotiation.bytes()).await;
+                    }
                     for (name, value) in &parameters {
                         sql::check_parameter(name, value)?;
                     }
@@ -110,7 +116,11 @@ impl Client {
             } else {
                 executed = Some(statement);
             }
-            message = message.with_sql(&sql::simulate_clock(text)?)?;
+            let mut text = sql::simulate_keywords(text)?;
+            if self.edition.gates_rows() {
+                text = sql::gate_locked_rows(&text)?;
+            }
+            message = message.with_sql(&text)?;
         }
         match message.tag() {
             b'B' => {

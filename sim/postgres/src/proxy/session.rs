@@ -1,16 +1,18 @@
 //! Carries one client's requests to its backend, one gate at a time.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hasher;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use rerace::{EventKind, Node, always, ms};
+use siphasher::sip::SipHasher13;
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, mpsc};
 
 use super::client::{Client, End, Request};
 use super::{Commit, Proxy, SessionHandle};
 use crate::backend::{Gate, GateKind, SessionId, Step, Stop, Turn};
+use crate::edition::Edition;
 use crate::sql::Statement;
 use crate::wire::{Message, Parameters};
 use crate::{ADMIN, APP};
@@ -19,6 +21,8 @@ use crate::{ADMIN, APP};
 const READY: usize = 6;
 /// After this many gates in one request each takes time, or a retry loop would spin for ever on a held row.
 const FREE_GATES: u32 = 100;
+/// A request stops after each of its first so many rows. Then the gaps double, so that a bulk write stays quick.
+const GATED_ROWS: u32 = 16;
 
 struct Session {
     proxy: Arc<Proxy>,
@@ -41,9 +45,9 @@ pub(super) async fn run(proxy: Arc<Proxy>, socket: TcpStream, node: Node) {
         notifications: sender,
     });
     let mut session = Session {
+        client: Client::new(socket, Edition::of(&proxy.sim)),
         proxy,
         id,
-        client: Client::new(socket),
         node,
         lock_granted,
         notifications,
@@ -62,6 +66,14 @@ pub(super) async fn run(proxy: Arc<Proxy>, socket: TcpStream, node: Node) {
     if session.has_backend {
         session.proxy.step("a backend to exit", |s| s.close(id));
     }
+}
+
+/// What a session's `random()` starts from, between 0 and 1. Saved runs depend on it, so its hash is a named one.
+fn random_seed(run: u64, session: SessionId) -> f64 {
+    let mut hasher = SipHasher13::new();
+    hasher.write(&run.to_le_bytes());
+    hasher.write(&session.to_le_bytes());
+    hasher.finish() as f64 / u64::MAX as f64
 }
 
 impl Session {
@@ -85,9 +97,7 @@ impl Session {
             self.reject("3D000", &text).await;
             return Err(End::Closed);
         }
-        let mut hasher = DefaultHasher::new();
-        (self.proxy.sim.seed(), self.id).hash(&mut hasher);
-        let seed = hasher.finish() as f64 / u64::MAX as f64;
+        let seed = random_seed(self.proxy.sim.seed(), self.id);
         let step = self.proxy.step("a backend to start", |stepper| stepper.open(self.id, parameters, seed));
         self.has_backend = !matches!(step.stop, Stop::Exited);
         self.client.write(&step.reply).await;
@@ -95,9 +105,7 @@ impl Session {
     }
 
     async fn reject(&mut self, code: &str, text: &str) {
-        let fields = [(b'S', "FATAL"), (b'V', "FATAL"), (b'C', code), (b'M', text)];
-        let error = Message::report(b'E', &fields);
-        self.client.write(error.bytes()).await;
+        self.client.write(Message::fatal(code, text).bytes()).await;
     }
 
     async fn answer(&mut self, request: &Request) -> Result<(), End> {
@@ -156,19 +164,24 @@ impl Session {
 
         let statement_start = SystemTime::now();
         let transaction_start = *self.transaction_start.get_or_insert(statement_start);
-        let turn = |clock| Turn { clock, statement_start, transaction_start, skip: "" };
+        let gates_rows = u32::from(Edition::of(&self.proxy.sim).gates_rows());
+        let turn = |clock, row_stops: u32| {
+            let row_stride = gates_rows << (row_stops + 1).saturating_sub(GATED_ROWS).min(30);
+            Turn { clock, statement_start, transaction_start, skip: "", row_stride }
+        };
         let mut step = self.proxy.step(&what, |stepper| {
             if request.statements.iter().any(|statement| statement.listens) {
                 stepper.watch_notifications(self.id);
             }
-            stepper.begin(self.id, &request.messages, &turn(statement_start))
+            stepper.begin(self.id, &request.messages, &turn(statement_start, 0))
         });
-        let (mut gates, mut lose_reply) = (0, false);
+        let (mut gates, mut row_stops, mut lose_reply) = (0, 0, false);
         loop {
             let mut skip = "";
             match &step.stop {
                 Stop::Gate(gate) => {
                     gates += 1;
+                    row_stops += u32::from(gate.kind == GateKind::Row);
                     if gates > FREE_GATES {
                         tokio::time::sleep(ms(1)).await;
                     }
@@ -187,7 +200,7 @@ impl Session {
                 Stop::Ready { .. } | Stop::Flushed if lose_reply => return Err(self.lose("after")),
                 Stop::Ready { .. } | Stop::Flushed | Stop::Exited => return Ok(step),
             }
-            let turn = Turn { skip, ..turn(SystemTime::now()) };
+            let turn = Turn { skip, ..turn(SystemTime::now(), row_stops) };
             step = self.proxy.step(&what, |s| s.resume(self.id, &turn));
         }
     }
@@ -198,7 +211,7 @@ impl Session {
         }
         let is_own = place.strip_prefix(" in ") == Some(&gate.label);
         let name = format!("{}{}", gate.label, if is_own { "" } else { place });
-        self.pass(&name, gate.kind != GateKind::Step).await;
+        self.pass(&name, !matches!(gate.kind, GateKind::Step | GateKind::Row)).await;
     }
 
     async fn wait_for_lock(&self, lock: &str, holders: &[SessionId], place: &str) {
@@ -248,5 +261,13 @@ impl Session {
         let text = format_args!("connection lost {when} commit");
         self.node.event(EventKind::Fault, text);
         End::Closed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_sessions_random_seed_is_that_of_the_saved_runs() {
+        assert_eq!([super::random_seed(0, 1), super::random_seed(7, 3)], [0.11276499785774685, 0.8995882574057933]);
     }
 }

@@ -1,18 +1,26 @@
 //! What the proxy must know of a statement's text. The server does the real parsing.
 
-mod clock;
+mod code;
+mod keywords;
 mod lexer;
 mod refusal;
+mod rows;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use clock::simulate_clock;
+pub(crate) use keywords::simulate_keywords;
 pub(crate) use refusal::{check_parameter, check_statement};
+pub(crate) use rows::gate_locked_rows;
 
 use crate::wire::lossy;
 use lexer::{Kind, starts, tokens};
 
 const NAME_LENGTH: usize = 60;
+
+/// The text as a string constant, whatever the server's settings.
+pub(crate) fn literal(text: &str) -> String {
+    format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+}
 
 /// Something that is not simulated, by name.
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -7,13 +7,44 @@ use proptest::sample::select;
 use super::*;
 
 fn rewritten(sql: &str) -> String {
-    let output = lossy(&simulate_clock(sql.as_bytes()).unwrap());
+    let output = lossy(&simulate_keywords(sql.as_bytes()).unwrap());
     output.replace("pg_catalog.\"current_timestamp\"", "CALL")
 }
 
 fn refusal(sql: &str) -> Option<String> {
-    let checked = check_statement(sql.as_bytes()).and(simulate_clock(sql.as_bytes()));
+    let checked = check_statement(sql.as_bytes()).and(simulate_keywords(sql.as_bytes()));
     checked.err().map(|what| what.to_string())
+}
+
+#[test]
+fn a_locking_query_is_wrapped_wherever_it_can_lock_several_rows() {
+    let wrapped = |sql: &str| {
+        let output = lossy(&gate_locked_rows(sql.as_bytes()).unwrap()).replace("''", "'");
+        let output = output.replace(" * FROM (SELECT * FROM (SELECT ", "<");
+        output.replace(") rerace_locked OFFSET 0) rerace_rows WHERE rerace.row_gate('the next row to lock')", ">")
+    };
+    for template in [
+        "SELECT< id FROM t ORDER BY id FOR UPDATE>; SELECT< 1 FROM t FOR KEY SHARE OF t NOWAIT LIMIT (2)> -- why",
+        "WITH due AS (SELECT< id FROM t WHERE id IN (SELECT 1) LIMIT $1 FOR UPDATE SKIP LOCKED>) DELETE FROM t",
+        "WITH x AS (SELECT 1) SELECT< FROM a, b FOR UPDATE OF a FOR SHARE OF b>",
+        "INSERT INTO u SELECT< * FROM t FOR NO KEY UPDATE> ON CONFLICT DO NOTHING",
+        "DO $$ BEGIN PERFORM< 1 FROM t FOR SHARE>; FOR r IN SELECT< * FROM t FOR UPDATE> LOOP END LOOP; END $$",
+        "CREATE FUNCTION f() RETURNS SETOF t LANGUAGE sql AS 'SELECT< * FROM t FOR UPDATE>'",
+        "SELECT * FROM t LIMIT 1 FOR UPDATE; SELECT 'SELECT 1 FOR UPDATE'",
+        "DO $$ BEGIN SELECT id INTO x FROM t FOR UPDATE; SELECT id FROM t FOR UPDATE INTO x; END $$",
+        "DECLARE c CURSOR FOR SELECT * FROM t FOR UPDATE; CREATE VIEW v AS (SELECT * FROM t FOR UPDATE)",
+        "CREATE POLICY p ON t FOR UPDATE USING (true)",
+    ] {
+        assert_eq!(wrapped(&template.replace(['<', '>'], "")), template);
+    }
+}
+
+#[test]
+fn a_sample_gets_a_seed_unless_it_has_one() {
+    let seeded = "TABLE t TABLESAMPLE SYSTEM (abs(5)) REPEATABLE (pg_catalog.random()) WHERE true";
+    assert_eq!(rewritten("TABLE t TABLESAMPLE SYSTEM (abs(5)) WHERE true"), seeded);
+    assert_eq!(rewritten(seeded), seeded);
+    assert!(refusal("SELECT * FROM t TABLESAMPLE system_rows(5)").unwrap().contains("TABLESAMPLE"));
 }
 
 #[test]

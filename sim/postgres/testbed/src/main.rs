@@ -8,6 +8,8 @@ mod locks;
 mod protocol;
 mod races;
 mod refused;
+mod rows;
+mod versions;
 
 use std::process::ExitCode;
 
@@ -19,7 +21,16 @@ use tokio_postgres::{Client, NoTls};
 
 fn main() -> ExitCode {
     let postgres = Postgres::new().migrate_sql(include_str!("schema.sql"));
-    let modules = [clock::all(), faults::all(), locks::all(), protocol::all(), races::all(), refused::all()];
+    let modules = [
+        clock::all(),
+        faults::all(),
+        locks::all(),
+        protocol::all(),
+        races::all(),
+        refused::all(),
+        rows::all(),
+        versions::all(),
+    ];
     rerace::main(modules.into_iter().flatten().map(|scenario| scenario.fixture(postgres.clone())).collect())
 }
 

@@ -14,6 +14,7 @@ pub fn all() -> Vec<Scenario> {
         statement("refused/copy", "COPY jobs FROM STDIN"),
         statement("refused/function", "DO $$ BEGIN PERFORM txid_current(); END $$"),
         statement("refused/timeout", "SELECT impatient()"),
+        statement("refused/encryption", "SELECT pgp_sym_encrypt('text', 'key')"),
         scenario("refused/cancel", cancel),
         scenario("refused/deferrable", deferrable),
         statement("stuck", "DO $$ BEGIN LOOP END LOOP; END $$").timeout(Duration::from_secs(3)),

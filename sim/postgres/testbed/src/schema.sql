@@ -35,3 +35,14 @@ END $$;
 CREATE FUNCTION began() RETURNS timestamptz LANGUAGE sql AS 'SELECT CURRENT_TIMESTAMP';
 
 CREATE FUNCTION impatient() RETURNS void LANGUAGE sql SET lock_timeout = '1s' AS 'DELETE FROM jobs';
+
+CREATE FUNCTION lock_accounts(backward boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM accounts ORDER BY CASE WHEN backward THEN -id ELSE id END FOR UPDATE;
+END $$;
+
+DO $$ BEGIN
+    IF current_setting('server_version_num')::int >= 180000 THEN
+        EXECUTE format('ALTER DATABASE app SET app.migrated = %L', uuidv7());
+    END IF;
+END $$;

@@ -1,6 +1,7 @@
 //! Drives the testbed's scenarios, and the fixture itself, against a real server.
 
 mod lifecycle;
+mod schemas;
 mod sweeps;
 
 const TESTBED: &str = env!("CARGO_BIN_EXE_postgres-testbed");

@@ -105,6 +105,7 @@ fn what_is_not_simulated_is_refused_by_name() {
         ("copy", "COPY"),
         ("function", "txid_current()"),
         ("timeout", "lock_timeout"),
+        ("encryption", "pgp_sym_encrypt()"),
         ("cancel", "cancel request"),
         ("deferrable", "DEFERRABLE"),
     ] {
@@ -122,4 +123,15 @@ fn the_watchdog_names_a_stuck_query_and_later_seeds_go_on() {
     assert_eq!(failure["kind"], "timeout");
     assert!(failure["message"].as_str().unwrap().contains("LOOP END LOOP"), "{failure}");
     assert_eq!(named(&reports, "works/reset")["passed"], 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn statements_that_take_rows_in_opposite_orders_deadlock_and_in_one_order_do_not() {
+    let reports = sweep(&["rows", "--seeds", "0..60", "--set", "second=DESC"], 1);
+    assert_eq!(reports.len(), 5);
+    for report in &reports {
+        assert_eq!(report["failures"][0]["check"], "no-sql-deadlock", "{}", report["name"]);
+    }
+    sweep(&["rows", "--seeds", "0..10"], 0);
 }

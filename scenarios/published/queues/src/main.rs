@@ -1,0 +1,16 @@
+//! Job queues on sqlx 0.8. `docs/published-queues.md` tells what each scenario finds.
+
+mod apalis;
+mod graphile;
+mod migrations;
+mod sqlxmq;
+mod underway;
+
+fn main() -> std::process::ExitCode {
+    let mut scenarios = vec![graphile::scenario()];
+    // These have no fixed release.
+    if env!("CARGO_PKG_NAME").ends_with("-buggy") {
+        scenarios.extend([apalis::scenario(), sqlxmq::scenario(), underway::scenario()]);
+    }
+    rerace::main(scenarios)
+}
