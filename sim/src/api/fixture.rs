@@ -8,9 +8,20 @@ use std::path::Path;
 /// Each job has its own instance, in a helper process, so nothing that it does disturbs the simulation. A seed reads
 /// the text from [`set_up`](Fixture::set_up) with [`Sim::fixture`](crate::Sim::fixture), and talks to the real thing
 /// inside [`real_io`](crate::real_io).
+///
+/// A method that works or blocks for twice the scenario's [`timeout`](crate::Scenario::timeout), and for at least 20
+/// seconds, is taken to hang, and its process is killed.
 pub trait Fixture: Send + Sync + 'static {
-    /// Scenarios that give the same name share one instance.
+    /// What [`Sim::fixture`](crate::Sim::fixture) knows it by. A job has one fixture of each name set up at a time.
     fn name(&self) -> &str;
+
+    /// All that decides what [`set_up`](Fixture::set_up) makes, such as a schema.
+    ///
+    /// Scenarios share one instance if they give the same name and the same settings. With `None`, each scenario has
+    /// its own set up. That is the default, except for a type with no fields, whose values cannot differ.
+    fn settings(&self) -> Option<String> {
+        (size_of_val(self) == 0).then(|| std::any::type_name::<Self>().to_owned())
+    }
 
     /// Starts the thing, before the first seed that needs it.
     ///

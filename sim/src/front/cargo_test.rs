@@ -8,8 +8,9 @@ use clap::ValueEnum;
 use crate::api::Scenario;
 use crate::front::console::Sink;
 use crate::front::context::{Context, Error};
+use crate::front::entry;
 use crate::front::replay::{self, Detail, Subject, Views};
-use crate::front::settings::{parse_jobs, setting, switch, variable};
+use crate::front::settings::{Reader, parse_jobs, setting, switch, unheeded, variable};
 use crate::front::sweep::{self, Options};
 use crate::model::{Shard, Strategy, parse_duration, parse_seed};
 use crate::report::results::{Report, describe};
@@ -24,11 +25,12 @@ use crate::runner::sweep::{Scope, sites};
 impl Scenario {
     /// Sweeps the scenario as the current `#[test]`. This is what [`#[rerace::test]`](macro@crate::test) calls.
     ///
-    /// The test binary is started again for each job, and runs the test up to this call. So call it once in a test,
-    /// with nothing before it that must not be repeated.
+    /// The test binary is started again for each job, and runs the test up to this call. So put nothing before
+    /// it that must not be repeated.
     ///
     /// # Panics
-    /// With the report, if a seed fails.
+    /// With the report, if a seed fails in any way. To demand a failure, use [`known_failure`](Scenario::known_failure)
+    /// and not `#[should_panic]`, which only the attribute can see. It also panics if the test has called it before.
     pub fn test(self) {
         run(self);
     }
@@ -36,8 +38,9 @@ impl Scenario {
 
 fn run(scenario: Scenario) {
     let scenario = process::serve_if_launched(vec![scenario]).remove(0);
-    let context = setting("RERACE_JOBS", parse_jobs)
-        .map(|jobs| Context::new(&Entry::Test(test_name(&scenario)), jobs, Sink::Test(Default::default())));
+    let entry = Entry::Test(test_name(&scenario));
+    let jobs = entry::claim(&entry).and_then(|()| setting("RERACE_JOBS", parse_jobs));
+    let context = jobs.map(|jobs| Context::new(&entry, jobs, Sink::Test(Default::default())));
     let context = context.unwrap_or_else(|error| panic!("{}", text::block(&error)));
     let (result, said) = (dispatch(&context, &scenario), context.console.take());
     drop(context);
@@ -58,6 +61,7 @@ fn test_name(scenario: &Scenario) -> String {
 
 fn dispatch(context: &Context, scenario: &Scenario) -> Result<Status, Error> {
     catalog::validate(slice::from_ref(scenario))?;
+    unheeded(Reader::Test).iter().for_each(|warning| context.console.notify("warning", warning));
     let target = Target::with_defaults(scenario);
     let strategy = setting("RERACE_STRATEGY", |text| Strategy::from_str(text, true))?.unwrap_or_default();
     let trace = switch("RERACE_TRACE")?.then(Default::default);
@@ -79,15 +83,16 @@ fn dispatch(context: &Context, scenario: &Scenario) -> Result<Status, Error> {
         return Ok(Status::worst(runs.iter().map(|run| run.status())));
     }
 
+    let require_reached = switch("RERACE_REQUIRE_REACHED")?;
     let options = Options {
         scope: Scope {
             seeds: setting("RERACE_SEEDS", str::parse)?.unwrap_or_default(),
             time: setting("RERACE_FOR", parse_duration)?,
             exhaust: None,
             strategy,
-            shard: Shard::from_environment(variable)?,
+            shard: shard(context, require_reached || scenario.expected_failure(&target.params).is_some())?,
             keep_going: switch("RERACE_KEEP_GOING")?,
-            require_reached: switch("RERACE_REQUIRE_REACHED")?,
+            require_reached,
         },
         save_dir: variable("RERACE_SAVE_DIR").map(PathBuf::from),
         shrink: (!switch("RERACE_NO_SHRINK")?).then_some(DEFAULT_BUDGET),
@@ -97,20 +102,36 @@ fn dispatch(context: &Context, scenario: &Scenario) -> Result<Status, Error> {
     sweep(context, &target, &options)
 }
 
+/// The test's share of its seeds. Nothing merges the results of tests, so a cluster's own variables are not heeded, and a
+/// test that is judged by all its seeds together is never split.
+fn shard(context: &Context, needs_all_seeds: bool) -> Result<Shard, String> {
+    let shard = setting("RERACE_SHARD", str::parse)?.unwrap_or(Shard::WHOLE);
+    if shard != Shard::WHOLE {
+        let notice = format!(
+            "with RERACE_SHARD={shard}, a test runs only that share of its seeds, and its seed files only in shard 0, \
+             unless it declares a failure or requires labels"
+        );
+        context.console.notify("note", &notice);
+    }
+    Ok(if needs_all_seeds { Shard::WHOLE } else { shard })
+}
+
 fn sweep(context: &Context, target: &Target<'_>, options: &Options) -> Result<Status, Error> {
     let scenario = target.scenario;
     let labels = if scenario.covers.is_empty() { sites::of_test(&scenario.name) } else { sites::covered(scenario) };
-    let (summary, result) = sweep::run(context, target, &sweep::saved_runs(context, target, options)?, labels, options);
+    let (mut summary, result) =
+        sweep::run(context, target, &sweep::saved_runs(context, target, options)?, labels, options);
     let untold = if result.is_ok() { summary.omissions() } else { summary.problems() };
     context.console.say(describe(&summary, &untold, true));
+    context.console.notify_all(&std::mem::take(&mut summary.notices));
     result?;
     if options.views.any() && summary.failed == 0 {
-        context.console.say("note: no seed failed, so there is no run to show; RERACE_SEED=N picks one");
+        context.console.notify("note", "no seed failed, so there is no run to show; RERACE_SEED=N picks one");
     }
     let report = Report::new(vec![summary]);
     report.closing().into_iter().for_each(|line| context.console.say(line));
     if variable("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
-        report.annotations().into_iter().for_each(|line| context.console.say(line));
+        report.annotations().iter().for_each(|line| context.console.annotate(line));
     }
     Ok(report.status())
 }
@@ -130,9 +151,7 @@ fn own_files<'a>(context: &Context, name: &str, scenario: &'a Scenario) -> Resul
         }
     }
     if subjects.is_empty() {
-        context
-            .console
-            .say(text::line(&format!("note: {name} names no run of {}, which sweeps as usual", scenario.name)));
+        context.console.notify("note", &format!("{name} names no run of {}, which sweeps as usual", scenario.name));
     }
     Ok(subjects)
 }

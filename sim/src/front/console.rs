@@ -1,5 +1,6 @@
 //! Where text for people goes.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::mem;
@@ -37,10 +38,22 @@ impl Console {
         matches!(self.sink, Sink::Stdout)
     }
 
+    pub fn is_test(&self) -> bool {
+        matches!(self.sink, Sink::Test(_))
+    }
+
     pub fn say(&self, text: impl Display) {
-        let text = format!("{text}\n");
+        self.put(&text::without_commands(&format!("{text}\n")));
+    }
+
+    /// Says a workflow command for GitHub Actions.
+    pub fn annotate(&self, command: &str) {
+        self.put(&format!("{command}\n"));
+    }
+
+    fn put(&self, text: &str) {
         match &self.sink {
-            Sink::Test(said) => said.lock().expect("no holder panics").push_str(&text::plain(&text)),
+            Sink::Test(said) => said.lock().expect("no holder panics").push_str(&text::plain(text)),
             _ => self.write_long(|out| out.write_all(text.as_bytes())),
         }
     }
@@ -70,6 +83,25 @@ impl Console {
             Some(bar) => bar.suspend(say),
             None => say(),
         }
+    }
+
+    /// Says, once in a process, that something promised or asked for was not done. It shows even if a test passes.
+    pub fn notify(&self, word: &str, notice: &str) {
+        static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+        if !SAID.lock().expect("no holder panics").insert(notice.to_owned()) {
+            return;
+        }
+        let line = format!("{word}: {}", text::block(notice));
+        match self.sink {
+            // libtest captures only the printing macros.
+            Sink::Test(_) => drop(io::stderr().write_all(format!("rerace {line}\n").as_bytes())),
+            _ => self.remark(line),
+        }
+    }
+
+    /// Gives a run's or a sweep's notices.
+    pub fn notify_all<'a>(&self, notices: impl IntoIterator<Item = &'a String>) {
+        notices.into_iter().for_each(|notice| self.notify("note", notice));
     }
 
     fn bar(&self) -> MutexGuard<'_, Option<ProgressBar>> {
@@ -104,8 +136,8 @@ impl Observer for Console {
         *self.bar() = None;
     }
 
-    fn failure_found(&self, scenario: &str, check: &str, seed: u64) {
-        self.remark(text::line(&format!("found {check} in {scenario} at seed {seed}")));
+    fn failure_found(&self, scenario: &str, failure: &str, seed: u64) {
+        self.remark(text::line(&format!("found {failure} in {scenario} at seed {seed}")));
     }
 
     fn shrinking_stopped(&self, error: &Error) {

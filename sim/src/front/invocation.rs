@@ -5,6 +5,8 @@ use std::path::Path;
 
 use clap::ValueEnum;
 
+use super::cargo;
+use super::settings::variable;
 use crate::model::{Request, Strategy};
 use crate::report::text;
 use crate::runner::process::Entry;
@@ -23,11 +25,12 @@ impl Invocation {
                 Invocation::Main { program: quote(&program.to_string_lossy()) }
             }
             Entry::Test(name) => {
-                let package = env::var("CARGO_PKG_NAME").map_or(String::new(), |name| format!(" -p {}", quote(&name)));
-                let profile = if cfg!(debug_assertions) { "" } else { " --release" };
+                let flags = variable("RUSTFLAGS").map(|flags| format!("RUSTFLAGS={}", quote(&flags)));
+                let words = flags.into_iter().chain(["cargo test".to_owned()]);
+                let build = words.chain(cargo::options().iter().map(|word| quote(word))).collect::<Vec<_>>().join(" ");
                 let ignored = env::args_os().any(|word| word == "--ignored" || word == "--include-ignored");
                 let ignored = if ignored { " --include-ignored" } else { "" };
-                let cargo = format!("cargo test{package}{profile} -- --exact {} --nocapture{ignored}", quote(name));
+                let cargo = format!("{build} -- --exact {} --nocapture{ignored}", quote(name));
                 Invocation::Test { cargo }
             }
         }

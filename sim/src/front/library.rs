@@ -1,11 +1,12 @@
 //! Sweeping a scenario from the caller's own code, which gets data back.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::{slice, thread};
 
+use super::entry;
+use super::settings::{self, Reader};
 use crate::api::Scenario;
 use crate::model::{Seeds, Shard, Strategy};
 use crate::runner::process::{self, Entry};
@@ -43,18 +44,20 @@ pub struct SweepReport {
     pub passed: u64,
     /// How many seeds failed.
     pub failed: u64,
-    /// One for each check that failed, in the order of their first seeds. A known failure is among them.
+    /// One for each check and place that failed, in the order of their first seeds. A known failure is among them.
     pub failures: Vec<SweepFailure>,
     /// Limits on the usual promises, which the reader of the result should be shown.
     pub notices: Vec<String>,
 }
 
-/// The seeds that failed one check.
+/// The seeds that failed one check in one place.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SweepFailure {
     /// The name given to [`always!`](crate::always), or what else went wrong, such as `panic` or `deadlock`.
     pub check: String,
+    /// What tells it from others of its check: where a panic was, or who returned an error and its leading words.
+    pub place: Option<String>,
     /// The lowest of the seeds.
     pub seed: u64,
     /// What that seed's failure said.
@@ -98,11 +101,11 @@ impl Sweep {
     /// build the same scenario every time, and do nothing before it that must not be repeated.
     ///
     /// # Errors
-    /// If there are no seeds, a parameter or its value is unknown, this thread has already run a sweep, or a run cannot
+    /// If there are no seeds, a parameter or its value is unknown, this test has already run a sweep, or a run cannot
     /// be started, as when a fixture fails.
     pub fn run(self) -> Result<SweepReport, SweepError> {
         let scenario = process::serve_if_launched(vec![self.scenario]).remove(0);
-        let entry = claim_entry().map_err(SweepError)?;
+        let entry = current_entry().map_err(SweepError)?;
         catalog::validate(slice::from_ref(&scenario)).map_err(SweepError)?;
         let mut target = catalog::Target::with_defaults(&scenario);
         self.params.iter().try_for_each(|(key, value)| target.set(key, value)).map_err(SweepError)?;
@@ -111,6 +114,7 @@ impl Sweep {
         if seeds.is_empty() {
             return Err(SweepError(format!("the range {seeds:?} has no seeds, so it would test nothing")));
         }
+        entry::claim(&entry).map_err(SweepError)?;
         let scope = Scope {
             seeds: Seeds { start: seeds.start, end: Some(seeds.end) },
             time: None,
@@ -124,13 +128,18 @@ impl Sweep {
         let mut summary = scope.empty_summary(&target, BTreeSet::new());
         let (_, result) = sweep::sweep(&pools.first, &target, &scope, &mut summary);
         result.map_err(|error| SweepError(error.to_string()))?;
-        let failure =
-            |Group { check, first_seed, message, count, .. }| SweepFailure { check, seed: first_seed, message, count };
+        let failure = |Group { check, first_seed, place, message, count, .. }| SweepFailure {
+            check,
+            place,
+            seed: first_seed,
+            message,
+            count,
+        };
         Ok(SweepReport {
             passed: summary.passed,
             failed: summary.failed,
             failures: summary.failures.into_iter().map(failure).collect(),
-            notices: summary.notices.into_iter().collect(),
+            notices: summary.notices.into_iter().chain(settings::unheeded(Reader::Library)).collect(),
         })
     }
 }
@@ -139,14 +148,8 @@ struct Silent;
 
 impl Observer for Silent {}
 
-/// How a new launch reaches this call. It stops at the first one, so a second would run the first one's scenario.
-fn claim_entry() -> Result<Entry, String> {
-    thread_local!(static CLAIMED: Cell<bool> = const { Cell::new(false) });
-    if CLAIMED.replace(true) {
-        return Err(
-            "a sweep has already run here, and its jobs never get past it; give each sweep a test of its own".into()
-        );
-    }
+/// How a new launch reaches this call.
+fn current_entry() -> Result<Entry, String> {
     // libtest names a test's thread after it.
     match thread::current().name() {
         Some("main") => Ok(Entry::Main),

@@ -5,8 +5,10 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`settings`] | Reads environment variables |
+//! | [`entry`] | Refuses a second sweep in one test or one `main` |
 //! | [`interrupt`] | Catches Ctrl-C and SIGTERM |
 //! | [`console`] | Where text goes. It is the runner's observer, and draws the progress bar |
+//! | [`cargo`] | The cargo command that builds this test binary again |
 //! | [`invocation`] | The commands that a report tells its reader to type |
 //! | [`context`] | What every command works with, and why one may fail |
 //! | [`replay`] | Replays or shrinks one run, and tells how it went |
@@ -17,10 +19,12 @@
 
 #![forbid(unsafe_code)]
 
+mod cargo;
 mod cargo_test;
 mod cli;
 mod console;
 mod context;
+mod entry;
 mod interrupt;
 mod invocation;
 mod library;

@@ -41,6 +41,12 @@ pub(crate) fn block(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n  | ")
 }
 
+/// The text with no line that GitHub Actions would take for a command, whoever's words begin it.
+pub(crate) fn without_commands(text: &str) -> String {
+    let mark = |line: &str| if plain(line).trim_start().starts_with("::") { "| " } else { "" };
+    text.split_inclusive('\n').flat_map(|line| [mark(line), line]).collect()
+}
+
 pub(crate) fn path(path: &Path) -> String {
     line(&path.to_string_lossy())
 }

@@ -10,6 +10,8 @@ pub(crate) enum Error {
     Io { doing: &'static str, source: std::io::Error },
     #[error("fixture {name}: {message}")]
     Fixture { name: String, message: String },
+    #[error("the process of seed {seed} was killed from outside, as Linux does when the machine runs out of memory")]
+    Killed { seed: u64 },
     #[error("the run was cancelled")]
     Cancelled,
 }

@@ -10,6 +10,7 @@
 //! | [`status`] | How good a result is, as an exit code |
 //! | [`words`] | Wording that messages share |
 //! | [`events`] | Questions about a trace, such as which event answers which |
+//! | [`build`] | Tells this build of the program from others |
 //! | [`catalog`] | Finds scenarios by name, and gives their parameters values |
 //! | [`process`] | Launches workers, and forks a process for each seed |
 //! | [`pool`] | Makes runs in parallel, and hands them back in order |
@@ -18,6 +19,7 @@
 //! | [`sweep`] | Runs many seeds, counts them, and reduces each failure to the run that is worth saving |
 //! | [`explain`] | Finds the step that decided a failure |
 
+pub(crate) mod build;
 pub(crate) mod catalog;
 mod error;
 pub(crate) mod events;

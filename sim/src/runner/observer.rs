@@ -13,8 +13,8 @@ pub(crate) trait Observer: Send + Sync {
     /// The stage is over, whether or not it made all its runs.
     fn stage_ended(&self) {}
 
-    /// A check has failed for the first time in a sweep that goes on, and that may be killed long before its end.
-    fn failure_found(&self, _scenario: &str, _check: &str, _seed: u64) {}
+    /// A failure has shown for the first time in a sweep that goes on, and that may be killed long before its end.
+    fn failure_found(&self, _scenario: &str, _failure: &str, _seed: u64) {}
 
     /// An error ended the shrinking of a failure. The best run so far is still good.
     fn shrinking_stopped(&self, _error: &Error) {}

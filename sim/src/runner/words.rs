@@ -15,8 +15,12 @@ pub(crate) fn truncate(text: &str, limit: usize) -> String {
 
 /// The end of a message about an unknown name: the likeliest of the known ones, if any is close.
 pub(crate) fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    nearest(unknown, known).filter(|&(score, _)| score >= 0.6).map(|(_, name)| format!("did you mean {name:?}?"))
+}
+
+/// The known name that is most like an unknown one, and how alike they are, from 0 to 1.
+pub(crate) fn nearest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Option<(f64, &'a str)> {
     let unknown = truncate(unknown, 200);
     let scored = known.into_iter().map(|name| (strsim::normalized_damerau_levenshtein(&unknown, name), name));
-    let best = scored.filter(|&(score, _)| score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));
-    best.map(|(_, name)| format!("did you mean {name:?}?"))
+    scored.max_by(|a, b| a.0.total_cmp(&b.0))
 }

@@ -13,6 +13,7 @@ mod stable;
 mod story;
 mod textbook;
 mod traced;
+mod verdicts;
 
 use rerace::Scenario;
 
@@ -31,6 +32,7 @@ pub fn scenarios() -> Vec<Scenario> {
         cluster::scenarios(),
         escapes::scenarios(),
         services::scenarios(),
+        verdicts::scenarios(),
         // One group to a line.
     ];
     groups.into_iter().flatten().collect()

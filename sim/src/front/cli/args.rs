@@ -14,7 +14,7 @@ Exit codes:
   0  All passed, and every seed file did what it expects
   1  A failure was found, or a seed file did not do what it expects or is stale
   2  Bad usage or input
-  3  Runs diverged, or the code made a call that is not simulated";
+  3  Runs diverged, the code made a call that is not simulated, or rerace itself failed";
 
 /// Deterministic simulation testing: find a race, shrink it, and run it again
 #[derive(Parser)]
@@ -86,7 +86,7 @@ pub(super) struct Sweep {
     /// Run the Ith of N shares of the seeds, counting from 0
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
-    /// Go on after a failure, and save one file for each check that fails
+    /// Go on after a failure, and save one file for each distinct failure
     #[arg(long)]
     pub keep_going: bool,
     /// Where seed files are saved, and run from before new seeds [default: seeds]
@@ -95,7 +95,7 @@ pub(super) struct Sweep {
     /// Save failures as they were found
     #[arg(long, conflicts_with = "shrink_for")]
     pub no_shrink: bool,
-    /// The time for shrinking each failure [default: 1m]
+    /// The CPU time for shrinking each failure [default: 1m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub shrink_for: Option<Duration>,
     /// Fail if some sometimes! was never reached
@@ -146,7 +146,7 @@ pub(super) struct Shrink {
     /// Write the result here, and leave FILE alone
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
-    /// The time for the search [default: 1m]
+    /// The CPU time for the search [default: 1m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub shrink_for: Option<Duration>,
 }

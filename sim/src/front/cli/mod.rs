@@ -6,6 +6,7 @@ mod replay;
 mod sweep;
 
 use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
 use args::{Cli, Command};
@@ -16,7 +17,8 @@ use serde_json::json;
 use crate::api::Scenario;
 use crate::front::console::{Console, Sink};
 use crate::front::context::{Context, Error};
-use crate::front::interrupt;
+use crate::front::settings::{self, Reader};
+use crate::front::{entry, interrupt};
 use crate::report::results::FORMAT;
 use crate::report::text;
 use crate::runner::process::{self, Entry};
@@ -58,11 +60,7 @@ pub fn main(scenarios: Vec<Scenario>) -> ExitCode {
     let (reply, json) = match Cli::try_parse() {
         Ok(Cli { command, json, jobs }) => {
             let context = Context::new(&Entry::Main, jobs, if json { Sink::Stderr } else { Sink::Stdout });
-            let reply = run(&context, command, &scenarios).unwrap_or_else(|error| {
-                complain(&error);
-                Reply::error(&error.to_string())
-            });
-            (reply, json)
+            (answer(|| run(&context, command, &scenarios)), json)
         }
         Err(usage) => {
             let _ = usage.print();
@@ -79,8 +77,25 @@ pub fn main(scenarios: Vec<Scenario>) -> ExitCode {
     ExitCode::from(reply.code)
 }
 
+/// Turns every way in which a command can end into a reply.
+fn answer(command: impl FnOnce() -> Result<Reply, Error>) -> Reply {
+    // None of the user's code runs in this process from here on, so a panic is ours.
+    let (error, status) = match catch_unwind(AssertUnwindSafe(command)) {
+        Ok(Ok(reply)) => return reply,
+        Ok(Err(error)) => (error, Status::BadInput),
+        Err(_) => (
+            "rerace itself panicked, which says nothing about the code under test".to_owned().into(),
+            Status::Untrusted,
+        ),
+    };
+    complain(&error);
+    Reply { code: status as u8, ..Reply::error(&error.to_string()) }
+}
+
 fn run(context: &Context, command: Command, scenarios: &[Scenario]) -> Result<Reply, Error> {
     catalog::validate(scenarios)?;
+    entry::claim(&Entry::Main)?;
+    settings::unheeded(Reader::CommandLine).iter().for_each(|warning| context.console.notify("warning", warning));
     if matches!(command, Command::Sweep(_) | Command::Verify(_) | Command::Shrink(_)) {
         interrupt::catch().map_err(|error| format!("cannot catch Ctrl-C: {error}"))?;
     }
@@ -111,4 +126,15 @@ fn complain(error: &Error) {
         text::verdict("error:", false),
         text::block(&error.to_string())
     ));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_of_the_runners_own_exits_3_and_says_whose_it_is() {
+        let reply = answer(|| panic!("planted"));
+        assert!(reply.code == 3 && reply.json.contains("rerace itself panicked"), "{}", reply.json);
+    }
 }

@@ -63,6 +63,7 @@ pub(super) fn explain(context: &Context, scenarios: &[Scenario], args: &Explain)
     let explanation = explain::explain(&context.pools.first, subject.scenario, &subject.request)?;
     let run = subject.judge(&explanation.outcome);
     context.console.say(headline(&run));
+    context.console.notify_all(&run.notices);
     context.console.say(story::explanation(&explanation).trim_end());
     if let Some(path) = &args.html {
         replay::write(context, path, &story::html(&subject.request, &explanation.outcome, Some(&explanation)))?;

@@ -100,7 +100,8 @@ fn select<'a>(context: &Context, scenarios: &'a [Scenario], args: &Selection) ->
 fn add(report: &mut Report, summary: Summary, result: Result<(), Error>) -> bool {
     report.scenarios.push(summary);
     report.interrupted = interrupt::requested();
-    if let Some(error) = result.err().filter(|error| !matches!(error, Error::Run(runner::Error::Cancelled))) {
+    // The signal may also have reached a process that was starting, or a fixture's server, and ended it.
+    if let Some(error) = result.err().filter(|error| !(report.interrupted && matches!(error, Error::Run(_)))) {
         complain(&error);
         report.error = Some(error.to_string());
     }
@@ -118,7 +119,7 @@ fn conclude(context: &Context, report: &Report, junit: Option<&Path>) -> Reply {
         status = status.max(Status::BadInput);
     }
     if variable("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
-        report.annotations().into_iter().for_each(|line| context.console.say(line));
+        report.annotations().iter().for_each(|line| context.console.annotate(line));
         let append =
             |path| File::options().append(true).create(true).open(path)?.write_all(report.step_summary().as_bytes());
         if let Some(Err(error)) = variable("GITHUB_STEP_SUMMARY").map(append) {

@@ -50,8 +50,8 @@ pub(crate) fn replay(context: &Context, subject: &Subject<'_>, views: &Views, de
     let mut outcome = context.pools.first.run(scenario, request)?;
     let request = &Request { break_at: None, ..request.clone() };
     let expected = subject.judge(&outcome).as_expected;
-    let tell = outcome.failure.is_some() && (detail == Detail::Story || !expected);
-    if tell || views.any() {
+    let tells = |outcome: &Outcome, expected: bool| outcome.failure.is_some() && (detail == Detail::Story || !expected);
+    if tells(&outcome, expected) || views.any() {
         outcome = story::outcome_of(trace(&context.pools, scenario, request, &outcome)?);
         show(context, scenario, request, &outcome, views)?;
     }
@@ -60,12 +60,15 @@ pub(crate) fn replay(context: &Context, subject: &Subject<'_>, views: &Views, de
         let brief = detail == Detail::Line && run.as_expected && run.fingerprint_changed;
         context.console.say(headline(&run) + if brief { "; its fingerprint has changed" } else { "" });
     }
-    if let Some(failure) = outcome.failure.as_ref().filter(|_| tell) {
+    if let Some(failure) = outcome.failure.as_ref().filter(|_| tells(&outcome, run.as_expected)) {
         context.console.say(story::broken_rule(failure));
         context.console.say(story::account(&outcome));
     }
     if !run.as_expected || detail == Detail::Story {
         advise(context, subject, &run, &outcome, views);
+    }
+    if detail != Detail::Nothing {
+        context.console.notify_all(&run.notices);
     }
     Ok(run)
 }
@@ -73,7 +76,6 @@ pub(crate) fn replay(context: &Context, subject: &Subject<'_>, views: &Views, de
 /// What the result means, and what to do next.
 fn advise(context: &Context, subject: &Subject<'_>, run: &Run, outcome: &Outcome, views: &Views) {
     let say = |line: String| context.console.say(line);
-    outcome.notices.iter().for_each(|notice| say(format!("note    {}", text::block(notice))));
     if run.fingerprint_changed && run.kind != Some(FailureKind::Diverged) {
         say("note    the fingerprint has changed since the file was saved, so the code, its build or a fixture's server has".into());
     }
@@ -85,7 +87,7 @@ fn advise(context: &Context, subject: &Subject<'_>, run: &Run, outcome: &Outcome
     };
     match (run.outcome, file.expect) {
         (Ending::Stale, expect) => {
-            say(lost_choices(&outcome.unused));
+            say_lost(context, &outcome.unused);
             say("The run passed, but it is not the run that was saved, so that proves little.".into());
             say(match expect {
                 Expect::Pass => "If you have just fixed the bug, that is to be expected. The command below searches \
@@ -106,7 +108,7 @@ fn advise(context: &Context, subject: &Subject<'_>, run: &Run, outcome: &Outcome
     }
 }
 
-fn lost_choices(lost: &[Choice]) -> String {
+fn say_lost(context: &Context, lost: &[Choice]) {
     const SHOWN: usize = 5;
     let line = |Choice { key, value, .. }: &Choice| {
         format!(
@@ -115,5 +117,5 @@ fn lost_choices(lost: &[Choice]) -> String {
         )
     };
     let more = (lost.len() > SHOWN).then(|| format!("  and {} more", lost.len() - SHOWN));
-    lost.iter().take(SHOWN).map(line).chain(more).collect::<Vec<_>>().join("\n")
+    lost.iter().take(SHOWN).map(line).chain(more).for_each(|line| context.console.say(line));
 }

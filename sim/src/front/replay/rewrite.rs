@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Subject, lost_choices};
+use super::{Subject, say_lost};
 use crate::front::context::{Context, Error};
 use crate::front::interrupt;
 use crate::model::{FailureKind, Keep, Outcome, Plan, Request};
-use crate::report::seed_file::{Expect, Stored};
+use crate::report::seed_file::{Expect, SeedFile, Stored};
 use crate::report::{files, story, text};
-use crate::runner::replay::{Ending, Rerun, Reshrunk, Run, confirm, reshrink};
+use crate::runner::replay::{Ending, Rerun, Reshrunk, Run, confirm, lasting_run, reshrink};
 use crate::runner::search::Found;
 use crate::runner::words::count;
 
@@ -25,13 +25,15 @@ pub(crate) fn rewrite(context: &Context, subject: &Subject<'_>, out: &Path, budg
         .run(scenario, &Request { keep: Keep { choices: true, ..Keep::default() }, ..request.clone() })?;
     let before = subject.judge(&outcome);
     say(text::line(&format!("{}  {}", stored.path.display(), before.summary())));
+    context.console.notify_all(&before.notices);
     if matches!(before.kind, Some(FailureKind::Timeout | FailureKind::Unsupported)) || outcome.truncated {
         say("A timeout, an unsupported call or a run with too many choices to keep cannot be shrunk.".into());
         return Ok(before);
     }
 
-    let Reshrunk { best, runs, cut_short } = reshrink(&context.pools, scenario, request, &outcome, &old.check, budget)?;
-    let (runs, check) = (count(runs, "run"), text::line(&old.check));
+    let saved = stored.expectation().failure;
+    let Reshrunk { best, runs, cut_short } = reshrink(&context.pools, scenario, request, &outcome, &saved, budget)?;
+    let (runs, check) = (count(runs, "run"), text::line(&saved.identity().to_string()));
     if cut_short && !interrupt::requested() {
         say("note    the time ran out before the search did; --shrink-for gives it longer".into());
     }
@@ -51,8 +53,9 @@ pub(crate) fn rewrite(context: &Context, subject: &Subject<'_>, out: &Path, budg
                 say(format!("The file is left as it was.{advice}"));
                 return Ok(before);
             }
-            say(lost_choices(&outcome.unused));
-            say("The bug looks fixed, so the file now keeps only the choices that still come up.".into());
+            say_lost(context, &outcome.unused);
+            say("The bug looks fixed, so the file now keeps only the choices that still come up in any build.".into());
+            let outcome = lasting_run(&context.pools, scenario, request, outcome, SeedFile::has_room_for)?;
             Found { seed: request.seed, outcome }
         }
     };
@@ -69,7 +72,7 @@ pub(crate) fn rewrite(context: &Context, subject: &Subject<'_>, out: &Path, budg
 
 fn overwrite(context: &Context, old: &Stored, request: &Request, outcome: &Outcome, out: &Path) -> Result<Run, Error> {
     let mut new = old.file.clone();
-    new.record(request, outcome);
+    new.record(request, outcome, false);
     let new = old.rewritten(out, &new);
     if let Err(error) = files::replace(out, new.text()) {
         context.console.say(format_args!("\n{}", new.text()));

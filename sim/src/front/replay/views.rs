@@ -41,7 +41,8 @@ pub(crate) fn show(
     } else if views.output {
         each_page(pools, scenario, request, traced, 0..u64::MAX, |page| {
             let mut printed = page.events.iter().filter(|event| event.kind == EventKind::Output);
-            console.write_long(|out| printed.try_for_each(|event| writeln!(out, "{}", text::line(&event.text))));
+            let line = |text: &str| text::without_commands(&text::line(text));
+            console.write_long(|out| printed.try_for_each(|event| writeln!(out, "{}", line(&event.text))));
         })?;
     }
     if let Some(path) = &views.html {

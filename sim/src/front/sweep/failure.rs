@@ -44,7 +44,7 @@ pub(super) fn tell_and_save(
     if failure.kind == FailureKind::Diverged {
         return Ok(group);
     }
-    let file = SeedFile::new(&request, &outcome, if declared { Expect::Fail } else { Expect::Pass });
+    let file = SeedFile::new(&request, &outcome, false, if declared { Expect::Fail } else { Expect::Pass });
     let mut name = seed_file::file_name(&file.check, file.seed);
     match seed_file::save(options.save_dir(), &file) {
         Ok(path) => {

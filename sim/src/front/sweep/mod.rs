@@ -9,7 +9,6 @@ use std::time::Duration;
 use super::context::{Context, Error};
 use super::replay::{Detail, Subject, Views, replay};
 use crate::report::seed_file::{self, Stored};
-use crate::report::text;
 use crate::runner::catalog::Target;
 use crate::runner::sweep::{self, Scope, Summary};
 
@@ -18,7 +17,7 @@ pub(crate) struct Options {
     pub scope: Scope,
     /// A seed that shows a declared failure is saved only if the user named a folder.
     pub save_dir: Option<PathBuf>,
-    /// The time for shrinking each failure.
+    /// The CPU time for shrinking each failure.
     pub shrink: Option<Duration>,
     /// What to show of each failure.
     pub views: Views,
@@ -48,9 +47,13 @@ pub(crate) fn saved_runs<'a>(
             Ok((scenario, request)) if request.params == target.params => {
                 subjects.push(Subject { scenario, request, stored: Some(stored) });
             }
+            // The command line runs it under `--set`, which a test lacks.
+            Ok(_) if context.console.is_test() => {
+                context.console.notify("warning", &format!("not run: {} has other parameters", path.display()));
+            }
             Ok(_) => {}
             // Another binary may share the folder, with other values for a parameter.
-            Err(cause) => context.console.remark(format_args!("warning: not run: {}", text::block(&cause))),
+            Err(cause) => context.console.notify("warning", &format!("not run: {cause}")),
         }
     }
     Ok(subjects)
@@ -68,7 +71,10 @@ pub(crate) fn run(
     let mut summary = options.scope.empty_summary(target, labels);
     for subject in saved {
         match replay(context, subject, &Views::default(), Detail::Nothing) {
-            Ok(run) => summary.seed_files.push(run),
+            Ok(run) => {
+                summary.notices.extend(run.notices.iter().cloned());
+                summary.seed_files.push(run);
+            }
             Err(error) => return (Summary { stopped_early: true, ..summary }, Err(error)),
         }
     }

@@ -201,7 +201,7 @@ impl Network<'_> {
         let socket = self.socket(listener)?;
         let family = socket.family;
         let accepted = Socket { options: socket.options.clone(), ..Socket::new(family, Transport::Stream) };
-        let (fd, file) = self.files.table.open_device(self.net.end(end).node, accepted, nonblocking);
+        let (fd, file) = self.open_on(self.net.end(end).node, accepted, nonblocking);
         self.attach(file, end)?;
         Ok((fd, self.net.end(end.peer()).address.seen_by(family)))
     }

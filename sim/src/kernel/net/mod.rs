@@ -14,7 +14,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use address::{Address, Family, ipv4_of, ipv6_of, node_at, resolve};
 pub(crate) use io::Received;
@@ -41,6 +41,8 @@ pub(super) struct Net {
     last_ports: FxHashMap<NodeId, u16>,
     /// Unix socket names. Nodes share them, as they share the file system.
     names: FxHashMap<Vec<u8>, FileId>,
+    /// What each node's next crash resets: the sockets, other than pairs, that it has opened since its last.
+    exposed: FxHashMap<NodeId, FxHashSet<FileId>>,
     links: Vec<link::Link>,
     /// By sender and receiver.
     link_ids: FxHashMap<(NodeId, NodeId), link::LinkId>,

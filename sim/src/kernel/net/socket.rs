@@ -10,6 +10,7 @@ use super::{Address, Family, Network};
 use crate::kernel::errno::{Errno, Result};
 use crate::kernel::fd::{Fd, ready};
 use crate::kernel::ids::{EndId, FileId, NodeId};
+use crate::model::Edition;
 
 const EPHEMERAL_PORTS: std::ops::RangeInclusive<u16> = 32_768..=60_999;
 
@@ -105,7 +106,16 @@ impl Network<'_> {
     }
 
     fn open(&mut self, socket: Socket, nonblocking: bool) -> (Fd, FileId) {
-        self.files.table.open_device(self.files.sched.threads.current_node(), socket, nonblocking)
+        self.open_on(self.files.sched.threads.current_node(), socket, nonblocking)
+    }
+
+    pub(super) fn open_on(&mut self, node: NodeId, socket: Socket, nonblocking: bool) -> (Fd, FileId) {
+        let paired = socket.paired;
+        let (fd, file) = self.files.table.open_device(node, socket, nonblocking);
+        if !paired {
+            self.net.exposed.entry(node).or_default().insert(file);
+        }
+        (fd, file)
     }
 
     pub fn open_socket_pair(&mut self, transport: Transport, nonblocking: bool) -> [Fd; 2] {
@@ -245,6 +255,7 @@ impl Network<'_> {
     pub(in crate::kernel) fn close(&mut self, file: FileId) {
         if let Ok(socket) = self.socket(file) {
             self.close_socket(file, socket.options.resets_on_close && socket.family != Family::Unix);
+            self.net.exposed.entry(self.files.table.node_of(file)).or_default().remove(&file);
         }
     }
 
@@ -281,7 +292,13 @@ impl Network<'_> {
     /// Resets a crashed node's sockets. Their descriptors stay taken, since an object that nodes share may still close
     /// them. Socket pairs are spared: libraries keep process-wide ones, as tokio does for signals.
     pub(in crate::kernel) fn abort_sockets_of(&mut self, node: NodeId) {
-        for file in self.files.table.devices_of(node, |socket| !socket.paired) {
+        let mut files = Vec::from_iter(self.net.exposed.remove(&node).unwrap_or_default());
+        files.sort_unstable();
+        if self.run().edition == Edition::First {
+            // It also resets again all that earlier crashes did.
+            files = self.files.table.devices_of(node, |socket| !socket.paired);
+        }
+        for file in files {
             self.close_socket(file, true);
             self.files.notify(file, ready::ANY);
         }

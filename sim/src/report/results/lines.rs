@@ -61,7 +61,7 @@ pub(crate) fn describe(summary: &Summary, problems: &[Problem], counts: bool) ->
     for group in summary.failures.iter().filter(|group| summary.declares(group)) {
         add(format!(
             "known failure {}, at seed {} {}: {}",
-            group.check,
+            group.identity(),
             group.first_seed,
             summary.share(group),
             group.replay

@@ -1,8 +1,11 @@
 //! Joining the reports of several shards, or of several ranges, into one.
 
+use std::collections::BTreeSet;
+
 use super::Report;
 use super::lines::title;
 use crate::model::{Seeds, Shard, Stride};
+use crate::runner::replay::Run;
 use crate::runner::sweep::Summary;
 
 /// A scenario's result, and the name of the report that it came from.
@@ -105,11 +108,9 @@ fn add(mut total: Summary, part: Summary) -> Summary {
     for group in part.failures {
         total.add_group(group);
     }
-    for run in part.seed_files {
-        if !total.seed_files.contains(&run) {
-            total.seed_files.push(run);
-        }
-    }
+    let text = |run: &Run| serde_json::to_string(run).expect("every key is a string");
+    let mut known: BTreeSet<String> = total.seed_files.iter().map(text).collect();
+    total.seed_files.extend(part.seed_files.into_iter().filter(|run| known.insert(text(run))));
     total.notices.extend(part.notices);
     total
 }

@@ -10,7 +10,8 @@ mod write;
 use serde::{Deserialize, Serialize};
 pub(crate) use store::{Stored, expand, file_name, folder_of, list, save};
 
-use crate::model::{Choice, Class, Edition, Outcome, Plan, Request, Strategy};
+use crate::model::{Choice, Class, Edition, FailureKind, Outcome, Plan, Request, Strategy};
+use crate::runner::build;
 use crate::runner::catalog::Params;
 use crate::runner::words::truncate;
 
@@ -35,14 +36,21 @@ pub(crate) struct SeedFile {
     pub strategy: Strategy,
     pub expect: Expect,
     pub check: String,
+    /// What tells the failure from others of its check. `None` stands for any.
+    pub place: Option<String>,
     pub message: String,
     pub fingerprint: u64,
+    /// The run holds for one build only, for a reason that its choices do not show.
+    pub has_hidden_ties: bool,
+    /// The build that saved it, where that matters: for a run that holds in no other, and for a panic's line.
+    pub build: Option<String>,
     /// `None` when the strategy draws them from the seed, as the sweep did.
     pub choices: Option<Vec<Choice>>,
 }
 
 impl SeedFile {
-    pub fn new(request: &Request, outcome: &Outcome, expect: Expect) -> SeedFile {
+    /// See [`record`](SeedFile::record).
+    pub fn new(request: &Request, outcome: &Outcome, uses_addresses: bool, expect: Expect) -> SeedFile {
         let mut file = SeedFile {
             edition: request.edition,
             scenario: request.scenario.clone(),
@@ -51,25 +59,37 @@ impl SeedFile {
             strategy: request.strategy,
             expect,
             check: String::new(),
+            place: None,
             message: String::new(),
             fingerprint: 0,
+            has_hidden_ties: false,
+            build: None,
             choices: None,
         };
-        file.record(request, outcome);
+        file.record(request, outcome, uses_addresses);
         file
     }
 
-    /// Makes the file describe this run of its scenario. If the run passed, the check and the message stay.
-    pub fn record(&mut self, request: &Request, outcome: &Outcome) {
+    /// Makes the file describe this run of its scenario. If the run passed, the failure's keys stay.
+    /// `uses_addresses` says whether the run changes when its memory is moved.
+    pub fn record(&mut self, request: &Request, outcome: &Outcome, uses_addresses: bool) {
         (self.params, self.seed, self.fingerprint) = (request.params.clone(), request.seed, outcome.fingerprint);
         if let Some(failure) = &outcome.failure {
             (self.check, self.message) = (failure.check.clone(), truncate(&failure.message, MESSAGE_BYTES));
+            self.place.clone_from(&failure.place);
         }
         let bare = |choice: &Choice| Choice { step: 0, floor: None, ..choice.clone() };
         self.choices = match &request.plan {
             Plan::Script(choices) => Some(choices.iter().map(bare).collect()),
             _ => None,
         };
+        let is_tied = outcome.failure.is_some() && (uses_addresses || outcome.was_busy);
+        self.has_hidden_ties = is_tied && !self.has_counted_choices();
+        let panicked = outcome.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Panic);
+        self.build = (panicked || self.is_build_specific()).then(|| build::id().to_owned());
+        if self.edition == Edition::First {
+            (self.place, self.build) = (None, None);
+        }
     }
 
     /// Whether a file could list all these choices and still be read back.
@@ -79,8 +99,12 @@ impl SeedFile {
         choices.iter().try_fold(room - 1, |room, choice| room.checked_sub(write::line_length(choice))).is_some()
     }
 
-    /// Whether the run depends on counts of wakes and allocations, which any rebuild may change.
+    /// Whether the run depends on addresses or on counts of operations, which any rebuild may change.
     pub fn is_build_specific(&self) -> bool {
+        self.has_hidden_ties || self.has_counted_choices()
+    }
+
+    fn has_counted_choices(&self) -> bool {
         let counted = |choice: &Choice| choice.class == Class::Preemption;
         self.choices.as_ref().is_none_or(|choices| choices.iter().any(counted))
     }

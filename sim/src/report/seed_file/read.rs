@@ -37,12 +37,13 @@ struct Document {
     strategy: Strategy,
     expect: Expect,
     check: String,
+    place: Option<String>,
     #[serde(default)]
     message: String,
     fingerprint: Spanned<String>,
-    /// For the reader only: it follows from the choices.
-    #[serde(default, rename = "build_specific")]
-    _build_specific: bool,
+    #[serde(default)]
+    build_specific: bool,
+    build: Option<String>,
     #[serde(deserialize_with = "choices")]
     choices: Option<Vec<Spanned<Entry>>>,
 }
@@ -63,7 +64,8 @@ struct Entry {
 
 /// The file, or a line and what is wrong there.
 pub(super) fn parse(text: &str) -> Result<(SeedFile, Lines), (usize, String)> {
-    let line = |span: Range<usize>| line_at(text.as_bytes(), span.start);
+    let line_feeds: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+    let line = |span: Range<usize>| 1 + line_feeds.partition_point(|&at| at < span.start);
     let Version { format } = toml::from_str(text).map_err(|error| diagnose(text, &error))?;
     let format =
         format.ok_or((1, "there is no `format` key: the file is cut short, or is not a seed file".to_owned()))?;
@@ -91,7 +93,7 @@ pub(super) fn parse(text: &str) -> Result<(SeedFile, Lines), (usize, String)> {
     let choices = document.choices.map(|entries| entries.into_iter().map(&mut choice).collect()).transpose()?;
     let params = document.params.iter().map(|(key, value)| (key.clone(), line(value.span()))).collect();
     let lines = Lines { scenario: line(document.scenario.span()), params };
-    let file = SeedFile {
+    let mut file = SeedFile {
         edition,
         scenario: document.scenario.into_inner(),
         params: document.params.into_iter().map(|(key, value)| (key, value.into_inner())).collect(),
@@ -99,10 +101,14 @@ pub(super) fn parse(text: &str) -> Result<(SeedFile, Lines), (usize, String)> {
         strategy: document.strategy,
         expect: document.expect,
         check: document.check,
+        place: document.place,
         message: document.message,
         fingerprint,
+        has_hidden_ties: false,
+        build: document.build,
         choices,
     };
+    file.has_hidden_ties = document.build_specific && !file.has_counted_choices();
     Ok((file, lines))
 }
 

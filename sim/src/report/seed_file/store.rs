@@ -10,8 +10,9 @@ use super::{Expect, LIMIT_MIB, SeedFile};
 use crate::api::Scenario;
 use crate::model::{Plan, Request};
 use crate::report::files;
+use crate::runner::build;
 use crate::runner::catalog::{self, Target};
-use crate::runner::replay::Expectation;
+use crate::runner::replay::{Expectation, SavedFailure};
 
 /// A seed file and where it came from.
 #[derive(Debug)]
@@ -46,9 +47,16 @@ impl Stored {
 
     /// What its run is judged against.
     pub fn expectation(&self) -> Expectation {
-        let SeedFile { expect, ref check, fingerprint, .. } = self.file;
-        let failure = (expect == Expect::Fail).then(|| check.clone());
-        Expectation { path: self.path.to_string_lossy().into_owned(), failure, fingerprint }
+        let SeedFile { expect, check, place, message, fingerprint, build, .. } = &self.file;
+        let (check, place, message) = (check.clone(), place.clone(), message.clone());
+        let is_from_another_build = build.as_ref().is_some_and(|saver| saver != build::id());
+        Expectation {
+            path: self.path.to_string_lossy().into_owned(),
+            failure: SavedFailure { check, place, message, is_from_another_build },
+            must_fail: *expect == Expect::Fail,
+            fingerprint: *fingerprint,
+            is_build_specific: self.file.is_build_specific(),
+        }
     }
 
     /// The run that the file describes. A parameter that it does not name has its default.
@@ -73,12 +81,15 @@ pub(crate) fn save(save_dir: &Path, file: &SeedFile) -> Result<PathBuf, String> 
     let (folder, name, text) =
         (folder_of(save_dir, &file.scenario), file_name(&file.check, file.seed), file.to_string());
     let same_run = |Stored { file: old, .. }| {
-        (&old.scenario, &old.params, old.seed, old.strategy, &old.check, &old.choices)
-            == (&file.scenario, &file.params, file.seed, file.strategy, &file.check, &file.choices)
+        (old.edition, &old.scenario, &old.params, old.seed, old.strategy, &old.check, &old.choices)
+            == (file.edition, &file.scenario, &file.params, file.seed, file.strategy, &file.check, &file.choices)
+            && (old.expect == Expect::Pass || old.place.is_none() || old.place == file.place)
     };
     let mut path = folder.join(format!("{name}.toml"));
     let mut copies = 1;
-    while !Stored::load(&path).is_ok_and(same_run) && !files::create(&path, &text)? {
+    // Another sweep may save the same run between the look and the attempt, so a name that is taken gets a second look.
+    let is_there = |path: &Path| Stored::load(path).is_ok_and(same_run);
+    while !is_there(&path) && !files::create(&path, &text)? && !is_there(&path) {
         copies += 1;
         path = folder.join(format!("{name}-{copies}.toml"));
     }

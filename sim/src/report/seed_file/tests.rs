@@ -35,7 +35,10 @@ fn sample() -> SeedFile {
         expect: Expect::Fail,
         check: "consumed-once".into(),
         message: "m1 was delivered to \"b\"\nafter a's ack".into(),
+        place: None,
         fingerprint: 0xc0_ffee_1234_5678,
+        has_hidden_ties: false,
+        build: None,
         choices: Some(vec![
             choice("a", "hold before COMMIT", 2, Value::Name("after".into())),
             choice("main", "messages", 0, Value::Number(3)),
@@ -258,5 +261,29 @@ proptest! {
             }
             Err((line, cause)) => prop_assert!((1..=text.lines().count()).contains(&line) && !cause.is_empty()),
         }
+    }
+}
+
+#[test]
+fn a_place_and_a_build_are_read_back() {
+    let (place, build) = (Some("src/a.rs:7:9".into()), Some("0123".into()));
+    let file = SeedFile { edition: Edition::Second, place, build, has_hidden_ties: true, ..sample() };
+    let file = SeedFile { choices: Some(Vec::new()), ..file };
+    assert_eq!(load(&file.to_string()).unwrap().file, file);
+}
+
+#[test]
+fn sweeps_that_save_one_run_at_once_leave_one_file() {
+    for _ in 0..20 {
+        let (folder, start) = (tempfile::tempdir().unwrap(), std::sync::Barrier::new(4));
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    start.wait();
+                    save(folder.path(), &sample()).unwrap()
+                });
+            }
+        });
+        assert_eq!(list(folder.path(), true).unwrap().len(), 1);
     }
 }

@@ -33,9 +33,11 @@ pub(super) fn document(file: &SeedFile, comments: &Comments) -> DocumentMut {
         ("strategy", Some(string(strategy.get_name()))),
         ("expect", Some(string(if file.expect == Expect::Pass { "pass" } else { "fail" }))),
         ("check", Some(string(&file.check))),
+        ("place", file.place.as_deref().map(string)),
         ("message", Some(string(&file.message))),
         ("fingerprint", Some(string(&format!("{:016x}", file.fingerprint)))),
         ("build_specific", file.is_build_specific().then(|| true.into())),
+        ("build", file.build.as_deref().map(string)),
         (
             "choices",
             Some(file.choices.as_ref().map_or_else(|| string("drawn"), |it| list(it, file.edition, comments).into())),

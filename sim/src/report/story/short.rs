@@ -35,7 +35,7 @@ pub(super) fn sentence(failure: &Failure) -> String {
         let rest = lines.drain(SENTENCE_LINES - 1..).count();
         lines.push(format!("({rest} more lines; --trace shows them)"));
     }
-    format!("{}: {}", escape(&failure.check), lines.join("\n  "))
+    format!("{}: {}", escape(&failure.check), lines.join("\n  | "))
 }
 
 /// The events that led to the end of a run, as a table. Together with the [`sentence`] it takes at most 21 lines.

@@ -46,7 +46,7 @@ pub(super) enum Role {
 /// A launched process. Dropping this tells it to clean up, and waits until it has.
 pub(super) struct Launched {
     pub socket: UnixStream,
-    child: Child,
+    pub child: Child,
     pub folder: TempDir,
 }
 

@@ -21,6 +21,8 @@ mod shared;
 #[cfg(native)]
 mod signals;
 #[cfg(native)]
+mod watchdog;
+#[cfg(native)]
 mod worker;
 
 #[cfg(not(native))]

@@ -34,6 +34,8 @@ pub(super) struct Header {
     pub process: AtomicI32,
     pub made_scratch: AtomicBool,
     pub awaits_debugger: AtomicBool,
+    /// The program's code has stopped, and the simulator is making its report.
+    pub is_ending: AtomicBool,
     /// The message is an outcome, and not an order that was never taken.
     pub delivered: AtomicBool,
 }

@@ -4,24 +4,26 @@ use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::Entry;
 use super::fixtures::FixtureHost;
-use super::launch::{Launched, read_within};
+use super::launch::{Launched, SHARED_MEMORY_FD, read_within};
 use super::serve::{Ended, SCRATCH};
 use super::shared::{Order, SharedMemory};
+use super::watchdog::{TICK, Watchdog};
 use crate::api::Scenario;
 use crate::model::{Failure, FailureKind, Outcome, Request};
 use crate::runner::{Error, Observer};
 
-/// How often a running seed is looked at.
-const TICK: Duration = Duration::from_millis(100);
-/// How long an overrunning seed is given to say where it is stuck.
-const BACKTRACE_GRACE: Duration = Duration::from_secs(20);
+/// What a seed is given to say where it is stuck, or to hand over its outcome. Symbols and long traces are slow.
+const GRACE: Duration = Duration::from_secs(60);
+/// What a seed is given to react to the watchdog's signal, which it may have blocked.
+const REACTION: Duration = Duration::from_secs(2);
 
 /// One job. Dropping it ends its processes and removes its folders.
 pub(crate) struct Worker {
@@ -41,6 +43,7 @@ enum Watch {
 
 impl Worker {
     pub fn launch(entry: &Entry) -> Result<Worker, Error> {
+        allow_fixed_descriptors().map_err(Error::io("start a worker"))?;
         let shared = SharedMemory::create().map_err(Error::io("share memory with a worker"))?;
         let process = Launched::start(entry, Some(&shared.file)).map_err(Error::io("start a worker"))?;
         Ok(Worker { process, shared, entry: entry.clone(), fixtures: None })
@@ -57,12 +60,13 @@ impl Worker {
         let mut order = Order { request, fixtures: Default::default() };
         if scenario.fixtures_for(&request.params).next().is_some() {
             let host = self.fixtures.take().map_or_else(|| FixtureHost::launch(&self.entry), Ok)?;
-            order.fixtures = self.fixtures.insert(host).prepare(request)?;
+            order.fixtures = self.fixtures.insert(host).prepare(scenario, request, observer)?;
         }
         let header = self.shared.header();
         header.steps.store(0, SeqCst);
         header.process.store(0, SeqCst);
         header.delivered.store(false, SeqCst);
+        header.is_ending.store(false, SeqCst);
         self.shared
             .put(&order)
             .and_then(|()| (&self.process.socket).write_all(&[0]))
@@ -80,6 +84,9 @@ impl Worker {
             (_, false) => {
                 let failure = match (watch, ExitStatus::from_raw(ended.status)) {
                     (Watch::Overran, _) => Failure::new(FailureKind::Timeout, "the run ran out of real time"),
+                    (_, status) if status.signal() == Some(Signal::SIGKILL as i32) => {
+                        return Err(Error::Killed { seed: request.seed });
+                    }
                     (_, status) => {
                         Failure::new(FailureKind::Crash, format!("the seed's process ended early ({status})"))
                     }
@@ -87,6 +94,10 @@ impl Worker {
                 Outcome { failure: Some(failure), steps: header.steps.load(SeqCst), ..Outcome::default() }
             }
         };
+        // The signal that interrupts a sweep may have ended a fixture's server too.
+        if outcome.failure.is_some() && !order.fixtures.is_empty() && cancelled() {
+            return Err(Error::Cancelled);
+        }
         (outcome.cpu, outcome.peak_memory) = (ended.cpu, ended.peak_memory);
         outcome.cpu += self.fixtures.as_mut().map(FixtureHost::uncharged_cpu).unwrap_or_default();
         Ok(outcome)
@@ -100,7 +111,7 @@ impl Worker {
         cancelled: &dyn Fn() -> bool,
     ) -> io::Result<(Ended, Watch)> {
         let header = self.shared.header();
-        let (mut watch, mut steps, mut idle, mut last_tick) = (Watch::Running, 0, Duration::ZERO, Instant::now());
+        let (mut watch, mut progress, mut watchdog) = (Watch::Running, (0, false), Watchdog::default());
         let mut reply = [0; Ended::SIZE];
         loop {
             match read_within(&self.process.socket, &mut reply, Some(TICK)) {
@@ -109,23 +120,27 @@ impl Worker {
                 Err(error) if error.kind() == io::ErrorKind::TimedOut => {}
                 Err(error) => return Err(error),
             }
-            // A long gap means that this process was itself stopped, which is not the seed's fault.
-            idle += std::mem::replace(&mut last_tick, Instant::now()).elapsed().min(2 * TICK);
-            if std::mem::replace(&mut steps, header.steps.load(SeqCst)) != steps && watch == Watch::Running {
-                idle = Duration::ZERO;
-            }
+            let (steps, is_ending) = (header.steps.load(SeqCst), header.is_ending.load(SeqCst));
             if header.awaits_debugger.swap(false, SeqCst) {
                 observer.awaits_debugger(steps.saturating_sub(1), header.process.load(SeqCst));
                 watch = Watch::Debugged;
             }
+            let process = header.process.load(SeqCst);
             if watch == Watch::Cancelled || cancelled() {
                 watch = Watch::Cancelled;
                 self.signal(Signal::SIGKILL);
-            } else if watch == Watch::Running && idle > timeout {
-                (watch, idle) = (Watch::Overran, Duration::ZERO);
-                self.signal(Signal::SIGXCPU);
-            } else if watch == Watch::Overran && idle > BACKTRACE_GRACE {
-                self.signal(Signal::SIGKILL);
+            } else if std::mem::replace(&mut progress, (steps, is_ending)) != progress || process == 0 {
+                watchdog = Watchdog::default();
+            } else if watch != Watch::Debugged {
+                let (limit, signal) = match watch {
+                    _ if is_ending => (GRACE.max(timeout), Signal::SIGKILL),
+                    Watch::Overran => (REACTION, Signal::SIGKILL),
+                    _ => (timeout, Signal::SIGXCPU),
+                };
+                if watchdog.look(process, self.fixtures.as_ref().map(FixtureHost::id)) > limit {
+                    (watch, watchdog) = (Watch::Overran, Watchdog::default());
+                    self.signal(signal);
+                }
             }
         }
     }
@@ -136,4 +151,18 @@ impl Worker {
             let _ = kill(Pid::from_raw(process), signal);
         }
     }
+}
+
+/// Raises the limit on open files, which a worker inherits, as far as the descriptors that it finds by number.
+fn allow_fixed_descriptors() -> io::Result<()> {
+    const USUAL: u64 = 1024;
+    let ((soft, hard), needed) = (getrlimit(Resource::RLIMIT_NOFILE)?, SHARED_MEMORY_FD as u64 + 1);
+    if hard < needed {
+        let message = format!("the hard limit on open files (ulimit -Hn) is {hard}, and it needs {needed}");
+        return Err(io::Error::other(message));
+    }
+    if soft < needed {
+        setrlimit(Resource::RLIMIT_NOFILE, hard.min(USUAL), hard)?;
+    }
+    Ok(())
 }

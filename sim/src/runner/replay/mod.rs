@@ -3,7 +3,9 @@
 mod rerun;
 mod reshrink;
 mod run;
+mod saved;
 
 pub(crate) use rerun::{ATTEMPTS, Divergence, Rerun, confirm, divergence, each_page, trace};
-pub(crate) use reshrink::{Reshrunk, reshrink};
-pub(crate) use run::{Ending, Expectation, Run};
+pub(crate) use reshrink::{Reshrunk, lasting_run, reshrink};
+pub(crate) use run::{Ending, Run};
+pub(crate) use saved::{Expectation, SavedFailure};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::api::Scenario;
-use crate::model::{FailureKind, Keep, Outcome, Request};
+use crate::model::{Failure, FailureKind, Keep, Outcome, Request};
 use crate::runner::{Error, Pools};
 
 /// The most steps that are in memory at once. A livelock has ten times as many.
@@ -127,7 +127,7 @@ impl Outcome {
 
     /// Whether two runs that should be one are not. A timeout is the machine's doing, and proves nothing.
     pub fn differs_from(&self, other: &Outcome) -> bool {
-        let identity = |it: &Outcome| (it.fingerprint, it.failure.as_ref().map(|failure| failure.check.clone()));
-        !self.timed_out() && !other.timed_out() && identity(self) != identity(other)
+        let [one, two] = [self, other].map(|it| (it.fingerprint, it.failure.as_ref().map(Failure::identity)));
+        !self.timed_out() && !other.timed_out() && one != two
     }
 }

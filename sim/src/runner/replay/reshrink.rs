@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::SavedFailure;
 use crate::api::Scenario;
-use crate::model::{Outcome, Plan, Request};
+use crate::model::{Choice, Class, Edition, Keep, Outcome, Plan, Request};
 use crate::runner::search::{Found, Probe, Workers};
 use crate::runner::{Error, Pools};
 
@@ -16,18 +17,20 @@ pub(crate) struct Reshrunk {
     pub cut_short: bool,
 }
 
-/// Looks for the simplest run that fails `check`. `outcome` is what `request` gives today, with its choices.
+/// Looks for the simplest run that shows the saved failure. `outcome` is what `request` gives today, with its choices.
 pub(crate) fn reshrink(
     pools: &Pools,
     scenario: &Scenario,
     request: &Request,
     outcome: &Outcome,
-    check: &str,
+    saved: &SavedFailure,
     budget: Duration,
 ) -> Result<Reshrunk, Error> {
     let workers = Workers::begin(&pools.first, scenario, "shrinking", None);
-    let mut probe = Probe::new(&workers, request, check, budget);
-    let found = if outcome.failure.as_ref().is_some_and(|failure| failure.check == check) {
+    let mut probe = Probe::new(&workers, request, &saved.check, budget);
+    let is_saved = |failure: &_| saved.is(failure);
+    probe.is_wanted = &is_saved;
+    let found = if outcome.failure.as_ref().is_some_and(is_saved) {
         Some(Found { seed: request.seed, outcome: outcome.clone() })
     } else {
         let script = if let Plan::Script(script) = &request.plan { script.as_slice() } else { &[] };
@@ -35,4 +38,21 @@ pub(crate) fn reshrink(
     };
     let best = found.map(|found| probe.shrink(found));
     probe.error.map_or(Ok(Reshrunk { best, runs: probe.runs, cut_short: probe.cut_short }), Err)
+}
+
+/// The run to keep for a bug that looks fixed: `passed`, without the choices that would go stale at the next rebuild.
+/// `can_list` says whether a script is small enough to save.
+pub(crate) fn lasting_run(
+    pools: &Pools,
+    scenario: &Scenario,
+    request: &Request,
+    passed: Outcome,
+    can_list: fn(&[Choice]) -> bool,
+) -> Result<Outcome, Error> {
+    let lasting = Vec::from_iter(passed.choices.iter().filter(|choice| choice.class != Class::Preemption).cloned());
+    if request.edition == Edition::First || (lasting.len() == passed.choices.len() && can_list(&lasting)) {
+        return Ok(passed);
+    }
+    let plan = Plan::Script(if can_list(&lasting) { lasting } else { Vec::new() });
+    pools.first.run(scenario, &Request { plan, keep: Keep { choices: true, ..Keep::default() }, ..request.clone() })
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{FailureKind, Outcome, Request, Strategy};
+use super::Expectation;
+use crate::model::{FailureKind, Identity, Outcome, Request, Strategy};
 use crate::runner::Status;
 use crate::runner::catalog::Params;
 use crate::runner::words::count;
@@ -12,16 +13,8 @@ use crate::runner::words::count;
 pub(crate) enum Ending {
     Pass,
     Fail,
-    /// It passed, but some of its choices never came up.
+    /// It passed, but some of its choices never came up, or its file holds only for another build.
     Stale,
-}
-
-/// What a seed file says of its run.
-pub(crate) struct Expectation {
-    pub path: String,
-    /// The check that must fail. `None` when the run must pass.
-    pub failure: Option<String>,
-    pub fingerprint: u64,
 }
 
 /// One entry of `runs` in the JSON of `replay`, `shrink` and `explain`.
@@ -34,6 +27,8 @@ pub(crate) struct Run {
     pub outcome: Ending,
     pub kind: Option<FailureKind>,
     pub check: Option<String>,
+    #[serde(default)]
+    pub place: Option<String>,
     pub message: Option<String>,
     /// Backtraces, where there are any.
     pub detail: Option<String>,
@@ -45,21 +40,30 @@ pub(crate) struct Run {
     pub file: Option<String>,
     /// The check that the file expects to fail. `None` when the run is expected to pass.
     pub expected_failure: Option<String>,
+    #[serde(default)]
+    pub expected_place: Option<String>,
     pub as_expected: bool,
     pub fingerprint_changed: bool,
+    /// Limits on the usual promises. A sweep reports them with those of its seeds.
+    #[serde(skip)]
+    pub notices: Vec<String>,
 }
 
 impl Run {
     /// A run that comes from no file is expected to pass.
     pub fn judge(request: &Request, outcome: &Outcome, file: Option<&Expectation>) -> Run {
         let failure = outcome.failure.as_ref();
+        let holds = file.is_none_or(|file| !(file.is_build_specific && file.failure.is_from_another_build));
         let ending = match failure {
             Some(_) => Ending::Fail,
-            None if outcome.unused.is_empty() => Ending::Pass,
+            None if holds && outcome.unused.is_empty() => Ending::Pass,
             None => Ending::Stale,
         };
-        let check = failure.map(|failure| failure.check.clone());
-        let expected_failure = file.and_then(|file| file.failure.clone());
+        let expected = file.filter(|file| file.must_fail).map(|file| &file.failure);
+        let matches = match (expected, failure) {
+            (Some(expected), Some(failure)) => expected.is(failure),
+            (expected, _) => expected.is_none() && ending == Ending::Pass,
+        };
         let trusted = failure.is_none_or(|failure| Status::of(failure.kind) != Status::Untrusted);
         Run {
             scenario: request.scenario.clone(),
@@ -75,10 +79,13 @@ impl Run {
             choices: outcome.nonzero,
             unused: outcome.unused.len() as u64,
             file: file.map(|file| file.path.clone()),
-            as_expected: trusted && ending != Ending::Stale && check == expected_failure,
+            as_expected: trusted && matches,
             fingerprint_changed: file.is_some_and(|file| file.fingerprint != outcome.fingerprint),
-            check,
-            expected_failure,
+            check: failure.map(|failure| failure.check.clone()),
+            place: failure.and_then(|failure| failure.place.clone()),
+            expected_failure: expected.map(|expected| expected.check.clone()),
+            expected_place: expected.and_then(|expected| expected.place.clone()),
+            notices: outcome.notices.clone(),
         }
     }
 
@@ -88,17 +95,21 @@ impl Run {
 
     /// What happened, against what was expected. Not yet escaped.
     pub fn summary(&self) -> String {
-        match (self.outcome, &self.check, &self.expected_failure) {
+        let failed = self.check.as_deref().map(|check| Identity { check, place: self.place.as_deref() });
+        let expected =
+            self.expected_failure.as_deref().map(|check| Identity { check, place: self.expected_place.as_deref() });
+        match (self.outcome, failed, expected) {
+            (Ending::Stale, ..) if self.unused == 0 => "stale: it holds only for the build that saved it".to_owned(),
             (Ending::Stale, ..) => {
                 format!("stale: {} of its {} did not come up", self.unused, count(self.unused + self.choices, "choice"))
             }
             (_, None, None) => format!("passes in {}", count(self.steps, "step")),
             (_, None, Some(expected)) => format!("passes, but is expected to fail {expected}"),
-            (_, Some(check), Some(expected)) if check != expected => {
-                format!("fails {check}, but is expected to fail {expected}")
+            (_, Some(failed), _) if self.as_expected => format!("fails {failed}, as expected"),
+            (_, Some(failed), Some(expected)) if failed != expected => {
+                format!("fails {failed}, but is expected to fail {expected}")
             }
-            (_, Some(check), _) if self.as_expected => format!("fails {check}, as expected"),
-            (_, Some(check), _) => format!("fails {check}"),
+            (_, Some(failed), _) => format!("fails {failed}"),
         }
     }
 }

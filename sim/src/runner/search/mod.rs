@@ -19,7 +19,7 @@ use crate::runner::Error;
 use crate::runner::observer::Stage;
 use crate::runner::pool::Pool;
 
-/// How long one failure may be shrunk for, unless the user says otherwise.
+/// The CPU time for shrinking one failure, unless the user says otherwise.
 pub(crate) const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
 
 type Take<'a> = dyn FnMut(Request, Outcome) -> ControlFlow<()> + Send + 'a;

@@ -1,13 +1,16 @@
-//! Trying candidate runs for one failing check, under a time budget.
+//! Trying candidate runs for one failing check, under a budget of CPU time.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Simulator;
-use crate::model::{Choice, Failure, Keep, Outcome, Plan, Question, Request};
+use crate::model::{Choice, Failure, FailureKind, Keep, Outcome, Plan, Question, Request};
 use crate::runner::Error;
+
+/// The least that a run which timed out is charged. It may have been blocked, and so have used no CPU.
+const TIMEOUT_COST: Duration = Duration::from_secs(5);
 
 /// A failing run, with the choices that it made.
 #[derive(Clone, Debug)]
@@ -17,14 +20,17 @@ pub(crate) struct Found {
 }
 
 /// Candidates run in parallel but are judged in order, so only the budget can make a result depend on the machine.
+/// It counts the CPU time of the runs that were judged, so neither the load nor the number of jobs moves it.
 pub(crate) struct Probe<'a> {
     simulator: &'a dyn Simulator,
     base: &'a Request,
     check: &'a str,
-    /// Where a panic must be, once that is known.
+    /// Which of the check's failures count.
+    pub is_wanted: &'a (dyn Fn(&Failure) -> bool + Sync),
+    /// The failure's place, once that is known.
     pub(super) place: Option<String>,
-    /// `None` is beyond any clock.
-    deadline: Option<Instant>,
+    /// What is left of the budget.
+    left: Duration,
     /// Hashes of the scripts that are known not to fail the check.
     ruled_out: BTreeSet<u64>,
     pub runs: u64,
@@ -36,15 +42,24 @@ pub(crate) struct Probe<'a> {
 
 impl<'a> Probe<'a> {
     pub fn new(simulator: &'a dyn Simulator, base: &'a Request, check: &'a str, budget: Duration) -> Probe<'a> {
-        let deadline = Instant::now().checked_add(budget);
-        let ruled_out = BTreeSet::new();
-        Probe { simulator, base, check, place: None, deadline, ruled_out, runs: 0, cut_short: false, error: None }
+        Probe {
+            simulator,
+            base,
+            check,
+            is_wanted: &|_| true,
+            place: None,
+            left: budget,
+            ruled_out: BTreeSet::new(),
+            runs: 0,
+            cut_short: false,
+            error: None,
+        }
     }
 
     /// The first of these plans that fails the check, and its place among them.
     pub(super) fn first(&mut self, plans: impl Iterator<Item = (u64, Plan)> + Send) -> Option<(usize, Found)> {
-        let (base, check, line) = (self.base, self.check, self.place.clone());
-        let is_wanted = move |failure: &Failure| failure.check == check && (line.is_none() || failure.place == line);
+        let (base, check, counts, place) = (self.base, self.check, self.is_wanted, self.place.clone());
+        let is_wanted = move |it: &Failure| it.check == check && counts(it) && (place.is_none() || it.place == place);
         let known = std::mem::take(&mut self.ruled_out);
         let (places, order) = std::sync::mpsc::channel();
         let fresh = plans.enumerate().filter_map(|(place, (seed, plan))| {
@@ -94,22 +109,22 @@ impl<'a> Probe<'a> {
 
     fn stream(
         &mut self,
-        requests: impl Iterator<Item = Request> + Send,
+        mut requests: impl Iterator<Item = Request> + Send,
         mut take: impl FnMut(Request, Outcome) -> ControlFlow<()> + Send,
     ) {
+        self.cut_short |= self.left.is_zero();
         if self.cut_short {
             return;
         }
-        let (deadline, mut late) = (self.deadline, false);
-        let mut requests = requests.take_while(|_| {
-            late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
-            !late
-        });
         let result = self.simulator.stream(&mut requests, &mut |request, outcome| {
+            let timed_out = outcome.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Timeout);
+            self.left = self.left.saturating_sub(if timed_out { outcome.cpu.max(TIMEOUT_COST) } else { outcome.cpu });
             self.runs += 1;
-            take(request, outcome)
+            take(request, outcome)?;
+            self.cut_short = self.left.is_zero();
+            if self.cut_short { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        self.cut_short = late || result.is_err();
+        self.cut_short |= result.is_err();
         self.error = result.err().filter(|error| !matches!(error, Error::Cancelled));
     }
 }

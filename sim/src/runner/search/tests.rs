@@ -219,3 +219,27 @@ fn an_enumeration_says_what_it_left_out() {
     assert_eq!(runs.len(), 2);
     assert_eq!((coverage.unfinished, coverage.sampled), (true, ["wide".to_owned()].into()));
 }
+
+#[test]
+fn a_search_is_charged_the_cpu_time_of_its_runs_and_nothing_else() {
+    struct Costly;
+
+    impl Simulator for Costly {
+        fn stream(
+            &self,
+            requests: &mut (dyn Iterator<Item = Request> + Send),
+            take: &mut Take<'_>,
+        ) -> Result<(), Error> {
+            for request in requests {
+                if take(request, Outcome { cpu: Duration::from_secs(3600), ..Outcome::default() }).is_break() {
+                    break;
+                }
+            }
+            Ok(())
+        }
+    }
+    let base = Request::default();
+    let mut probe = Probe::new(&Costly, &base, "bug", Duration::from_secs(7 * 3600));
+    assert!(probe.recover(0, &[], &[]).is_none());
+    assert_eq!((probe.runs, probe.cut_short), (7, true));
+}

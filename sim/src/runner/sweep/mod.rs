@@ -60,7 +60,26 @@ pub(crate) fn sweep(
     let result = explore(pool, target, scope, summary, &mut firsts);
     summary.stopped_early |= result.is_err();
     summary.update_covered();
+    summary.notices.extend(shortfalls(scope, summary));
     (firsts, result)
+}
+
+/// The ways in which a sweep showed less than its options suggest.
+fn shortfalls(scope: &Scope, summary: &Summary) -> Vec<String> {
+    let (name, asked) = (&summary.name, scope.shard.share(summary.range).len());
+    let is_bounded = summary.mode == Mode::Sweep && summary.range.end.is_some();
+    let out_of_time = (is_bounded && !summary.stopped_early && summary.seeds < asked)
+        .then(|| format!("the time ran out after {} of the {asked} seeds of {name}", summary.seeds));
+    let no_labels = (scope.require_reached && summary.reached.is_empty() && summary.unreached.is_empty())
+        .then(|| format!("{name} has no sometimes! of its own that could be required"));
+    let declared: Vec<_> = summary.failures.iter().filter(|group| summary.declares(group)).collect();
+    let too_broad = (declared.len() > 1).then(|| {
+        let (count, first) = (declared.len(), declared[0].identity().to_string());
+        format!(
+            "the known failure of {name} covers {count} different failures; to accept only one, declare it as {first:?}"
+        )
+    });
+    [out_of_time, no_labels, too_broad].into_iter().flatten().collect()
 }
 
 fn explore(
@@ -77,10 +96,11 @@ fn explore(
     let in_time = move || deadline.is_none_or(|deadline| Instant::now() < deadline);
     let request = |seed| target.request(seed, scope.strategy);
     let mut take = |request: Request, outcome: Outcome| {
-        let stop = outcome.failure.is_some() && !scope.keep_going;
+        let is_news = outcome.failure.as_ref().is_some_and(|it| !summary.declares_failure(it.kind, it.identity()));
+        let stop = is_news && !scope.keep_going;
         if summary.record(request.seed, &outcome) {
             if let Some(group) = summary.failures.last().filter(|_| scope.keep_going) {
-                pool.observer().failure_found(&summary.name, &group.check, request.seed);
+                pool.observer().failure_found(&summary.name, &group.identity().to_string(), request.seed);
             }
             firsts.push(FirstFailure { request: Request { keep: Default::default(), ..request }, outcome });
         }

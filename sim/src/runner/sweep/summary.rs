@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Failure, FailureKind, Histogram, Outcome, Seeds, Shard, Strategy, Stride};
+use crate::model::{Failure, FailureKind, Histogram, Identity, Outcome, Seeds, Shard, Strategy, Stride};
+use crate::runner::Status;
 use crate::runner::catalog::{Params, Target};
 use crate::runner::replay::Run;
 use crate::runner::words::truncate;
 
 /// How much of a failure's message a summary keeps.
 const MESSAGE_BYTES: usize = 4000;
+/// How many places of one check get a group, each of which is shrunk and saved. The rest share one more.
+const MOST_PLACES: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,7 +43,7 @@ pub(crate) struct Summary {
     pub simulated_s: f64,
     pub cpu_s: f64,
     pub exhausted: bool,
-    /// It ended at its first failure, or at an interrupt.
+    /// It ended at its first undeclared failure, or at an interrupt.
     pub stopped_early: bool,
     pub reached: BTreeMap<String, u64>,
     pub unreached: BTreeSet<String>,
@@ -54,11 +57,13 @@ pub(crate) struct Summary {
     pub notices: BTreeSet<String>,
 }
 
-/// The runs that failed one check.
+/// The runs that failed one check in one place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Group {
     pub kind: FailureKind,
     pub check: String,
+    #[serde(default)]
+    pub place: Option<String>,
     /// Of the first seed, before it was shrunk.
     pub message: String,
     /// Backtraces of the run that was saved, where there are any.
@@ -124,7 +129,7 @@ impl Summary {
         }
     }
 
-    /// Counts a run. True if it is the first to fail its check, and so opens a group.
+    /// Counts a run. True if it is the first to fail in its way, and so opens a group.
     pub fn record(&mut self, seed: u64, outcome: &Outcome) -> bool {
         self.seeds += 1;
         self.steps += outcome.steps;
@@ -157,9 +162,14 @@ impl Summary {
         }
     }
 
-    /// True if no group had this check.
-    pub fn add_group(&mut self, group: Group) -> bool {
-        let Some(known) = self.failures.iter_mut().find(|it| it.kind == group.kind && it.check == group.check) else {
+    /// True if no group had this check and place.
+    pub fn add_group(&mut self, mut group: Group) -> bool {
+        let is_same = |a: &Group, b: &Group| a.kind == b.kind && a.identity() == b.identity();
+        let is_crowded = self.failures.iter().filter(|it| it.check == group.check).count() >= MOST_PLACES;
+        if is_crowded && !self.declares(&group) && !self.failures.iter().any(|it| is_same(it, &group)) {
+            group.place = None;
+        }
+        let Some(known) = self.failures.iter_mut().find(|it| is_same(it, &group)) else {
             self.failures.push(group);
             return true;
         };
@@ -173,14 +183,22 @@ impl Summary {
 
     /// Whether this is the failure that the scenario is declared to show.
     pub fn declares(&self, group: &Group) -> bool {
-        let trusted = !matches!(group.kind, FailureKind::Unsupported | FailureKind::Diverged);
-        trusted && self.known_failure.as_ref() == Some(&group.check)
+        self.declares_failure(group.kind, group.identity())
+    }
+
+    pub(super) fn declares_failure(&self, kind: FailureKind, identity: Identity<'_>) -> bool {
+        Status::of(kind) != Status::Untrusted && self.known_failure.as_ref().is_some_and(|it| identity.answers_to(it))
     }
 }
 
 impl Group {
-    pub fn new(seed: u64, Failure { kind, check, message, detail, .. }: &Failure) -> Group {
-        let (check, message, detail) = (check.clone(), truncate(message, MESSAGE_BYTES), detail.clone());
-        Group { kind: *kind, check, message, detail, count: 1, first_seed: seed, file: None, replay: String::new() }
+    pub fn new(seed: u64, failure: &Failure) -> Group {
+        let Failure { kind, check, place, message, detail } = failure.clone();
+        let message = truncate(&message, MESSAGE_BYTES);
+        Group { kind, check, place, message, detail, count: 1, first_seed: seed, file: None, replay: String::new() }
+    }
+
+    pub fn identity(&self) -> Identity<'_> {
+        Identity { check: &self.check, place: self.place.as_deref() }
     }
 }

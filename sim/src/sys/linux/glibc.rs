@@ -13,12 +13,15 @@ impl ThreadIdField {
     /// Finds the field in the calling thread's own block.
     pub fn find() -> io::Result<ThreadIdField> {
         // SAFETY: a thread's control block is over 2 KiB long.
-        unsafe {
-            let (words, id) = (libc::pthread_self() as *const i32, libc::gettid());
-            // The block begins with 704 bytes whose layout the ABI fixes, and the id is not among them.
-            let index = (176..512).find(|&index| words.add(index).read() == id);
-            index.map(ThreadIdField).ok_or_else(|| io::Error::other("this glibc's thread block has an unknown layout"))
-        }
+        let (block, id) = unsafe { ((libc::pthread_self() as *const [i32; 512]).read(), libc::gettid()) };
+        ThreadIdField::within(&block, id)
+            .ok_or_else(|| io::Error::other("this glibc's thread block has an unknown layout"))
+    }
+
+    /// The block begins with 704 bytes whose layout the ABI fixes, and then two pointers. Half of a pointer may equal
+    /// the id, so only the words after them are searched, and only those where a pointer could begin.
+    fn within(block: &[i32], id: i32) -> Option<ThreadIdField> {
+        (180..block.len()).step_by(2).find(|&index| block[index] == id).map(ThreadIdField)
     }
 
     /// # Safety
@@ -57,4 +60,16 @@ pub(super) unsafe fn clock_of(condition: usize) -> clockid_t {
     };
     let is_monotonic = wanted.iter().zip(found).all(|(wanted, found)| wanted & found == *wanted);
     if is_monotonic { libc::CLOCK_MONOTONIC } else { libc::CLOCK_REALTIME }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_upper_half_of_a_pointer_is_not_taken_for_the_thread_id() {
+        let (mut block, id) = ([0; 512], 0x7fff);
+        block[176..181].copy_from_slice(&[0x1000, id, 0x2000, id, id]);
+        assert_eq!(ThreadIdField::within(&block, id).map(|field| field.0), Some(180));
+    }
 }

@@ -19,6 +19,8 @@ use crate::sys::{local, wait_until};
 const DEFAULT_STACK: usize = 8 << 20;
 /// Added to every stack for the simulator's own frames, which include those that make backtraces.
 const HEADROOM: usize = 512 << 10;
+/// Linux would not commit memory for a larger stack, and the addresses for stacks would soon run out.
+const LARGEST_STACK: usize = 64 << 30;
 /// How many threads with the default stack a worker builds for its seeds to inherit. One that a seed does not use
 /// adds to its fork about a tenth of what building it would cost.
 const INHERITED: usize = 8;
@@ -288,6 +290,9 @@ pub(super) unsafe extern "C" fn pthread_create(
             libc::pthread_attr_getstacksize(attributes, &mut size);
             pthread_attr_getdetachstate(attributes, &mut state);
         }
+    }
+    if size > LARGEST_STACK {
+        return libc::EAGAIN;
     }
     let node = local::with(|local| local.spawns_on.get()).unwrap_or_else(|| kernel(|kernel| kernel.current_node()));
     *handle = create(node, size, state == libc::PTHREAD_CREATE_DETACHED, start, argument);

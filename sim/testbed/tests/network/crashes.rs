@@ -254,3 +254,29 @@ fn crashes_at_any_statement_keep_every_commit_and_wedge_no_one(sim: Sim) {
     let blocked: bool = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)).unwrap();
     assert!(!blocked, "a dead reader still holds its snapshot");
 }
+
+#[rerace::test(seeds = 2)]
+fn a_connection_dies_with_the_node_that_is_using_it_whoever_opened_it(sim: Sim) {
+    let (a, mode) = (sim.node("a"), ["WAL", "DELETE"][sim.seed() as usize % 2]);
+    let lent = open(&sim, mode, false);
+    a.thread(move || {
+        lent.execute_batch("BEGIN IMMEDIATE; INSERT INTO t VALUES (1, 0)").unwrap();
+        forever();
+    });
+    sleep(secs(1));
+    let _down = a.crash();
+    let own = open(&sim, mode, false);
+    own.execute("INSERT INTO t VALUES (10, 0)", []).unwrap();
+    assert_eq!(total(&own), 10);
+}
+
+#[rerace::test(seeds = 2)]
+fn a_connection_outlives_a_node_that_had_finished_with_it(sim: Sim) {
+    let (a, own) = (sim.node("a"), sim.clone());
+    let handed_over = on(&a, move || open(&own, "WAL", false));
+    handed_over.execute("INSERT INTO t VALUES (1, 0)", []).unwrap();
+    let lent = open(&sim, "WAL", false);
+    let lent = on(&a, move || lent.execute("INSERT INTO t VALUES (2, 0)", []).map(|_| lent).unwrap());
+    let _down = a.crash();
+    assert_eq!([total(&handed_over), total(&lent)], [3, 3]);
+}

@@ -29,7 +29,12 @@ fn an_error_fails_the_seed(sim: Sim) -> Result<(), String> {
 
 #[track_caller]
 fn test(place: &Place, passes: bool, variables: &str, options: &str) -> Ran {
-    let mut command = place.command(&format!("{variables} --exact attribute::specimen {options}"));
+    test_named("specimen", place, passes, variables, options)
+}
+
+#[track_caller]
+fn test_named(name: &str, place: &Place, passes: bool, variables: &str, options: &str) -> Ran {
+    let mut command = place.command(&format!("{variables} --exact attribute::{name} --include-ignored {options}"));
     Ran::of(command.env_remove("RUST_TEST_NOCAPTURE")).exits(if passes { 0 } else { 101 })
 }
 
@@ -41,7 +46,7 @@ fn a_failure_is_saved_and_stays_red_on_the_default_seeds() {
     assert!(place.read("page.html").contains("says hello"));
     let command = ran.out.lines().find_map(|line| line.strip_prefix("replay  ")).unwrap();
     let (variables, cargo) = command.split_once(" cargo test").unwrap();
-    assert!(cargo.ends_with(" -- --exact attribute::specimen --nocapture"), "{command}");
+    assert!(cargo.contains(" --test runner -- --exact attribute::specimen --nocapture"), "{command}");
     test(&place, false, variables, "--nocapture").says("size #0 = 10");
     test(&place, false, "", "").says("fails small");
     test(&place, true, "RERACE_SAVE_DIR=elsewhere", "--test-threads 1");
@@ -85,4 +90,31 @@ fn a_thousand_short_seeds_all_come_back() {
 fn a_test_owns_the_labels_of_its_body_and_its_helpers() {
     test(&Place::for_tests(), false, "RERACE_REQUIRE_REACHED=1", "")
         .says("never reached: \"in a helper\", \"in the body\"\n");
+}
+
+#[test]
+fn a_clusters_variables_do_not_split_a_test() {
+    for cluster in ["SLURM_ARRAY_TASK_ID=1 SLURM_ARRAY_TASK_COUNT=64", "JOB_COMPLETION_INDEX=1 RERACE_SHARD_COUNT=64"] {
+        test(&Place::for_tests(), false, &format!("{cluster} RERACE_SEEDS=1002..1020"), "").says("small: the size is");
+    }
+}
+
+#[test]
+fn a_test_that_declares_a_failure_is_never_split() {
+    test_named("an_error_fails_the_seed", &Place::for_tests(), true, "RERACE_SHARD=1/4", "--nocapture")
+        .says("20 seeds");
+}
+
+#[test]
+fn what_a_passing_test_left_undone_shows_although_its_output_is_captured() {
+    let ran = test(&Place::for_tests(), true, "RERACE_SEDES=5 RERACE_SEEDS=0..999 RERACE_FOR=0s RERACE_SHARD=0/2", "");
+    ran.says("the nearest is RERACE_SEEDS\n").says("the time ran out after 1 of").says("only that share of its seeds");
+}
+
+#[test]
+fn a_second_scenario_in_one_test_is_refused() {
+    let case = |limit: u64| rerace::Scenario::blocking("table", move |_| always!("limit", limit > 0)).seeds(2).test();
+    case(10);
+    let refusal = std::panic::catch_unwind(|| case(0)).unwrap_err();
+    assert!(refusal.downcast_ref::<String>().unwrap().contains("give each sweep a test of its own"));
 }

@@ -6,3 +6,4 @@ mod files;
 mod library;
 mod place;
 mod sweep;
+mod verdicts;

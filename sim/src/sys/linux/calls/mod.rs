@@ -22,7 +22,7 @@ pub(super) use files::release_locks;
 use super::mode::{self, Mode, kernel};
 use super::{arch, ending, real, threads};
 use crate::kernel::{Errno, FIRST_FD, Result};
-use crate::model::FailureKind;
+use crate::model::{Edition, FailureKind};
 use crate::sys::{local, yield_now};
 
 /// Ends the run, because this would escape the simulation or block its one OS thread.
@@ -109,6 +109,16 @@ fn is_simulated(descriptor: usize) -> bool {
     descriptor as i32 >= FIRST_FD
 }
 
+/// Whether `sendfile` or `splice` can be left to Linux. Each has an offset's address among its first three arguments.
+fn copies_between_real_files(number: c_long, [a, b, c]: [usize; 3]) -> bool {
+    if kernel(|kernel| kernel.run.edition) == Edition::First {
+        return ![a, b, c].into_iter().any(is_simulated);
+    }
+    let (from, to) = if number == SYS_sendfile { (b, a) } else { (a, c) };
+    let is_output = matches!(to as i32, STDOUT_FILENO | STDERR_FILENO);
+    !is_simulated(from) && !is_simulated(to) && !is_output
+}
+
 /// Simulates, passes on or refuses a system call. An error comes back as a negative number.
 ///
 /// # Safety
@@ -165,7 +175,7 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
                 pass(number, arguments)
             }
             // Callers fall back to plain reads and writes on this error.
-            SYS_sendfile | SYS_splice if is_simulated(a) || is_simulated(b) || is_simulated(c) => Err(Errno::INVAL),
+            SYS_sendfile | SYS_splice if !copies_between_real_files(number, [a, b, c]) => Err(Errno::INVAL),
 
             SYS_epoll_create | SYS_epoll_create1 => Ok(kernel(|kernel| kernel.files().open_epoll()) as usize),
             SYS_epoll_ctl => polling::control(fd, b as i32, c as i32, d),

@@ -1,0 +1,57 @@
+//! Telling this build of the program from others.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::sync::LazyLock;
+
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+/// Linkers put their notes just after the program's headers.
+const CHUNK: u64 = 64 << 10;
+
+/// A word that is the same in every launch of this binary, and differs after any change to it.
+pub(crate) fn id() -> &'static str {
+    static ID: LazyLock<String> = LazyLock::new(|| {
+        // This name still works if the binary has been rebuilt since it started. Workers are launched by it too, so
+        // where it cannot be read there is no run to judge.
+        File::open("/proc/self/exe").and_then(hash).map_or_else(|_| "unknown".to_owned(), |hash| format!("{hash:016x}"))
+    });
+    &ID
+}
+
+/// A hash of the linker's build id, or if there is none, of the whole file.
+fn hash(mut binary: impl Read) -> io::Result<u64> {
+    let (mut whole, mut chunk) = (Xxh3::new(), Vec::new());
+    binary.by_ref().take(CHUNK).read_to_end(&mut chunk)?;
+    if let Some(id) = build_id(&chunk) {
+        return Ok(xxh3_64(id));
+    }
+    while !chunk.is_empty() {
+        whole.update(&chunk);
+        chunk.clear();
+        binary.by_ref().take(CHUNK).read_to_end(&mut chunk)?;
+    }
+    Ok(whole.digest())
+}
+
+/// The note is its length, then its type and its owner, then the id.
+fn build_id(head: &[u8]) -> Option<&[u8]> {
+    const TYPE_AND_OWNER: &[u8] = b"\x03\0\0\0GNU\0";
+    let at = head.windows(12).position(|window| window.ends_with(TYPE_AND_OWNER))?;
+    let length = u32::from_le_bytes(*head[at..].first_chunk()?);
+    head[at + 12..].get(..length as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_binary_is_known_by_its_build_id_or_else_by_all_its_bytes() {
+        let of = |head: &[u8], last: u8| hash(&[head, &[0; 100_000], &[last]].concat()[..]).unwrap();
+        let (one, other) = (b"\x02\0\0\0\x03\0\0\0GNU\0ab", b"\x02\0\0\0\x03\0\0\0GNU\0ac");
+        assert_eq!(of(one, 1), of(one, 2));
+        assert_ne!(of(one, 1), of(other, 1));
+        assert_ne!(of(b"", 1), of(b"", 2));
+    }
+}
