@@ -6,14 +6,15 @@ use proc_macro::TokenStream;
 use quote::quote;
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
-use syn::{Error, Expr, ItemFn, Lit, MetaNameValue, Token};
+use syn::{Error, Expr, ItemFn, Lit, Meta, MetaNameValue, Token};
 
 /// Runs a function as a simulation, once for each seed, in an ordinary `cargo test`.
 ///
 /// The function may be `async`, may take a `Sim`, and returns `()` or a `Result`. Each `key = value` argument calls
 /// the method of that name on `Scenario`, as in `#[rerace::test(seeds = 1000)]`. A tuple gives several arguments.
 ///
-/// `flavor`, `worker_threads` and `start_paused` mean what they do to `#[tokio::test]`.
+/// `flavor`, `worker_threads` and `start_paused` mean what they do to `#[tokio::test]`. With `#[should_panic]`,
+/// every seed must panic so.
 #[proc_macro_attribute]
 pub fn test(options: TokenStream, function: TokenStream) -> TokenStream {
     expand(options, function).unwrap_or_else(|error| error.into_compile_error().into())
@@ -21,7 +22,7 @@ pub fn test(options: TokenStream, function: TokenStream) -> TokenStream {
 
 fn expand(options: TokenStream, function: TokenStream) -> syn::Result<TokenStream> {
     let options = Punctuated::<MetaNameValue, Token![,]>::parse_terminated.parse(options)?;
-    let ItemFn { attrs, vis, sig, block } = syn::parse(function)?;
+    let ItemFn { mut attrs, vis, sig, block } = syn::parse(function)?;
     if !sig.generics.params.is_empty() {
         return Err(Error::new_spanned(&sig.generics, "a simulation test cannot be generic"));
     }
@@ -42,6 +43,9 @@ fn expand(options: TokenStream, function: TokenStream) -> syn::Result<TokenStrea
         }
         _ => quote!(.#path(#value)),
     });
+    // libtest would take any report of a failure for the panic.
+    let should_panic = attrs.extract_if(.., |attribute| attribute.path().is_ident("should_panic"));
+    let expected = should_panic.map(|attribute| expected_text(&attribute.meta)).collect::<syn::Result<Vec<_>>>()?;
     let text = syn::ext::IdentExt::unraw(name).to_string();
     Ok(quote! {
         #[::core::prelude::v1::test]
@@ -49,10 +53,22 @@ fn expand(options: TokenStream, function: TokenStream) -> syn::Result<TokenStrea
         #vis fn #name() {
             #sig #block
             let path = ::core::concat!(::core::module_path!(), "::", #text).replace("::", "/");
-            ::rerace::Scenario::#constructor(path, #call) #(#options)* .test();
+            ::rerace::Scenario::#constructor(path, #call) #(#options)* #(.should_panic(#expected))* .test();
         }
     }
     .into())
+}
+
+/// The text in any of the three forms of `#[should_panic]`.
+fn expected_text(attribute: &Meta) -> syn::Result<Expr> {
+    match attribute {
+        Meta::Path(_) => Ok(syn::parse_quote!("")),
+        Meta::NameValue(pair) => Ok(pair.value.clone()),
+        Meta::List(list) => match list.parse_args::<MetaNameValue>() {
+            Ok(pair) if pair.path.is_ident("expected") => Ok(pair.value),
+            _ => Err(Error::new_spanned(list, "write #[should_panic] or #[should_panic(expected = \"text\")]")),
+        },
+    }
 }
 
 fn check_start_paused(options: &Punctuated<MetaNameValue, Token![,]>) -> syn::Result<()> {

@@ -5,7 +5,7 @@ use std::fmt::Arguments;
 use rerace_hooks::__private::{BACKEND, Backend};
 
 use crate::model::source::{Ask, PointKind};
-use crate::model::{Class, EventKind, Failure, FailureKind};
+use crate::model::{Class, Edition, EventKind, Failure, FailureKind};
 use crate::sys::{self, kernel, render};
 
 /// How often a thread lets the others go first at a named point. Under a half, so that several in a row are passed too.
@@ -34,15 +34,19 @@ impl Backend for Simulator {
     }
 
     fn point(&self, name: &str) {
-        // Unlike a preemption, a switch at a named point survives a rebuild.
-        let gives_way = kernel(|kernel| {
-            let ask = Ask::Flag(if kernel.threads.others_are_ready() { GIVES_WAY } else { 0.0 });
-            kernel.run.choose(kernel.current_node(), Class::Order, &format!("order of threads at {name}"), &ask) != 0
-        });
-        if gives_way {
-            sys::yield_now();
+        // No other thread may run inside `real_io`.
+        if sys::is_program_running() || kernel(|kernel| kernel.run.edition) == Edition::First {
+            // Unlike a preemption, a switch at a named point survives a rebuild.
+            let gives_way = kernel(|kernel| {
+                let ask = Ask::Flag(if kernel.threads.others_are_ready() { GIVES_WAY } else { 0.0 });
+                kernel.run.choose(kernel.current_node(), Class::Order, &format!("order of threads at {name}"), &ask)
+                    != 0
+            });
+            if gives_way {
+                sys::yield_now();
+            }
+            sys::checkpoint(name, PointKind::Boundary);
         }
-        sys::checkpoint(name, PointKind::Boundary);
         kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Point, None, name));
     }
 

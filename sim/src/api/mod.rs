@@ -5,6 +5,7 @@
 mod backend;
 mod chaos;
 mod edition;
+mod endings;
 mod evidence;
 mod fault;
 mod fixture;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 pub(crate) use backend::install_backend;
 pub use chaos::{Chaos, ChaosPlan};
+pub(crate) use endings::{fail_with_error, uncaught};
 pub use fault::Fault;
 pub use fixture::Fixture;
 pub use hold::{Deadline, Gate, Hold};
@@ -33,7 +35,6 @@ pub use task::{Crashed, Task};
 
 use crate::kernel::nanos;
 pub use crate::model::FaultKind;
-use crate::model::{Failure, FailureKind};
 use crate::sys;
 
 /// This many milliseconds.
@@ -74,10 +75,4 @@ fn span(range: impl RangeBounds<Duration>) -> (u64, u64) {
     };
     assert!(first <= last, "this range of durations ends before it starts");
     (first, last)
-}
-
-/// Ends the run because a scenario or a node's program returned an error.
-pub(crate) fn fail_with_error(who: &str, error: &str) -> ! {
-    let message = sys::render(format_args!("{who} returned an error: {error}"));
-    sys::finish(Some(Failure { check: "error".to_owned(), ..Failure::new(FailureKind::Check, message) }))
 }

@@ -4,13 +4,15 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::net::IpAddr;
+use std::panic::Location;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::{mpsc, oneshot};
 
+use super::endings::Uncaught;
 use super::scenario::sealed::Verdict as _;
-use super::task::stoppable;
-use super::{Task, Verdict, fail_with_error, runtime};
+use super::task::{Errand, stoppable};
+use super::{Task, Verdict, fail_with_error, runtime, uncaught};
 use crate::integrations::engines::madsim;
 use crate::kernel::{NodeId, net};
 use crate::model::EventKind;
@@ -49,7 +51,7 @@ pub(super) struct Process {
 pub(super) fn start_thread(node: NodeId, name: &str, body: impl FnOnce() + Send + 'static) {
     madsim::demand_its_own_nodes();
     let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(8 << 20);
-    sys::spawn_on(node, || builder.spawn(body)).expect("a simulated thread always starts");
+    sys::spawn_on(node, || builder.spawn(|| uncaught(body))).expect("a simulated thread always starts");
 }
 
 impl Node {
@@ -102,13 +104,15 @@ impl Node {
     }
 
     /// Runs a program on the node's runtime, now and again after each crash. If it returns an error, the seed fails.
+    #[track_caller]
     pub fn start<F>(&self, program: impl Fn() -> F + Send + Sync + 'static) -> Node
     where
         F: Future<Output: Verdict> + 'static,
     {
-        let name = self.name().to_owned();
+        let (name, errand) = (self.name().to_owned(), Errand::given_at(Location::caller()));
         let program = Arc::new(move || {
-            let (name, future) = (name.clone(), program());
+            errand.is_under_way();
+            let (name, future) = (name.clone(), Uncaught { future: program() });
             tokio::task::spawn_local(async move {
                 if let Some(error) = future.await.error() {
                     fail_with_error(&format!("the program on {name}"), &error);
@@ -123,12 +127,17 @@ impl Node {
     }
 
     /// Runs a future on the node's runtime, once.
+    #[track_caller]
     pub fn spawn<T: Send + 'static>(&self, future: impl Future<Output = T> + Send + 'static) -> Task<T> {
-        let (stop, task) = stoppable(future);
+        let ((stop, task), errand) = (stoppable(Uncaught { future }), Errand::given_at(Location::caller()));
         self.process(|process| {
             let (finish, result) = self.track(process);
-            self.submit(process, Box::new(move || drop(tokio::spawn(async move { finish(task.await) }))));
-            Task::new(result, Some(stop))
+            let job = move || {
+                errand.is_under_way();
+                tokio::spawn(async move { finish(task.await) });
+            };
+            self.submit(process, Box::new(job));
+            Task::new(result, Some(stop), errand)
         })
     }
 
@@ -144,13 +153,18 @@ impl Node {
     }
 
     /// Runs a closure on a new thread of the node, once.
+    #[track_caller]
     pub fn thread<T: Send + 'static>(&self, body: impl FnOnce() -> T + Send + 'static) -> Task<T> {
+        let errand = Errand::given_at(Location::caller());
         self.process(|process| {
             let (finish, result) = self.track(process);
             if process.crashes == 0 {
-                start_thread(self.id(), self.name(), move || finish(Some(body())));
+                start_thread(self.id(), self.name(), move || {
+                    errand.is_under_way();
+                    finish(Some(body()));
+                });
             }
-            Task::new(result, None)
+            Task::new(result, None, errand)
         })
     }
 

@@ -1,6 +1,9 @@
 //! The stock tokio runtimes that a scenario's body and a node's async code run on.
 
+use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use tokio::runtime::Builder;
 use tokio::task::LocalSet;
@@ -103,9 +106,41 @@ impl Runtime {
                 _ => None,
             };
             let runtime = build(workers, self.configure);
+            let has_waited = Cell::new(workers.is_some());
+            let body = Watched { body, has_waited: &has_waited };
             // A `LocalSet` would forbid `block_in_place`, which `#[tokio::test]` allows.
-            if flavor == Some(MULTI_THREAD) { runtime.block_on(body) } else { with_local_set(&runtime, body) }
+            let output =
+                if flavor == Some(MULTI_THREAD) { runtime.block_on(body) } else { with_local_set(&runtime, body) };
+            kernel(|kernel| {
+                if !has_waited.get() && runtime.metrics().num_alive_tasks() > 0 {
+                    kernel
+                        .run
+                        .findings
+                        .notice("the body returned without waiting, so the tasks that it spawned never ran");
+                }
+            });
+            output
         })
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// A body that notes whether it ever leaves its thread to the runtime's tasks.
+    struct Watched<'a, F> {
+        #[pin]
+        body: F,
+        has_waited: &'a Cell<bool>,
+    }
+}
+
+impl<F: Future> Future for Watched<'_, F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let poll = this.body.poll(context);
+        this.has_waited.set(this.has_waited.get() || poll.is_pending());
+        poll
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::runtime::Runtime;
 use super::{Fixture, Sim};
-use crate::model::Settings;
+use crate::model::{Settings, parse_date};
 
 /// What a scenario or a node's program may return: `()` or a `Result`. An error fails the seed.
 pub trait Verdict: sealed::Verdict {}
@@ -76,6 +76,10 @@ pub struct Scenario {
     pub(crate) max_memory: u64,
     pub(crate) timeout: Duration,
     pub(crate) log_filter: String,
+    /// What the panic that must end each seed contains.
+    pub(crate) expected_panic: Option<String>,
+    /// Why a setting cannot be followed.
+    pub(crate) bad_setting: Option<String>,
     known_failures: Vec<(Condition, String)>,
     fixtures: Vec<(Condition, String, SharedFixture)>,
 }
@@ -113,6 +117,8 @@ impl Scenario {
             max_memory: 4 << 30,
             timeout: Duration::from_secs(30),
             log_filter: "info".to_owned(),
+            expected_panic: None,
+            bad_setting: None,
             known_failures: Vec::new(),
             fixtures: Vec::new(),
         }
@@ -157,7 +163,10 @@ impl Scenario {
         self
     }
 
-    /// Declares that the scenario shows a known bug. A sweep then passes only if it finds this check failing.
+    /// Declares that the scenario shows a known bug. A sweep then passes only if it finds this check failing, and no other.
+    ///
+    /// `"panic"` stands for any panic, and `"error"` for any error that is returned. To accept only one, go on as a
+    /// report does: `"panic at src/bank.rs"`, `"panic at src/bank.rs:7"` or `"error from the scenario: no disk"`.
     #[must_use]
     pub fn known_failure(mut self, check: &str) -> Scenario {
         self.known_failures.push((None, check.to_owned()));
@@ -227,14 +236,27 @@ impl Scenario {
         self
     }
 
-    /// The bytes of heap that one seed may take. The default is 4 GiB, and the most is 64 GiB.
+    /// Pins the date at which every run begins, for a certificate or a token that is valid only for a while. It is in
+    /// UTC, as `2026-07-01` or `2026-07-01T12:00:00Z`. By default the seed picks an instant in 2026.
+    #[must_use]
+    pub fn start_date(mut self, date: &str) -> Scenario {
+        match parse_date(date) {
+            Ok(date) => self.settings.start_date = Some(date),
+            Err(cause) => self.bad_setting = Some(format!("the start_date of {}: {cause}", self.name)),
+        }
+        self
+    }
+
+    /// The bytes of heap that one seed may have in use at once. Beyond that an allocation fails. The default is 4 GiB,
+    /// and the most is 64 GiB.
     #[must_use]
     pub fn max_memory(mut self, bytes: u64) -> Scenario {
         self.max_memory = bytes;
         self
     }
 
-    /// The real time that a run may spend without taking a step. The default is 30 seconds.
+    /// How long a run may compute, or be blocked outside the simulation, without taking a step. The default is 30
+    /// seconds. Time in which it waits for a processor does not count.
     #[must_use]
     pub fn timeout(mut self, limit: Duration) -> Scenario {
         self.timeout = limit;

@@ -71,7 +71,8 @@ impl Sim {
         kernel(|kernel| kernel.now().since_start())
     }
 
-    /// A folder that starts empty, has the same name in every run, and is removed afterwards.
+    /// A folder that starts empty, has the same name in every run, and is removed afterwards. So is
+    /// [`std::env::temp_dir`], which is another.
     pub fn scratch(&self) -> &'static Path {
         sys::scratch()
     }
@@ -151,7 +152,8 @@ impl Sim {
         Duration::from_nanos(first + extra)
     }
 
-    /// The index of one of the names. The quiet one is the first. Seed files record the name, not the index.
+    /// The index of one of the names. The quiet one is the first. Seed files record the name, not the index, and
+    /// number its repeats.
     ///
     /// # Panics
     /// If there are no names.

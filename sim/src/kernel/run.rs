@@ -19,6 +19,8 @@ pub(crate) struct Run {
     pub seed: u64,
     pub edition: Edition,
     pub settings: Settings,
+    /// See [`Request::relocation`].
+    pub relocation: u64,
     pub clock: Clock,
     pub nodes: Nodes,
     pub trace: Trace,
@@ -37,13 +39,14 @@ impl Run {
         Run {
             seed: request.seed,
             edition: request.edition,
-            settings,
+            settings: Settings { allows_panics: settings.allows_panics || request.allows_panics, ..settings },
+            relocation: request.relocation,
             surveyor: match request.plan {
                 Plan::Survey { most_work } => Some(Box::new(Surveyor::new(most_work))),
                 _ => None,
             },
             needs_survey: false,
-            clock: Clock::new(request.seed),
+            clock: Clock::new(request.seed, settings.start_date),
             nodes: Nodes::new(request.seed),
             trace: Trace::new(request, settings.max_steps, progress),
             findings: Findings::default(),

@@ -46,6 +46,12 @@ impl Failure {
     }
 }
 
+/// Drops the part of a dependency's path that differs between machines.
+pub(crate) fn short_path(path: &str) -> &str {
+    let within = |marker| path.split_once(marker).and_then(|(_, rest)| rest.split_once('/')).map(|(_, rest)| rest);
+    within("/registry/src/").or_else(|| within("/rustc/")).unwrap_or(path)
+}
+
 /// The leading words of a message, without what tends to vary from seed to seed: lists, and words with a digit.
 pub(crate) fn gist(message: &str) -> String {
     let mut depth = 0_usize;

@@ -18,6 +18,8 @@ pub(crate) enum FailureKind {
     Timeout,
     Unsupported,
     Diverged,
+    /// A fault of the simulator's own.
+    Internal,
 }
 
 impl FailureKind {
@@ -31,7 +33,13 @@ impl FailureKind {
             FailureKind::Timeout => "timeout",
             FailureKind::Unsupported => "unsupported",
             FailureKind::Diverged => "diverged",
+            FailureKind::Internal => "internal",
         }
+    }
+
+    /// Whether simpler runs that fail so are worth looking for.
+    pub fn can_be_shrunk(self) -> bool {
+        !matches!(self, FailureKind::Timeout | FailureKind::Unsupported | FailureKind::Internal)
     }
 }
 
@@ -42,7 +50,7 @@ pub(crate) struct Failure {
     pub check: String,
     /// The same in every run of the seed. It may have several lines.
     pub message: String,
-    /// For a panic, its file and line. All panics are one check, and this tells them apart within a build.
+    /// What tells it from other failures of its check. See [`Identity`](super::Identity).
     pub place: Option<String>,
     /// Backtraces, where there are any to show. Not part of the fingerprint.
     pub detail: String,
@@ -71,6 +79,8 @@ pub(crate) struct Outcome {
     /// Each `sometimes!` whose line ran, and whether its condition was ever true.
     pub reached: BTreeMap<String, bool>,
     pub measures: BTreeMap<String, Histogram>,
+    /// Each place at which work was given to a node or a runtime, and whether any of that work began.
+    pub began: BTreeMap<String, bool>,
     /// The choices of a script that never came up, or whose value was no longer on offer.
     pub unused: Vec<Choice>,
     /// Limits on the usual promises, to tell the user once.

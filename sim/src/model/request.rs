@@ -82,4 +82,8 @@ pub(crate) struct Request {
     pub aim: Option<Aim>,
     /// Stop at this step, on the simulated thread's stack, until a debugger attaches.
     pub break_at: Option<u64>,
+    /// Unless zero, the heap and the stacks lie elsewhere than the seed puts them, as they would in another build.
+    pub relocation: u64,
+    /// Let panics unwind, whatever the scenario says.
+    pub allows_panics: bool,
 }

@@ -10,10 +10,21 @@ pub(crate) struct Settings {
     /// The longest that a thread may stall at an atomic operation, in simulated time.
     pub longest_stall: Duration,
     pub reorders_tasks: bool,
+    /// Whether a panic unwinds, and fails the run only if it escapes.
+    pub allows_panics: bool,
+    /// What the wall clocks read as the run begins, from the Unix epoch. With `None`, the seed picks it.
+    pub start_date: Option<Duration>,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { max_steps: 2_000_000, free_work: 1_000_000, longest_stall: Duration::ZERO, reorders_tasks: true }
+        Settings {
+            max_steps: 2_000_000,
+            free_work: 1_000_000,
+            longest_stall: Duration::ZERO,
+            reorders_tasks: true,
+            allows_panics: false,
+            start_date: None,
+        }
     }
 }

@@ -55,6 +55,7 @@ impl<'a> Target<'a> {
 /// Refuses a set of scenarios that the commands could not tell apart, or that would pass without running.
 pub(crate) fn validate(scenarios: &[Scenario]) -> Result<(), String> {
     scenarios.iter().try_for_each(Scenario::check_runtime)?;
+    scenarios.iter().try_for_each(|scenario| scenario.bad_setting.clone().map_or(Ok(()), Err))?;
     let mut names = BTreeSet::new();
     for Scenario { name, seeds, .. } in scenarios {
         if !names.insert(name) {

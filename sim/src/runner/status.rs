@@ -14,7 +14,7 @@ pub(crate) enum Status {
 impl Status {
     pub fn of(kind: FailureKind) -> Status {
         match kind {
-            FailureKind::Unsupported | FailureKind::Diverged => Status::Untrusted,
+            FailureKind::Unsupported | FailureKind::Diverged | FailureKind::Internal => Status::Untrusted,
             _ => Status::Failed,
         }
     }

@@ -50,3 +50,11 @@ pub(crate) fn hide_scratch(text: String) -> String {
 pub(crate) fn real_io<T>(_: &str, io: impl FnOnce() -> T) -> T {
     io()
 }
+
+pub(crate) fn escaped(_: &dyn std::any::Any) -> ! {
+    absent()
+}
+
+pub(crate) fn is_program_running() -> bool {
+    false
+}

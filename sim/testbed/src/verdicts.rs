@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::hint::black_box;
+use std::panic::{catch_unwind, resume_unwind};
 use std::path::Path;
 use std::time::Duration;
 
@@ -29,6 +30,30 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::blocking("verdict/crashes", crashes).seeds(1).param("count", ["1000", "10000"]),
         Scenario::blocking("verdict/sqlite/dead", dead_connection).seeds(1).param("then", ["query", "prepare", "drop"]),
         Scenario::blocking("verdict/sqlite/own-trace", own_trace).seeds(1),
+        Scenario::blocking("verdict/errors", errors).seeds(9),
+        Scenario::blocking("verdict/own-hook", own_hook).seeds(4),
+        Scenario::blocking("verdict/handled", |_| assert!(catch_unwind(|| panic!("handled")).is_err())),
+        Scenario::new("verdict/escapes", escapes)
+            .allow_panics(true)
+            .param("from", ["body", "start", "spawn", "thread"]),
+        Scenario::new("verdict/unawaited/node", |sim| async move { drop(sim.node("a").spawn(async {})) }).seeds(5),
+        Scenario::new("verdict/unawaited/task", |_| async { drop(tokio::spawn(async {})) }).seeds(5),
+        Scenario::blocking("verdict/label", |sim| always!("x", !sim.chance("order of payment is reversed", 0.5))),
+        Scenario::blocking("verdict/repeats", |sim| always!("x", sim.pick("op", &["write", "write", "read"]) != 1)),
+        Scenario::blocking("verdict/tempdir", |sim| {
+            let folder = tempfile::tempdir().unwrap();
+            always!("x", !sim.chance("fails", 0.5), "in {:?}", folder.path().canonicalize());
+        }),
+        Scenario::blocking("verdict/addresses", |_| {
+            always!("order", hashbrown::HashSet::<u32>::from_iter(0..8).iter().next() != Some(&0));
+        }),
+        Scenario::blocking("verdict/shared-file", |_| std::fs::write("shared", "")).seeds(1),
+        Scenario::blocking("verdict/long-trace", |_| {
+            (0..100_000).for_each(|line| rerace::note!("{line:300}"));
+            always!("end", false);
+        })
+        .timeout(ms(200)),
+        Scenario::blocking("verdict/many-senders", many_senders).seeds(12).max_steps(5000),
         schema("a", "orders"),
         schema("b", "orders"),
         schema("c", "users"),
@@ -38,7 +63,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
 }
 
 fn panics(sim: Sim) {
-    if sim.seed() % 2 == 0 && sim.param("first") == "panics" {
+    if sim.seed().is_multiple_of(2) && sim.param("first") == "panics" {
         panic!("the same words");
     }
     panic!("the same words");
@@ -46,6 +71,41 @@ fn panics(sim: Sim) {
 
 fn elsewhere() -> bool {
     panic!("elsewhere")
+}
+
+/// Two errors, of which one has a number that varies.
+fn errors(sim: Sim) -> anyhow::Result<()> {
+    anyhow::ensure!(!sim.seed().is_multiple_of(3), "no disk");
+    anyhow::bail!("lost message {}", sim.seed())
+}
+
+fn own_hook(sim: Sim) {
+    std::panic::set_hook(Box::new(|_| ()));
+    assert!(sim.seed() > 1 && elsewhere());
+}
+
+/// A panic that is caught and passed on, after another that is handled.
+async fn escapes(sim: Sim) {
+    let fail: fn() = || {
+        let first = catch_unwind(|| panic!("the first")).unwrap_err();
+        drop(catch_unwind(|| panic!("the second")));
+        resume_unwind(first)
+    };
+    match sim.param("from") {
+        "start" => drop(sim.node("a").start(move || async move { fail() })),
+        "spawn" => drop(sim.node("a").spawn(async move { fail() })),
+        "thread" => drop(sim.node("a").thread(fail)),
+        _ => fail(),
+    }
+    tokio::time::sleep(ms(1)).await;
+}
+
+fn many_senders(_: Sim) {
+    let (sender, receiver) = std::sync::mpsc::sync_channel(5);
+    for sender in vec![sender; 100] {
+        std::thread::spawn(move || (0..10_000).try_for_each(|number| sender.send(number)));
+    }
+    receiver.iter().for_each(drop);
 }
 
 /// Passes the first time that it is run in a folder, and fails from then on.

@@ -4,13 +4,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{Subject, say_lost};
+use crate::api::Scenario;
 use crate::front::context::{Context, Error};
 use crate::front::interrupt;
-use crate::model::{FailureKind, Keep, Outcome, Plan, Request};
+use crate::model::{Keep, Outcome, Plan, Request};
 use crate::report::seed_file::{Expect, SeedFile, Stored};
 use crate::report::{files, story, text};
 use crate::runner::replay::{Ending, Rerun, Reshrunk, Run, confirm, lasting_run, reshrink};
 use crate::runner::search::Found;
+use crate::runner::sweep::uses_addresses;
 use crate::runner::words::count;
 
 /// Writes the better file to `out`, if there is one, and returns the verdict on whichever file is now the latest.
@@ -26,7 +28,7 @@ pub(crate) fn rewrite(context: &Context, subject: &Subject<'_>, out: &Path, budg
     let before = subject.judge(&outcome);
     say(text::line(&format!("{}  {}", stored.path.display(), before.summary())));
     context.console.notify_all(&before.notices);
-    if matches!(before.kind, Some(FailureKind::Timeout | FailureKind::Unsupported)) || outcome.truncated {
+    if before.kind.is_some_and(|kind| !kind.can_be_shrunk()) || outcome.truncated {
         say("A timeout, an unsupported call or a run with too many choices to keep cannot be shrunk.".into());
         return Ok(before);
     }
@@ -61,7 +63,7 @@ pub(crate) fn rewrite(context: &Context, subject: &Subject<'_>, out: &Path, budg
     };
     let request = Request { seed, plan: Plan::Script(outcome.choices.clone()), ..request.clone() };
     match confirm(&context.pools, scenario, &request, &outcome)? {
-        Rerun::Same(again) => overwrite(context, stored, &request, &again, out),
+        Rerun::Same(again) => overwrite(context, scenario, stored, &request, &again, out),
         Rerun::Diverged(divergence) => {
             let diverged = story::as_failure(&divergence);
             diverged.failure.iter().for_each(|failure| say(story::broken_rule(failure)));
@@ -70,9 +72,16 @@ pub(crate) fn rewrite(context: &Context, subject: &Subject<'_>, out: &Path, budg
     }
 }
 
-fn overwrite(context: &Context, old: &Stored, request: &Request, outcome: &Outcome, out: &Path) -> Result<Run, Error> {
+fn overwrite(
+    context: &Context,
+    scenario: &Scenario,
+    old: &Stored,
+    request: &Request,
+    outcome: &Outcome,
+    out: &Path,
+) -> Result<Run, Error> {
     let mut new = old.file.clone();
-    new.record(request, outcome, false);
+    new.record(request, outcome, uses_addresses(&context.pools, scenario, request, outcome)?);
     let new = old.rewritten(out, &new);
     if let Err(error) = files::replace(out, new.text()) {
         context.console.say(format_args!("\n{}", new.text()));

@@ -26,8 +26,9 @@ pub(super) fn tell_and_save(
     if declared && options.save_dir.is_none() && matches!(first.request.plan, Plan::Search) {
         return Ok(group);
     }
-    let Finding { request, run, reduction } =
-        reduce(&context.pools, scenario, first, options.shrink, SeedFile::has_room_for)?;
+    let is_saved = scenario.expected_panic.is_none();
+    let Finding { request, run, reduction, uses_addresses } =
+        reduce(&context.pools, scenario, first, options.shrink.filter(|_| is_saved), SeedFile::has_room_for)?;
     let outcome = story::outcome_of(run);
     let Some(failure) = &outcome.failure else { return Ok(group) };
     if failure.kind == FailureKind::Diverged {
@@ -44,10 +45,11 @@ pub(super) fn tell_and_save(
     if failure.kind == FailureKind::Diverged {
         return Ok(group);
     }
-    let file = SeedFile::new(&request, &outcome, false, if declared { Expect::Fail } else { Expect::Pass });
+    let file = SeedFile::new(&request, &outcome, uses_addresses, if declared { Expect::Fail } else { Expect::Pass });
     let mut name = seed_file::file_name(&file.check, file.seed);
-    match seed_file::save(options.save_dir(), &file) {
-        Ok(path) => {
+    match is_saved.then(|| seed_file::save(options.save_dir(), &file)) {
+        None => {}
+        Some(Ok(path)) => {
             let specific = if file.is_build_specific() { ", for this build only" } else { "" };
             let (choices, history) = (count(outcome.nonzero, "choice"), history(&reduction));
             context.console.say(format_args!("saved   {}  ({choices}{history}{specific})", text::path(&path)));
@@ -55,7 +57,7 @@ pub(super) fn tell_and_save(
             group.replay = context.invocation.replay_file(&path);
             group.file = Some(path.to_string_lossy().into_owned());
         }
-        Err(error) => {
+        Some(Err(error)) => {
             context.console.say(format_args!("{}; this is what it would hold:\n\n{file}", text::line(&error)))
         }
     }

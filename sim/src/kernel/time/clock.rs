@@ -38,8 +38,8 @@ pub(crate) struct Clock {
     now: Time,
     /// Invariant: none is set for before `now`, so time never passes one by.
     alarms: Alarms<Alarm>,
-    /// What the clocks read when the run begins, in whole seconds. Hashers and generators take seeds from them, so they
-    /// vary by seed.
+    /// What the clocks read when the run begins. Hashers and generators take seeds from them, so they vary by seed
+    /// unless the scenario pins the date.
     monotonic_origin: Duration,
     wall_origin: Duration,
     /// By node.
@@ -68,7 +68,7 @@ impl Skew {
 }
 
 impl Clock {
-    pub(in crate::kernel) fn new(seed: u64) -> Clock {
+    pub(in crate::kernel) fn new(seed: u64, start_date: Option<Duration>) -> Clock {
         const NEW_YEAR_2026: u64 = 1_767_225_600;
         let mut draw = generator(seed, 0, "clocks", 0);
         Clock {
@@ -76,7 +76,7 @@ impl Clock {
             alarms: Alarms::new(),
             // Far enough from zero that `Instant::now() - a year` exists.
             monotonic_origin: Duration::from_secs(40_000_000 + draw.next_u64() % 10_000_000),
-            wall_origin: Duration::from_secs(NEW_YEAR_2026 + draw.next_u64() % (365 * 86_400)),
+            wall_origin: start_date.unwrap_or(Duration::from_secs(NEW_YEAR_2026 + draw.next_u64() % (365 * 86_400))),
             skews: Vec::new(),
             deadlines: BTreeSet::new(),
         }
@@ -166,7 +166,7 @@ mod tests {
 
     #[test]
     fn a_skip_stops_short_of_an_alarm_and_an_alarm_for_the_past_rings_now() {
-        let mut clock = Clock::new(0);
+        let mut clock = Clock::new(0, None);
         clock.set_alarm(Time(5), Alarm::Wake(0));
         assert!(!clock.skip_to(Time(5)) && clock.skip_to(Time(4)) && clock.skip_to(Time(2)));
         clock.set_alarm(Time(1), Alarm::Wake(1));
@@ -178,7 +178,7 @@ mod tests {
     #[cfg(debug_assertions)]
     #[should_panic(expected = "passed an alarm by")]
     fn the_invariant_catches_an_alarm_left_behind() {
-        let mut clock = Clock::new(0);
+        let mut clock = Clock::new(0, None);
         clock.set_alarm(Time(5), Alarm::Wake(0));
         clock.now = Time(6);
         clock.take_alarm(Time::NEVER);

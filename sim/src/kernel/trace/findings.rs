@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::mem::take;
+use std::panic::Location;
 
-use crate::model::{Histogram, Outcome};
+use crate::model::{Histogram, Outcome, short_path};
 
 #[derive(Default)]
 pub(crate) struct Findings {
     reached: BTreeMap<String, bool>,
     measures: BTreeMap<String, Histogram>,
+    began: BTreeMap<&'static Location<'static>, bool>,
     notices: Vec<String>,
     /// See [`Outcome::was_busy`].
     pub was_busy: bool,
@@ -20,6 +22,11 @@ impl Findings {
             Some(before) => *before |= reached,
             None => drop(self.reached.insert(label.to_owned(), reached)),
         }
+    }
+
+    /// Notes that work was handed over at this place, or that it has begun.
+    pub fn work(&mut self, place: &'static Location<'static>, has_begun: bool) {
+        *self.began.entry(place).or_default() |= has_begun;
     }
 
     /// The value must be finite.
@@ -36,6 +43,10 @@ impl Findings {
 
     pub(in crate::kernel) fn hand_over(&mut self, outcome: &mut Outcome) {
         (outcome.reached, outcome.measures) = (take(&mut self.reached), take(&mut self.measures));
+        let named = |(place, began): (&Location<'_>, bool)| {
+            (format!("{}:{}:{}", short_path(place.file()), place.line(), place.column()), began)
+        };
+        outcome.began = take(&mut self.began).into_iter().map(named).collect();
         (outcome.notices, outcome.was_busy) = (take(&mut self.notices), self.was_busy);
     }
 }

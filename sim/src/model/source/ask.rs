@@ -153,7 +153,7 @@ impl Ask<'_> {
             Ask::Number { first, .. } => Value::Number(first + answer),
             Ask::Noise { .. } => Value::Number(answer),
             Ask::Duration { first, .. } => Value::Duration(Duration::from_nanos(first + answer)),
-            Ask::Pick(names) | Ask::Fault { names, .. } => Value::Name(names[index].to_owned()),
+            Ask::Pick(names) | Ask::Fault { names, .. } => Value::Name(distinct_name(names, index)),
             Ask::Order { queue, labels, .. } => {
                 Value::Name(format!("before {}", labels[queue[queue.len() - index] as usize]))
             }
@@ -186,7 +186,8 @@ impl Ask<'_> {
             (Ask::Switch { .. }, Value::Name(name)) => 1 + Stall::NAMES.iter().position(|it| it == name)? as u64,
             (Ask::Number { .. } | Ask::Noise { .. } | Ask::Duration { .. } | Ask::Switch { .. }, _) => return None,
             (Ask::Pick(names) | Ask::Fault { names, .. }, Value::Name(name)) => {
-                names.iter().position(|n| n == name)? as u64
+                let repeat = || (0..names.len()).find(|&index| distinct_name(names, index) == *name);
+                names.iter().position(|n| n == name).or_else(repeat)? as u64
             }
             _ => (1..=self.last()).find(|&answer| self.value(answer) == *value)?,
         };
@@ -205,6 +206,16 @@ impl Ask<'_> {
     }
 }
 
+/// One of the names. A repeat gets a number, as in `write (2)`, that makes it unlike any other.
+fn distinct_name(names: &[&str], index: usize) -> String {
+    let name = names[index];
+    let Some(repeat) = names[..index].iter().filter(|&&other| other == name).count().checked_sub(1) else {
+        return name.to_owned();
+    };
+    let mut free = (2_u64..).map(|number| format!("{name} ({number})")).filter(|it| !names.contains(&it.as_str()));
+    free.nth(repeat).expect("the numbers outlast the names")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -218,6 +229,7 @@ mod tests {
             Ask::Number { first: 3, last: 9 },
             Ask::Duration { first: 5, last: 50, aim: None },
             Ask::Pick(&["x", "y", "z"]),
+            Ask::Pick(&["x", "x", "x (2)", "x", "x (2)"]),
             Ask::Order { thread: 1, yielding: false, queue: &queue, labels: &labels },
             Ask::Hold { deadline: "lease end", kind: PointKind::Call, first: true, pull: Pull::Usual },
             Ask::Switch { drawn: None, longest: 30, clock: 0 },

@@ -86,6 +86,8 @@ impl Pool {
         if matches!(result, Ok(_) | Err(Error::Cancelled)) {
             self.idle.lock().expect("no holder panics").push(worker);
         }
-        result
+        let mut outcome = result?;
+        scenario.judge_panic(&mut outcome);
+        Ok(outcome)
     }
 }

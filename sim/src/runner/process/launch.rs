@@ -23,6 +23,9 @@ use crate::sys;
 const ROLE: &str = "RERACE_INTERNAL_ROLE";
 const FOLDER: &str = "RERACE_INTERNAL_FOLDER";
 
+/// These name paths that differ in each launch, so a seed must not see them.
+pub(super) const PATH_VARIABLES: [&str; 2] = [FOLDER, sys::PLAN_VARIABLE];
+
 /// Where a worker finds its shared memory.
 pub(super) const SHARED_MEMORY_FD: RawFd = 901;
 

@@ -1,11 +1,9 @@
 //! A seed's process, from the fork to the start of the scenario.
 
-use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::serve::SCRATCH;
 use super::shared::{Order, SharedMemory};
-use crate::api::{Scenario, Sim, fail_with_error};
+use crate::api::{Scenario, Sim, fail_with_error, uncaught};
 use crate::integrations::logging;
 use crate::kernel::Kernel;
 use crate::model::{Failure, FailureKind, Outcome};
@@ -16,8 +14,8 @@ impl Parent for SharedMemory {
         self.header().delivered.store(self.put(outcome).is_ok(), SeqCst);
     }
 
-    fn scratch_was_made(&self) {
-        self.header().made_scratch.store(true, SeqCst);
+    fn is_ending(&self) {
+        self.header().is_ending.store(true, SeqCst);
     }
 
     fn awaits_debugger(&self) {
@@ -25,8 +23,8 @@ impl Parent for SharedMemory {
     }
 }
 
-pub(super) fn run(scenarios: &'static [Scenario], shared: &'static SharedMemory, folder: &Path) -> ! {
-    sys::enter();
+pub(super) fn run(scenarios: &'static [Scenario], shared: &'static SharedMemory) -> ! {
+    sys::enter(shared);
     let found = shared.take().map_err(|error| error.to_string()).and_then(|order: Order| {
         let scenario = scenarios.iter().find(|scenario| scenario.name == order.request.scenario);
         let scenario =
@@ -34,18 +32,13 @@ pub(super) fn run(scenarios: &'static [Scenario], shared: &'static SharedMemory,
         logging::set_filter(&scenario.log_filter)?;
         Ok((scenario, order))
     });
-    let (scenario, Order { request, fixtures }) = found.unwrap_or_else(|message| {
-        let failure = Some(Failure::new(FailureKind::Unsupported, message));
-        shared.deliver(&Outcome { failure, ..Outcome::default() });
-        sys::finish(None)
-    });
+    let (scenario, Order { request, fixtures }) =
+        found.unwrap_or_else(|message| sys::finish(Some(Failure::new(FailureKind::Unsupported, message))));
     sys::run(Launch {
         kernel: Kernel::new(&request, scenario.settings, &shared.header().steps),
-        parent: shared,
         max_memory: scenario.max_memory,
-        scratch: folder.join(SCRATCH),
         main: Box::new(move || {
-            match (scenario.body)(Sim::begin(request.params.clone(), fixtures), &scenario.runtime) {
+            match uncaught(|| (scenario.body)(Sim::begin(request.params.clone(), fixtures), &scenario.runtime)) {
                 Some(error) => fail_with_error("the scenario", &error),
                 None => {
                     crate::integrations::engines::madsim::demand_a_runtime();

@@ -1,10 +1,9 @@
 //! A worker's own loop. It allocates nothing between seeds, so each one forks from the same memory.
 
-use std::fs::{self, File, Permissions};
+use std::fs::File;
 use std::io::{self, Write};
 use std::mem;
 use std::os::fd::{AsFd, FromRawFd};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
@@ -20,12 +19,9 @@ use nix::unistd::{Pid, dup2_stderr};
 
 use super::launch::{self, Role, SHARED_MEMORY_FD};
 use super::shared::SharedMemory;
-use super::{fixtures, seed, signals};
+use super::{fixtures, root, seed, signals};
 use crate::api::Scenario;
 use crate::kernel::{FIRST_FD, nanos};
-
-/// The name of a seed's scratch folder, inside its worker's.
-pub(super) const SCRATCH: &str = "scratch";
 
 /// How a seed's process ended.
 pub(super) struct Ended {
@@ -67,25 +63,10 @@ pub(crate) fn serve_if_launched(scenarios: Vec<Scenario>) -> Vec<Scenario> {
     });
     // A failure to start leaves the folder, since the first process reads the reason from there.
     match &served {
-        Ok(()) => drop(remove_folder(&folder)),
+        Ok(()) => drop(root::remove_folder(&folder)),
         Err(error) => eprintln!("{error}"),
     }
     std::process::exit(i32::from(served.is_err()))
-}
-
-/// Removes a folder, even if a seed has made parts of it read-only.
-pub(super) fn remove_folder(folder: &Path) -> io::Result<()> {
-    fn unlock(folder: &Path) -> io::Result<()> {
-        fs::set_permissions(folder, Permissions::from_mode(0o700))?;
-        let inner = fs::read_dir(folder)?.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        inner.map(|entry| entry.path()).try_for_each(|path| unlock(&path))
-    }
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            unlock(folder).and_then(|()| fs::remove_dir_all(folder))
-        }
-        _ => Ok(()),
-    }
 }
 
 /// Returns an error only before it has said that it is ready.
@@ -95,7 +76,11 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
     let shared: &'static SharedMemory =
         Box::leak(Box::new(SharedMemory::open(unsafe { File::from_raw_fd(SHARED_MEMORY_FD) })?));
     set_limits();
-    crate::sys::prepare()?;
+    let root = root::within(folder);
+    root::reset(&root)?;
+    crate::sys::prepare(&root)?;
+    // SAFETY: the only other thread, if there is one, is libtest's, which is waiting for this one.
+    launch::PATH_VARIABLES.into_iter().for_each(|name| unsafe { std::env::remove_var(name) });
     crate::integrations::prepare();
     crate::api::install_backend();
     signals::block_for_worker();
@@ -113,7 +98,7 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
                 signals::reset_for_seed();
                 drop(socket);
                 drop(affinity);
-                seed::run(scenarios, shared, folder)
+                seed::run(scenarios, shared)
             }
             child => {
                 shared.header().process.store(child, SeqCst);

@@ -32,7 +32,6 @@ pub(super) struct Header {
     length: AtomicU64,
     /// The seed's process, or zero.
     pub process: AtomicI32,
-    pub made_scratch: AtomicBool,
     pub awaits_debugger: AtomicBool,
     /// The program's code has stopped, and the simulator is making its report.
     pub is_ending: AtomicBool,

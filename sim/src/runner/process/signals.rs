@@ -5,7 +5,7 @@
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 
-const END_REQUESTS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+use crate::sys::END_REQUESTS;
 
 /// The signals that ask a process to end.
 pub(super) fn end_requests() -> SigSet {
@@ -23,10 +23,11 @@ pub(super) fn discard_end_requests() {
     END_REQUESTS.into_iter().for_each(|request| set_action(request, Action::Discard));
 }
 
-/// Undoes [`block_for_worker`] in a seed's process, and has that die with its worker.
+/// Has a seed's process die with its worker. Requests to end stay blocked, since a scheduler sends them to every
+/// process of a job, and only the first may act on one.
 pub(super) fn reset_for_seed() {
     let _ = set_pdeathsig(Signal::SIGKILL);
-    let _ = SigSet::empty().thread_set_mask();
+    let _ = end_requests().thread_set_mask();
     set_action(Signal::SIGCHLD, Action::Default);
 }
 

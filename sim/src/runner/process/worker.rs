@@ -10,12 +10,12 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::Entry;
 use super::fixtures::FixtureHost;
 use super::launch::{Launched, SHARED_MEMORY_FD, read_within};
-use super::serve::{Ended, SCRATCH};
+use super::serve::Ended;
 use super::shared::{Order, SharedMemory};
 use super::watchdog::{TICK, Watchdog};
+use super::{Entry, root};
 use crate::api::Scenario;
 use crate::model::{Failure, FailureKind, Outcome, Request};
 use crate::runner::{Error, Observer};
@@ -74,10 +74,7 @@ impl Worker {
 
         let (ended, watch) =
             self.watch(scenario.timeout, observer, cancelled).map_err(Error::io("hear from a worker"))?;
-        if header.made_scratch.swap(false, SeqCst) {
-            let scratch = self.process.folder.path().join(SCRATCH);
-            super::serve::remove_folder(&scratch).map_err(Error::io("remove a scratch folder"))?;
-        }
+        root::reset(&root::within(self.process.folder.path())).map_err(Error::io("empty a seed's folders"))?;
         let mut outcome = match (watch, header.delivered.load(SeqCst)) {
             (Watch::Cancelled, _) => return Err(Error::Cancelled),
             (_, true) => self.shared.take().map_err(Error::io("read a seed's outcome"))?,

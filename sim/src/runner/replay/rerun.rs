@@ -52,7 +52,21 @@ pub(crate) fn trace(pools: &Pools, scenario: &Scenario, request: &Request, known
     if known.timed_out() && !traced.timed_out() {
         return Ok(known.clone().into());
     }
+    if let Some(failure) = traced.failure.as_mut()
+        && might_be_handled(pools, scenario, request, failure)?
+    {
+        failure.detail.insert_str(0, "  If the program handles this panic itself, set allow_panics = true.\n");
+    }
     compare(pools, scenario, request, known, traced)
+}
+
+/// Whether this is a panic that would not have escaped as it is, had it been left to unwind.
+fn might_be_handled(pools: &Pools, scenario: &Scenario, request: &Request, failure: &Failure) -> Result<bool, Error> {
+    if failure.kind != FailureKind::Panic || scenario.settings.allows_panics {
+        return Ok(false);
+    }
+    let unwound = pools.first.run(scenario, &Request { allows_panics: true, ..keeping(request, 0..0) })?;
+    Ok(unwound.failure.as_ref().map(Failure::identity) != Some(failure.identity()))
 }
 
 fn compare(

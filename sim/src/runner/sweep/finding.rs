@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use crate::api::Scenario;
-use crate::model::{Choice, FailureKind, Keep, Outcome, Plan, Request};
+use crate::model::{Choice, Class, Keep, Outcome, Plan, Request};
 use crate::runner::replay::{self, Rerun};
 use crate::runner::search::{Found, Probe, Workers};
 use crate::runner::{Error, Pools};
+
+/// How many other places for its memory a run is tried in. Each shows a tie to addresses at least half the time, if
+/// the run is no likelier than not.
+const RELOCATIONS: u64 = 8;
 
 /// The first run of a sweep to fail some check.
 pub(crate) struct FirstFailure {
@@ -19,6 +23,8 @@ pub(crate) struct Finding {
     pub request: Request,
     pub run: Rerun,
     pub reduction: Reduction,
+    /// See [`uses_addresses`].
+    pub uses_addresses: bool,
 }
 
 /// What became of a failure's choices.
@@ -42,11 +48,11 @@ pub(crate) fn reduce(
     can_list: fn(&[Choice]) -> bool,
 ) -> Result<Finding, Error> {
     let (pool, failure) = (&pools.first, first.failure.as_ref().expect("a first failure has failed"));
-    let unreduced = |request, run| Ok(Finding { request, run, reduction: Reduction::default() });
+    let unreduced = |request, run| Ok(Finding { request, run, reduction: Reduction::default(), uses_addresses: false });
     if first.timed_out() && pool.observer().is_interrupted() {
         return unreduced(request, first.into());
     }
-    if matches!(failure.kind, FailureKind::Timeout | FailureKind::Unsupported) {
+    if !failure.kind.can_be_shrunk() {
         let traced = replay::trace(pools, scenario, &request, &first)?;
         return unreduced(request, traced);
     }
@@ -76,5 +82,27 @@ pub(crate) fn reduce(
         (Request { plan: Plan::Script(best.outcome.choices.clone()), ..request }, best.outcome)
     };
     let run = replay::trace(pools, scenario, &request, &known)?;
-    Ok(Finding { request, run, reduction })
+    let uses_addresses = uses_addresses(pools, scenario, &request, &known)?;
+    Ok(Finding { request, run, reduction, uses_addresses })
+}
+
+/// Whether a failing run changes when its memory is moved, as it would be by a rebuild. hashbrown's default hasher has
+/// that effect. A run whose choices already tie it to its build is not tried.
+pub(crate) fn uses_addresses(
+    pools: &Pools,
+    scenario: &Scenario,
+    request: &Request,
+    known: &Outcome,
+) -> Result<bool, Error> {
+    let is_portable =
+        matches!(&request.plan, Plan::Script(script) if script.iter().all(|it| it.class != Class::Preemption));
+    if is_portable && known.failure.is_some() {
+        for relocation in 1..=RELOCATIONS {
+            let moved = Request { relocation, keep: Keep::default(), ..request.clone() };
+            if known.differs_from(&pools.first.run(scenario, &moved)?) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }

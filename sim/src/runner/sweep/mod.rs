@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-pub(crate) use finding::{Finding, FirstFailure, Reduction, reduce};
+pub(crate) use finding::{Finding, FirstFailure, Reduction, reduce, uses_addresses};
 pub(crate) use problems::Problem;
 pub(crate) use summary::{Group, Measure, Mode, Summary};
 pub(crate) use verify::verify;
@@ -79,7 +79,12 @@ fn shortfalls(scope: &Scope, summary: &Summary) -> Vec<String> {
             "the known failure of {name} covers {count} different failures; to accept only one, declare it as {first:?}"
         )
     });
-    [out_of_time, no_labels, too_broad].into_iter().flatten().collect()
+    let never_began = summary.began.iter().filter(|(_, began)| !**began).map(|(place, _)| {
+        format!(
+            "the work that {name} gives to a node at {place} never ran in a seed that passed; wait for it in the body"
+        )
+    });
+    [out_of_time, no_labels, too_broad].into_iter().flatten().chain(never_began).collect()
 }
 
 fn explore(

@@ -55,6 +55,9 @@ pub(crate) struct Summary {
     /// The saved runs that came before the new seeds.
     pub seed_files: Vec<Run>,
     pub notices: BTreeSet<String>,
+    /// See [`Outcome::began`]. Only runs that passed count, since the others ended early.
+    #[serde(skip)]
+    pub began: BTreeMap<String, bool>,
 }
 
 /// The runs that failed one check in one place.
@@ -126,6 +129,7 @@ impl Summary {
             failures: Vec::new(),
             seed_files: Vec::new(),
             notices: BTreeSet::new(),
+            began: BTreeMap::new(),
         }
     }
 
@@ -149,6 +153,7 @@ impl Summary {
         self.notices.extend(outcome.notices.iter().cloned());
         let Some(failure) = &outcome.failure else {
             self.passed += 1;
+            outcome.began.iter().for_each(|(place, began)| *self.began.entry(place.clone()).or_default() |= began);
             return false;
         };
         self.failed += 1;

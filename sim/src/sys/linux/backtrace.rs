@@ -3,14 +3,10 @@
 use std::fmt;
 use std::path::Path;
 
+use crate::model::short_path;
+
 const OURS: [&str; 3] = ["rerace::", "rerace_hooks::", "backtrace::"];
 const LIBRARIES: [&str; 8] = ["std::", "core::", "alloc::", "tokio::", "mio::", "parking_lot", "lock_api::", "_"];
-
-/// Drops the part of a dependency's path that differs between machines.
-pub(super) fn short_path(path: &str) -> &str {
-    let within = |marker| path.split_once(marker).and_then(|(_, rest)| rest.split_once('/')).map(|(_, rest)| rest);
-    within("/registry/src/").or_else(|| within("/rustc/")).unwrap_or(path)
-}
 
 /// A function on the stack, inlined or not.
 struct Frame {
@@ -57,6 +53,17 @@ impl fmt::Display for Frame {
 
 /// The innermost frames of the current stack, one to a line.
 pub(super) fn capture(with_libraries: bool, limit: usize) -> String {
+    frames(with_libraries, limit).iter().take(limit).map(|frame| format!("  {frame}\n")).collect()
+}
+
+/// The place of the program's innermost frame, or without debug information, its function.
+pub(super) fn innermost() -> Option<String> {
+    let Frame { function, place, .. } = frames(false, 1).into_iter().next()?;
+    Some(if place.is_empty() { function } else { place.trim_start_matches("./").to_owned() })
+}
+
+/// At least `limit` of the innermost frames, if there are so many.
+fn frames(with_libraries: bool, limit: usize) -> Vec<Frame> {
     let (working_folder, mut frames) = (std::env::current_dir().unwrap_or_default(), Vec::new());
     // SAFETY: a seed's process has one OS thread. The crate's own lock may be held by a thread that was switched away.
     unsafe {
@@ -67,13 +74,13 @@ pub(super) fn capture(with_libraries: bool, limit: usize) -> String {
             frames.len() < limit
         });
     }
-    frames.iter().take(limit).map(|frame| format!("  {frame}\n")).collect()
+    frames
 }
 
 /// The size of the frame, on the current stack, whose stack pointer is this.
 pub(super) fn frame_size(stack: usize) -> Option<usize> {
     let mut size = None;
-    // SAFETY: as in `capture`.
+    // SAFETY: as in `frames`.
     unsafe {
         backtrace::trace_unsynchronized(|frame| {
             size = frame.sp().addr().checked_sub(stack).filter(|&size| size > 0);
@@ -86,7 +93,7 @@ pub(super) fn frame_size(stack: usize) -> Option<usize> {
 /// The innermost line that is not std's, of the call that returns to this address. It needs debug information.
 pub(super) fn source_line(address: usize) -> Option<String> {
     let (working_folder, mut line) = (std::env::current_dir().unwrap_or_default(), None);
-    // SAFETY: as in `capture`.
+    // SAFETY: as in `frames`.
     unsafe {
         backtrace::resolve_unsynchronized(address as _, |symbol| {
             let Frame { place, .. } = Frame::of(symbol, &working_folder);

@@ -1,37 +1,48 @@
 //! The ways in which a run ends.
 
-use std::ffi::c_void;
 use std::fmt::Write;
-use std::panic::PanicHookInfo;
 use std::time::Duration;
 
 use super::mode::{self, KERNEL, Mode, PARENT, SeedCell, kernel, kernel_unchecked};
-use super::{backtrace, entries, meter, output, threads, watch};
+use super::{backtrace, meter, output, threads, watch};
 use crate::kernel::{Halt, ThreadId};
-use crate::model::{Failure, FailureKind};
-use crate::sys::render;
+use crate::model::{Failure, FailureKind, Outcome, gist};
 
 /// Delivers the outcome and ends the process. No destructor runs, and no other thread runs again.
-pub(crate) fn finish(mut failure: Option<Failure>) -> ! {
+pub(crate) fn finish(failure: Option<Failure>) -> ! {
     mode::set(Mode::Kernel);
-    // SAFETY: this function never returns to whatever it interrupted.
-    if let (Some(kernel), Some(parent)) = (unsafe { KERNEL.seize() }, PARENT.get()) {
-        output::flush_all(kernel);
-        if let Some(failure) = &mut failure {
-            let wanted = match failure.kind {
-                FailureKind::Unsupported | FailureKind::Timeout => true,
-                FailureKind::Panic | FailureKind::Crash | FailureKind::Livelock => kernel.run.trace.is_kept(),
-                _ => false,
-            };
-            if wanted {
-                failure.detail = backtrace::capture(failure.kind == FailureKind::Unsupported, 16);
+    if let Some(parent) = PARENT.get() {
+        parent.is_ending();
+        // SAFETY: this function never returns to whatever it interrupted.
+        parent.deliver(&match unsafe { KERNEL.seize() } {
+            Some(kernel) => {
+                output::flush_all(kernel);
+                let failure = failure.map(|failure| elaborate(failure, kernel.run.trace.is_kept()));
+                watch::add_source_lines(kernel);
+                kernel.conclude(failure, meter::now())
             }
-        }
-        watch::add_source_lines(kernel);
-        parent.deliver(&kernel.conclude(failure, meter::now()));
+            None => Outcome { failure, ..Outcome::default() },
+        });
     }
     // SAFETY: ending the process is always sound.
     unsafe { libc::_exit(0) }
+}
+
+/// Adds the place and the backtrace that a failure of its kind should have and lacks.
+fn elaborate(mut failure: Failure, is_traced: bool) -> Failure {
+    use FailureKind::*;
+    if matches!(failure.kind, Crash | Unsupported) {
+        failure.place.get_or_insert_with(|| gist(&failure.message));
+    }
+    let wants_backtrace = match failure.kind {
+        Unsupported | Timeout | Internal => true,
+        Panic | Crash | Livelock => is_traced,
+        Check | Deadlock | Diverged => false,
+    };
+    if wants_backtrace && failure.detail.is_empty() {
+        failure.detail = backtrace::capture(matches!(failure.kind, Unsupported | Internal), 16);
+    }
+    failure
 }
 
 /// Acts on the kernel's halt.
@@ -72,6 +83,7 @@ pub(super) fn deadlock() -> ! {
     if !traced {
         finish(Some(failure));
     }
+    PARENT.get().inspect(|parent| parent.is_ending());
     // The current thread's stack has not been saved, so it is visited now or not at all.
     let left = stuck.iter().copied().filter(|&thread| thread != current).take(MOST_THREADS).collect();
     visit(Tour { failure, visiting: current, left }, stuck.contains(&current))
@@ -112,37 +124,9 @@ pub(super) fn fail(kind: FailureKind, message: impl FnOnce(&str) -> String) -> !
 ///
 /// # Safety
 /// The caller must never return to whatever it interrupted.
-unsafe fn last_thread() -> String {
+pub(super) unsafe fn last_thread() -> String {
     mode::set(Mode::Kernel);
     // SAFETY: by the caller's promise, whoever has borrowed the kernel never runs again.
     let kernel = unsafe { KERNEL.seize() }.as_ref();
     kernel.map(|kernel| kernel.describe_thread(kernel.threads.current())).unwrap_or_default()
-}
-
-pub(super) fn catch_panics() {
-    let usual = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |info| if mode::get() == Mode::Outside { usual(info) } else { panicked(info) }));
-}
-
-fn panicked(info: &PanicHookInfo<'_>) -> ! {
-    let payload = info.payload();
-    let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
-    let text = text.unwrap_or("(not a string)");
-    let text = if mode::get() == Mode::Kernel { text.to_owned() } else { render(format_args!("{text}")) };
-    // SAFETY: the run ends here.
-    let thread = unsafe { last_thread() };
-    let place = info.location().map(|at| format!("{}:{}", backtrace::short_path(at.file()), at.line()));
-    let at = place.as_ref().map(|place| format!(" at {place}")).unwrap_or_default();
-    finish(Some(Failure { place, ..Failure::new(FailureKind::Panic, format!("{thread} panicked{at}: {text}")) }))
-}
-
-/// Catches the panics that our hook does not see because the program has replaced it.
-pub(super) unsafe extern "C-unwind" fn raise_exception(exception: *mut c_void) -> i32 {
-    // SAFETY: an exception begins with 8 bytes that name its language.
-    if matches!(&unsafe { *exception.cast::<[u8; 8]>() }, b"MOZ\0RUST" | b"TSUR\0ZOM") {
-        fail(FailureKind::Panic, |thread| format!("{thread} panicked{}", output::last_error_line()));
-    }
-    // A C++ exception goes on its way. It lands in the program's code, so the mode must stay as it is.
-    // SAFETY: this is the real function of the same name, and it has the same signature.
-    unsafe { entries::real::_Unwind_RaiseException.get::<unsafe extern "C-unwind" fn(*mut c_void) -> i32>()(exception) }
 }

@@ -6,10 +6,10 @@
 use libc::*;
 
 use super::arch::{allocator_entry_point, entry_point};
-use super::calls::{self, clocks, identity, locks, refusals, resolver};
+use super::calls::{self, clocks, identity, locks, paths, refusals, resolver};
 use super::mode::Mode;
 use super::real::{Real, look_up};
-use super::{ending, heap, patch, threads};
+use super::{heap, panics, patch, threads};
 
 macro_rules! entries {
     (
@@ -72,6 +72,10 @@ entries! {
         open | open64 | __open_2 | __open64_2 => SYS_openat(HERE, a, b, c),
         openat | openat64 => SYS_openat(a, b, c, d),
         unlink => SYS_unlinkat(HERE, a),
+        readlink | __readlink_chk => SYS_readlinkat(HERE, a, b, c),
+        readlinkat => SYS_readlinkat(a, b, c, d),
+        lstat | lstat64 => SYS_newfstatat(HERE, a, b, AT_SYMLINK_NOFOLLOW as usize),
+        statx => SYS_statx(a, b, c, d, e),
         flock => SYS_flock(a, b),
         close => SYS_close(a),
         dup => SYS_dup(a),
@@ -135,6 +139,10 @@ entries! {
         get_nprocs => identity::get_nprocs,
         #[cfg(not(madsim))] sched_getaffinity => identity::sched_getaffinity,
         sched_getcpu => identity::sched_getcpu,
+        raise => identity::raise,
+        realpath | __realpath_chk => paths::realpath,
+        canonicalize_file_name => paths::canonicalize_file_name,
+        getcwd | __getcwd_chk => paths::getcwd,
         getaddrinfo => resolver::getaddrinfo,
         posix_spawn_file_actions_adddup2 => refusals::prepare_spawn,
         pthread_join => threads::pthread_join,
@@ -165,7 +173,7 @@ entries! {
         sem_timedwait => locks::sem_timedwait,
         sem_clockwait => locks::sem_clockwait,
         sem_post => locks::sem_post,
-        _Unwind_RaiseException => ending::raise_exception,
+        _Unwind_RaiseException => panics::raise_exception,
     }
     even_in_real_io {
         syscall => calls::syscall,

@@ -1,6 +1,6 @@
 //! What we rely on in glibc beyond its documented interface.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char, c_void};
 use std::io;
 
 use libc::{clockid_t, pthread_cond_t, pthread_t};
@@ -38,9 +38,19 @@ pub(super) fn symbol_version(name: &CStr) -> Option<&'static CStr> {
     match name.to_bytes() {
         name if name.starts_with(b"pthread_cond_") => Some(c"GLIBC_2.3.2"),
         name if name.starts_with(b"posix_spawn") => Some(c"GLIBC_2.15"),
+        b"realpath" => Some(c"GLIBC_2.3"),
         b"sched_getaffinity" => Some(c"GLIBC_2.3.4"),
         _ => None,
     }
+}
+
+/// A stand-in for a function that glibc before 2.33 links statically, and so cannot be asked for.
+pub(super) fn substitute(name: &CStr) -> Option<*mut c_void> {
+    unsafe extern "C" fn lstat(path: *const c_char, out: *mut c_void) -> i32 {
+        // SAFETY: these are the arguments that the caller gave to `lstat`.
+        unsafe { libc::syscall(libc::SYS_newfstatat, libc::AT_FDCWD, path, out, libc::AT_SYMLINK_NOFOLLOW) as i32 }
+    }
+    matches!(name.to_bytes(), b"lstat" | b"lstat64").then_some(lstat as *mut c_void)
 }
 
 /// The clock that a condition variable was made with. Its layout varies between glibc releases, so it is compared

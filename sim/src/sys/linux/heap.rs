@@ -21,12 +21,18 @@ use crate::sys::local;
 const BASES: [usize; 2] = [0x1000_0000_0000, 0x1100_0000_0000];
 const PROGRAM: usize = 0;
 const SIMULATOR: usize = 1;
-const SPAN: usize = 64 << 30;
+/// A freed block is used again only for its own class, so a heap may need many times the addresses that it has in use.
+const SPAN: usize = 1 << 40;
+const LARGEST: usize = 64 << 30;
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Two words before each allocation: the start of its block, and the block's class.
+/// How far each relocation moves the heap, in its smallest blocks. Any odd number that changes many bits would do.
+const RELOCATION: usize = 24_593;
+
+/// Two words before each allocation: the start of its block, and the size that was asked for above the block's class.
 const HEADER: usize = 16;
 const CLASSES: usize = 160;
+const CLASS_BITS: u32 = 8;
 /// Blocks of this size and above go back to the system when freed.
 const LARGE: usize = 4 << 20;
 
@@ -46,10 +52,14 @@ enum OnFree {
 }
 
 static ON_FREE: Plain<OnFree> = Plain::new(OnFree::Nothing);
+/// The size of the last allocation that was refused for want of room, or zero.
+static REFUSED: Plain<usize> = Plain::new(0);
 
 struct Heap {
     next: usize,
     limit: usize,
+    /// How many more bytes may be in use at once.
+    room: isize,
     /// For each class, the first free block. Its first word leads to the next.
     free: [usize; CLASSES],
 }
@@ -59,7 +69,8 @@ struct Heaps(UnsafeCell<[Heap; 2]>);
 // SAFETY: the heaps are used only in a seed's process, which runs on one OS thread.
 unsafe impl Sync for Heaps {}
 
-static HEAPS: Heaps = Heaps(UnsafeCell::new([const { Heap { next: 0, limit: 0, free: [0; CLASSES] } }; 2]));
+static HEAPS: Heaps =
+    Heaps(UnsafeCell::new([const { Heap { next: 0, limit: 0, room: isize::MAX, free: [0; CLASSES] } }; 2]));
 
 /// # Safety
 /// The reference must be dropped before anything else allocates.
@@ -92,7 +103,7 @@ fn owner(pointer: *mut c_void) -> Option<usize> {
 pub(super) fn reserve() -> io::Result<()> {
     for (which, base) in BASES.into_iter().enumerate() {
         // Strict overcommit or a limit on address space may refuse the whole span.
-        let mut sizes = (0..10).map(|halvings| SPAN >> halvings);
+        let mut sizes = (0..14).map(|halvings| SPAN >> halvings);
         let size = sizes.find(|&size| map_at(base, size)).ok_or_else(io::Error::last_os_error)?;
         // Many nodes touch more pages than the processor can map at once. A small run never gets this far, and so is
         // spared clearing a huge page.
@@ -115,7 +126,7 @@ pub(super) fn map_at(address: usize, size: usize) -> bool {
 /// Sets the program's cap, and lets the seed pick where its heap starts, since hashers take seeds from addresses.
 pub(super) fn open(kernel: &Kernel, cap: u64) {
     let mut draw = generator(kernel.run.seed, 0, "heap", 0);
-    let offset = 16 * (draw.next_u32() as usize % 65_536);
+    let offset = 16 * ((draw.next_u32() as usize + RELOCATION * kernel.run.relocation as usize) % 65_536);
     if kernel.run.surveyor.is_some() {
         ON_FREE.set(OnFree::TellSurvey);
     } else if kernel.run.edition > Edition::First && draw.next_u32().is_multiple_of(POISONING_SEEDS) {
@@ -124,7 +135,13 @@ pub(super) fn open(kernel: &Kernel, cap: u64) {
     // SAFETY: the reference ends with this function, which allocates nothing more.
     let heap = unsafe { heap(PROGRAM) };
     heap.next += offset;
-    heap.limit = heap.limit.min(heap.next.saturating_add(cap as usize));
+    let cap = (cap as usize).min(LARGEST);
+    if kernel.run.edition == Edition::First {
+        // Freed blocks count too.
+        heap.limit = heap.limit.min(heap.next + cap);
+    } else {
+        heap.room = cap as isize;
+    }
     // Almost any run uses this much, and one call is quicker than a fault for each page. Linux before 5.14 refuses.
     // SAFETY: this advice changes no byte.
     unsafe { libc::madvise((heap.next & !4095) as _, 64 << 10, libc::MADV_POPULATE_WRITE) };
@@ -148,7 +165,7 @@ fn allocate(size: usize, align: usize, caller: usize) -> (*mut c_void, bool) {
     if simulated && code::of_executable().contains(&caller) {
         offer_preemption();
     }
-    if size > SPAN || align > SPAN {
+    if size > LARGEST || align > LARGEST {
         real::set_errno(libc::ENOMEM);
         return (ptr::null_mut(), false);
     }
@@ -159,29 +176,69 @@ fn allocate(size: usize, align: usize, caller: usize) -> (*mut c_void, bool) {
         let heap = heap(if simulated { PROGRAM } else { SIMULATOR });
         let mut block = heap.free[class];
         let fresh = block == 0;
+        if size as isize > heap.room || (fresh && size_of_class(class) > heap.limit - heap.next) {
+            return (exhausted(size), false);
+        }
+        heap.room -= size as isize;
         if fresh {
             block = heap.next;
-            if size_of_class(class) > heap.limit - block {
-                return (exhausted(size), false);
-            }
             heap.next += size_of_class(class);
         } else {
             heap.free[class] = *(block as *const usize);
         }
         let pointer = (block + HEADER + align - 1) & !(align - 1);
-        *((pointer - HEADER) as *mut [usize; 2]) = [block, class];
+        *((pointer - HEADER) as *mut [usize; 2]) = [block, size << CLASS_BITS | class];
         (pointer as *mut c_void, fresh)
     }
 }
 
 #[cold]
 fn exhausted(size: usize) -> *mut c_void {
-    if mode::get() != Mode::Simulated {
-        return ptr::null_mut();
+    if mode::get() == Mode::Simulated {
+        if mode::peek(|kernel| kernel.run.edition) == Edition::First {
+            mode::set(Mode::Kernel);
+            ending::finish(Some(Failure::new(FailureKind::Crash, out_of_memory(size))));
+        }
+        REFUSED.set(size);
+        mode::kernel(|kernel| {
+            kernel.run.findings.notice("an allocation failed because it would have passed max_memory")
+        });
     }
-    mode::set(Mode::Kernel);
-    let message = format!("out of memory while allocating {size} bytes. If the run needs this much, raise max_memory");
-    ending::finish(Some(Failure::new(FailureKind::Crash, message)))
+    real::set_errno(libc::ENOMEM);
+    ptr::null_mut()
+}
+
+pub(super) fn refused() -> usize {
+    REFUSED.get()
+}
+
+pub(super) fn out_of_memory(size: usize) -> String {
+    format!("out of memory while allocating {size} bytes. If the run needs this much, raise max_memory")
+}
+
+/// The block, the class and the size of an allocation.
+///
+/// # Safety
+/// The pointer must have come from [`allocate`].
+#[inline(always)]
+unsafe fn header(pointer: *mut c_void) -> (usize, usize, usize) {
+    // SAFETY: `allocate` wrote these two words.
+    let [block, word] = unsafe { *pointer.cast::<[usize; 2]>().sub(1) };
+    (block, word % (1 << CLASS_BITS), word >> CLASS_BITS)
+}
+
+/// Changes the size that a live allocation counts for, and returns the one that it did.
+///
+/// # Safety
+/// The pointer must have come from [`allocate`], for this heap.
+unsafe fn recount(which: usize, pointer: *mut c_void, size: usize) -> usize {
+    // SAFETY: the header is the allocation's own, and nothing allocates while the heap is in use.
+    unsafe {
+        let (_, class, before) = header(pointer);
+        *pointer.cast::<usize>().sub(1) = size << CLASS_BITS | class;
+        heap(which).room += before as isize - size as isize;
+        before
+    }
 }
 
 #[inline(always)]
@@ -236,7 +293,8 @@ pub(super) unsafe extern "C" fn free(pointer: *mut c_void) {
     let Some(which) = owner(pointer) else { return };
     // SAFETY: the pointer came from `allocate`, which wrote its header, and the block is no longer in use.
     unsafe {
-        let [block, class] = *pointer.cast::<[usize; 2]>().sub(1);
+        let (block, class, counted) = header(pointer);
+        heap(which).room += counted as isize;
         if !matches!(ON_FREE.get(), OnFree::Nothing) && which == PROGRAM {
             let size = block + size_of_class(class) - pointer as usize;
             if is_surveyed() {
@@ -263,7 +321,7 @@ pub(super) unsafe extern "C" fn malloc_usable_size(pointer: *mut c_void) -> usiz
         return size;
     }
     // SAFETY: the pointer came from `allocate`, which wrote its header.
-    let [block, class] = unsafe { *pointer.cast::<[usize; 2]>().sub(1) };
+    let (block, class, _) = unsafe { header(pointer) };
     block + size_of_class(class) - pointer as usize
 }
 
@@ -272,10 +330,17 @@ pub(super) unsafe extern "C" fn realloc(old: *mut c_void, size: usize, _: usize,
     unsafe {
         let capacity = malloc_usable_size(old);
         let ours = if mode::get() == Mode::Simulated { PROGRAM } else { SIMULATOR };
-        if owner(old) == Some(ours) && (capacity / 4..=capacity).contains(&size) {
+        let is_ours = owner(old) == Some(ours);
+        if is_ours && (capacity / 4..=capacity).contains(&size) {
+            recount(ours, old, size);
             return old;
         }
+        // Linux would move the pages, and never need room for both.
+        let counted = if is_ours { recount(ours, old, 0) } else { 0 };
         let new = malloc(size, 0, 0, caller);
+        if new.is_null() && is_ours {
+            recount(ours, old, counted);
+        }
         if !new.is_null() && !old.is_null() {
             new.copy_from_nonoverlapping(old, capacity.min(size));
             free(old);

@@ -6,8 +6,8 @@
 //! | [`calls`] | Decode a call's C arguments, and put it to the kernel |
 //! | [`mode`] | Knows whose code is running, and holds the kernel |
 //! | [`threads`], [`prebuilt`] | Run every simulated thread on one OS thread |
-//! | [`heap`], [`scratch`], [`output`] | A seed's memory, folder and standard output |
-//! | [`signals`], [`ending`], [`backtrace`] | The ways in which a run ends |
+//! | [`heap`], [`folders`], [`output`] | A seed's memory, folders and standard output |
+//! | [`signals`], [`panics`], [`ending`], [`backtrace`] | The ways in which a run ends |
 //! | [`code`], [`names`] | Where the program's code lies, and what its functions are called |
 //! | [`patch`], [`watch`] | Redirect the program's atomic instructions, and put them to the kernel |
 //! | [`meter`], [`plain`] | The work clock, and the statics that patched code shares with the simulator |
@@ -19,30 +19,33 @@ mod calls;
 mod code;
 mod ending;
 mod entries;
+mod folders;
 mod glibc;
 mod heap;
 mod meter;
 mod mode;
 mod names;
 mod output;
+mod panics;
 mod patch;
 mod plain;
 mod prebuilt;
 mod real;
-mod scratch;
 mod signals;
 mod threads;
 mod watch;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::Path;
 
 pub(crate) use arch::weak;
+pub(crate) use calls::identity::END_REQUESTS;
 pub(crate) use calls::refuse;
 pub(crate) use ending::finish;
+pub(crate) use folders::{TEMPORARY, hide_scratch, scratch};
 pub(crate) use mode::{SeedCell, is_program_running, kernel, privately, real_io};
+pub(crate) use panics::escaped;
 pub(crate) use patch::{PLAN_VARIABLE, plan as patch_plan};
-pub(crate) use scratch::{hide_scratch, scratch};
 pub(crate) use threads::{call_at_thread_start, global_subscriber, suspend};
 pub(super) use watch::{is_metered, spend};
 
@@ -52,28 +55,27 @@ use crate::model::Outcome;
 /// What a seed's process tells the process that started it.
 pub(crate) trait Parent: Sync {
     fn deliver(&self, outcome: &Outcome);
-    fn scratch_was_made(&self);
+    /// The program's code has stopped, so the time from here on is not the program's.
+    fn is_ending(&self);
     fn awaits_debugger(&self);
 }
 
 pub(crate) struct Launch {
     pub kernel: Kernel,
-    pub parent: &'static dyn Parent,
     pub max_memory: u64,
-    /// Where to make the scratch folder, if it is asked for.
-    pub scratch: PathBuf,
     /// Runs on the first simulated thread, and ends the run with [`finish`].
     pub main: Box<dyn FnOnce()>,
 }
 
-/// Does, once in a worker, all that its seeds can share.
-pub(crate) fn prepare() -> io::Result<()> {
+/// Does, once in a worker, all that its seeds can share. Each finds `root` with nothing in it but an empty
+/// [`TEMPORARY`].
+pub(crate) fn prepare(root: &Path) -> io::Result<()> {
     heap::reserve()?;
-    scratch::reserve()?;
+    folders::prepare(root)?;
     threads::prepare()?;
     watch::prepare()?;
     signals::install()?;
-    ending::catch_panics();
+    panics::install_hook();
     code::premap();
     warm_up();
     Ok(())
@@ -88,15 +90,21 @@ fn warm_up() {
 }
 
 /// The first thing that a seed's process does. From here on it allocates from heaps that start out the same each time.
-pub(crate) fn enter() {
+pub(crate) fn enter(parent: &'static dyn Parent) {
     mode::set(mode::Mode::Kernel);
+    mode::PARENT.get_or_init(|| parent);
 }
 
 pub(crate) fn run(launch: Launch) -> ! {
-    let Launch { mut kernel, parent, max_memory, scratch, main } = launch;
+    let Launch { mut kernel, max_memory, main } = launch;
     heap::open(&kernel, max_memory);
-    scratch::plan(scratch);
-    signals::trap_system_calls();
+    folders::open(kernel.run.edition);
+    if !signals::trap_system_calls() {
+        kernel.run.findings.notice(
+            "system calls that bypass libc, as rustix makes them, cannot be caught here (that needs Linux 5.11 and its \
+             syscall user dispatch), so they would use the real clock, entropy and network",
+        );
+    }
     // SAFETY: this argument only reads the process's flags.
     if unsafe { libc::personality(0xffff_ffff) }.max(0) & libc::ADDR_NO_RANDOMIZE == 0 {
         kernel.run.findings.notice(
@@ -104,7 +112,7 @@ pub(crate) fn run(launch: Launch) -> ! {
              depends on addresses, as hashbrown's default hasher does, may run differently in each launch",
         );
     }
-    mode::install(kernel, parent);
+    mode::install(kernel);
     threads::start_first(Box::new(|| {
         watch::begin();
         main();

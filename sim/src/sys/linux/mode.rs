@@ -108,9 +108,8 @@ pub(super) static PARENT: OnceLock<&'static dyn Parent> = OnceLock::new();
 /// What the current [`real_io`] is waiting for.
 pub(super) static REAL_IO: SeedCell<String> = SeedCell::new(String::new());
 
-pub(super) fn install(kernel: Kernel, parent: &'static dyn Parent) {
+pub(super) fn install(kernel: Kernel) {
     KERNEL.with(|slot| *slot = Some(kernel));
-    PARENT.get_or_init(|| parent);
 }
 
 /// Reads the kernel. `f` must not allocate, or call libc.
@@ -138,13 +137,21 @@ pub(crate) fn kernel<R>(f: impl FnOnce(&mut Kernel) -> R) -> R {
     result
 }
 
+/// Leaves [`real_io`], even if a panic unwinds out of it.
+struct BackToSimulated;
+
+impl Drop for BackToSimulated {
+    fn drop(&mut self) {
+        set(Mode::Simulated);
+    }
+}
+
 pub(crate) fn real_io<T>(what: &str, io: impl FnOnce() -> T) -> T {
     if get() != Mode::Simulated {
         return io();
     }
     REAL_IO.with(|text| what.clone_into(text));
     set(Mode::Real);
-    let result = io();
-    set(Mode::Simulated);
-    result
+    let _back = BackToSimulated;
+    io()
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::folders::hide_scratch;
 use super::mode::{SeedCell, kernel};
-use super::scratch::hide_scratch;
 use crate::kernel::{Kernel, NodeId, ThreadId};
 use crate::model::EventKind;
 

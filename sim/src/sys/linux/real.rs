@@ -50,7 +50,7 @@ pub(super) extern "C" fn look_up(real: &Real) -> *mut c_void {
         }
         if address.is_null() {
             libc::dlerror();
-            address = missing as *mut c_void;
+            address = glibc::substitute(name).unwrap_or(missing as *mut c_void);
         }
         *libc::__errno_location() = errno;
         address

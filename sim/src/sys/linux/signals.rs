@@ -6,7 +6,7 @@ use std::{io, ptr};
 use libc::{c_int, siginfo_t};
 
 use super::mode::{self, Mode, REAL_IO};
-use super::{arch, calls, code, ending, output, patch, threads};
+use super::{arch, calls, code, ending, heap, output, patch, threads};
 use crate::model::FailureKind;
 
 /// What the watchdog sends to a seed that has stopped taking steps.
@@ -28,7 +28,7 @@ pub(super) fn install() -> io::Result<()> {
     const STACK: (usize, usize) = (0x1f00_0000_0000, 4 << 20);
     let stack = libc::stack_t { ss_sp: STACK.0 as _, ss_flags: 0, ss_size: STACK.1 };
     // SAFETY: the stack has just been mapped, and is used for nothing else.
-    if !super::heap::map_at(STACK.0, STACK.1) || unsafe { libc::sigaltstack(&stack, ptr::null_mut()) } != 0 {
+    if !heap::map_at(STACK.0, STACK.1) || unsafe { libc::sigaltstack(&stack, ptr::null_mut()) } != 0 {
         return Err(io::Error::last_os_error());
     }
     for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, OVERRUN] {
@@ -57,6 +57,9 @@ unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, context: *mut c_
         OVERRUN => {
             format!("{thread} ran out of real time without a step: it spins, or is blocked outside the simulation")
         }
+        libc::SIGABRT if heap::refused() > 0 && output::last_error_line().contains("memory allocation of") => {
+            heap::out_of_memory(heap::refused())
+        }
         libc::SIGABRT => format!("{thread} aborted{}", output::last_error_line()),
         // SAFETY: Linux passes a valid `info`, and it has an address for these signals.
         _ if threads::is_below_a_stack(unsafe { (*info).si_addr() } as usize) => format!("stack overflow in {thread}"),
@@ -65,15 +68,15 @@ unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, context: *mut c_
     })
 }
 
-/// Asks Linux (5.11 and later) to send us the system calls that do not come from libc, as rustix's do. Where it
-/// cannot, they pass unseen.
-pub(super) fn trap_system_calls() {
+/// Asks Linux (5.11 and later) to send us the system calls that do not come from libc, as rustix's do. False if it
+/// cannot.
+pub(super) fn trap_system_calls() -> bool {
     const PR_SET_SYSCALL_USER_DISPATCH: usize = 59;
-    if let Some(libc) = code::of_libc() {
+    code::of_libc().is_some_and(|libc| {
         let arguments = [PR_SET_SYSCALL_USER_DISPATCH, 1, libc.start, libc.len(), mode::trapping(), 0];
         // SAFETY: the selector is a static, and is only ever 0 or 1.
-        unsafe { arch::system_call(libc::SYS_prctl, arguments) };
-    }
+        unsafe { arch::system_call(libc::SYS_prctl, arguments) == 0 }
+    })
 }
 
 unsafe extern "C" fn trapped(_: c_int, _: *mut siginfo_t, context: *mut c_void) {

@@ -32,6 +32,8 @@ struct Native {
     detached: bool,
     start: Start,
     argument: *mut c_void,
+    /// Its creator's, which it starts with.
+    float_control: u64,
 }
 
 struct Threads {
@@ -114,7 +116,8 @@ pub(super) fn start_first(main: Box<dyn FnOnce()>) -> ! {
         main();
         ptr::null_mut()
     }
-    let offset = 64 * (generator(kernel(|kernel| kernel.run.seed), 0, "stacks", 0).next_u32() as usize % 2048);
+    let (seed, relocation) = kernel(|kernel| (kernel.run.seed, kernel.run.relocation));
+    let offset = 64 * (generator(seed, 0, "stacks", relocation).next_u32() as usize % 2048);
     THREADS.with(|threads| threads.stack_offset = offset);
     create(NodeId::MAIN, DEFAULT_STACK, false, first, Box::into_raw(Box::new(main)).cast());
     let next = mode::kernel_unchecked(|kernel| kernel.next_thread());
@@ -128,7 +131,7 @@ fn create(node: NodeId, size: usize, detached: bool, start: Start, argument: *mu
             threads.reclaim(thread);
         }
         let prebuilt = threads.take_prebuilt(size)?;
-        threads.add(Native { prebuilt, detached, start, argument });
+        threads.add(Native { prebuilt, detached, start, argument, float_control: arch::float_control() });
         io::Result::Ok(prebuilt.handle)
     });
     match built {
@@ -185,6 +188,7 @@ pub(super) fn begin() -> *mut c_void {
         // SAFETY: `native` is leaked, and `start` and `argument` are what the program gave to `pthread_create`.
         unsafe {
             libc::pthread_setspecific(THREADS.with(|threads| threads.exit_key), ptr::without_provenance(1));
+            arch::set_float_control((*native).float_control);
             THREADS.peek(|threads| threads.at_start)();
             ((*native).start)((*native).argument)
         }

@@ -27,6 +27,27 @@ fn an_error_fails_the_seed(sim: Sim) -> Result<(), String> {
     if sim.chance("fail", 0.5) { Err("no".into()) } else { Ok(()) }
 }
 
+/// Panics as it should on its own seeds, and ends in each other way from seed 1000.
+#[rerace::test(seeds = 3)]
+#[should_panic(expected = "wanted")]
+fn panics_so(sim: Sim) {
+    assert!(std::panic::catch_unwind(|| panic!("wanted, but handled")).is_err());
+    match sim.seed() {
+        1000 => {}
+        1001 => panic!("another"),
+        1002 => std::thread::park(),
+        1003 => drop(std::process::Command::new("true").status()),
+        0 => always!("wanted", false),
+        _ => panic!("as wanted"),
+    }
+}
+
+#[should_panic]
+#[rerace::test(seeds = 3)]
+async fn should_panic_may_come_first_and_want_no_text() {
+    panic!("anything");
+}
+
 #[track_caller]
 fn test(place: &Place, passes: bool, variables: &str, options: &str) -> Ran {
     test_named("specimen", place, passes, variables, options)
@@ -117,4 +138,15 @@ fn a_second_scenario_in_one_test_is_refused() {
     case(10);
     let refusal = std::panic::catch_unwind(|| case(0)).unwrap_err();
     assert!(refusal.downcast_ref::<String>().unwrap().contains("give each sweep a test of its own"));
+}
+
+#[test]
+fn should_panic_demands_that_panic_of_every_seed_and_saves_nothing() {
+    let place = Place::for_tests();
+    for (seed, said) in (1000..).zip(["did not panic", "is not in this panic", "deadlock", "is not simulated"]) {
+        let seeds = format!("RERACE_SEEDS={seed}..1010");
+        test_named("panics_so", &place, false, &seeds, "").says(said).says(&format!("RERACE_SEED={seed}"));
+    }
+    test_named("panics_so", &place, true, "", "");
+    assert!(!place.path("seeds").exists());
 }

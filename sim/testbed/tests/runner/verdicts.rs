@@ -164,3 +164,86 @@ fn any_call_on_a_crashed_nodes_connection_is_refused_by_name() {
 fn a_connection_that_loses_its_points_says_so() {
     Place::new().run(0, "sweep verdict/sqlite/own-trace").says("no longer points");
 }
+
+#[test]
+fn errors_are_told_apart_by_origin_and_panics_by_place_even_under_another_hook() {
+    let place = Place::new();
+    let report = place.json(1, "sweep verdict/errors --keep-going");
+    assert_eq!(groups(&report, "place"), ["the scenario: no disk", "the scenario: lost message"]);
+    assert_eq!(groups(&report, "check"), ["error"; 2]);
+    assert_eq!(groups(&place.json(1, "sweep verdict/own-hook --keep-going"), "count"), [2, 2]);
+}
+
+#[test]
+fn only_a_panic_that_might_have_been_handled_names_the_option() {
+    Place::new().run(1, "sweep verdict/handled").says("set allow_panics = true");
+    assert!(!Place::new().run(1, "sweep verdict/panics").out.contains("allow_panics"));
+}
+
+#[test]
+fn an_allowed_panic_that_escapes_fails_the_seed_where_it_was_raised() {
+    for from in ["body", "start", "spawn", "thread"] {
+        let report = Place::new().json(1, &format!("sweep verdict/escapes --set from={from}"));
+        let [message, place] = ["message", "place"].map(|key| groups(&report, key)[0].to_string());
+        assert!(message.ends_with(": the first\"") && place.contains("verdicts.rs:"), "{message} at {place}");
+    }
+}
+
+#[test]
+fn work_that_never_ran_and_files_that_runs_share_are_mentioned() {
+    let place = Place::new();
+    place.run(0, "sweep verdict/unawaited/node").says("gives to a node at sim/testbed/src/verdicts.rs:");
+    place.run(0, "sweep verdict/unawaited/task").says("the tasks that it spawned never ran");
+    place.run(0, "sweep verdict/shared-file").says("a file that other runs can see");
+    let quiet = place.json(0, "sweep stable/everything verdict/crashes --seeds 0..2");
+    assert!(quiet["scenarios"].as_array().unwrap().iter().all(|it| it["notices"] == json!([])), "{quiet}");
+}
+
+#[test]
+fn an_enumeration_varies_a_label_whatever_its_words_or_says_that_it_could_not() {
+    Place::new().run(1, "sweep verdict/label --exhaust");
+    Place::new().run(0, "sweep verdict/label --exhaust --label kard").says("no choice has a label that contains");
+}
+
+#[test]
+fn failures_replay_despite_repeated_names_and_temporary_folders() {
+    for scenario in ["verdict/repeats", "verdict/tempdir"] {
+        let place = Place::new();
+        let file = place.failure(scenario);
+        assert_eq!(place.json(1, &format!("replay {file}"))["runs"][0]["fingerprint_changed"], false);
+        assert!(!place.read(&file).contains("build_specific"));
+    }
+}
+
+#[test]
+fn a_failure_that_depends_on_addresses_is_marked_as_for_one_build() {
+    let place = Place::new();
+    assert!(place.read(&place.failure("verdict/addresses")).contains("build_specific = true"));
+}
+
+#[test]
+fn handing_over_a_long_trace_is_no_timeout() {
+    Place::new().run(1, "replay verdict/long-trace --seed 0").says("fails end");
+}
+
+#[test]
+fn a_livelock_always_names_a_thread() {
+    let place = Place::new();
+    for seed in 0..12 {
+        place.run(1, &format!("replay verdict/many-senders --seed {seed}")).says("the busiest thread is main.");
+    }
+}
+
+#[test]
+fn a_signal_to_every_process_of_a_sweep_is_an_interruption() {
+    let place = Place::new();
+    let sweep = place.command("sweep verdict/computes-on --jobs 1").stdout(Stdio::piped()).spawn().unwrap();
+    let seed = computing_seed(&place);
+    let worker = place.read("computing").split(' ').nth(3).unwrap().parse().unwrap();
+    [seed, worker].into_iter().for_each(|process| signal(process, libc::SIGTERM));
+    // Long enough for the sweep to have judged the seed, had that died.
+    std::thread::sleep(Duration::from_millis(300));
+    signal(sweep.id() as i32, libc::SIGTERM);
+    let output = sweep.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), place.path("seeds").exists()), (Some(143), false), "{output:?}");
+}

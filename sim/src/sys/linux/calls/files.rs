@@ -1,10 +1,9 @@
 //! Opening and controlling files. Ordinary files are real; pipes, eventfds and the random devices are not.
 
 use std::collections::BTreeMap;
-use std::ffi::CStr;
 use std::time::Duration;
 
-use super::{clocks, memory, pass, refuse};
+use super::{clocks, memory, pass, paths, refuse};
 use crate::kernel::fd::Fd;
 use crate::kernel::{Errno, NodeId, Result};
 use crate::sys::kernel;
@@ -13,20 +12,18 @@ use crate::sys::linux::mode::SeedCell;
 /// The real descriptors that hold a `flock`, and the nodes that took them.
 static LOCKS: SeedCell<BTreeMap<Fd, NodeId>> = SeedCell::new(BTreeMap::new());
 
-unsafe fn path<'a>(address: usize) -> &'a [u8] {
-    // SAFETY: the caller passes a call's path, which is null or terminated.
-    if address == 0 { &[] } else { unsafe { CStr::from_ptr(address as _) }.to_bytes() }
-}
-
 pub(super) unsafe fn open(arguments: [usize; 6]) -> Result<usize> {
     // SAFETY: these are the arguments of `openat`.
     unsafe {
-        match path(arguments[1]) {
+        match paths::bytes(arguments[1]) {
             b"/dev/urandom" | b"/dev/random" => Ok(kernel(|kernel| kernel.files().open_random()) as usize),
             // Programs count their processors from the quota that this leads to.
             b"/proc/self/cgroup" => Err(Errno::NOENT),
             _ => pass(libc::SYS_openat, arguments).inspect(|&fd| {
                 LOCKS.with(|locks| locks.remove(&(fd as Fd)));
+                if arguments[2] as i32 & libc::O_ACCMODE != libc::O_RDONLY {
+                    paths::notice_shared_file(fd);
+                }
             }),
         }
     }
@@ -34,7 +31,7 @@ pub(super) unsafe fn open(arguments: [usize; 6]) -> Result<usize> {
 
 pub(super) unsafe fn unlink(arguments: [usize; 6]) -> Result<usize> {
     // SAFETY: these are the arguments of `unlinkat`.
-    let (name, result) = unsafe { (path(arguments[1]), pass(libc::SYS_unlinkat, arguments)) };
+    let (name, result) = unsafe { (paths::bytes(arguments[1]), pass(libc::SYS_unlinkat, arguments)) };
     if kernel(|kernel| kernel.network().unlink_name(name)) { Ok(0) } else { result }
 }
 

@@ -1,9 +1,15 @@
 //! What a program asks about its machine: entropy, names and processors.
 
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+
 use super::{as_libc, memory, pass, refuse};
 use crate::kernel::{Errno, Result};
 use crate::sys::kernel;
+use crate::sys::linux::entries::real;
 use crate::sys::linux::mode::privately;
+
+/// The signals that ask a process to end.
+pub(crate) const END_REQUESTS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
 const PROCESSORS: u8 = 4;
 
@@ -86,6 +92,16 @@ pub(super) fn kill(process: i32, signal: i32) -> Result<usize> {
     if process != kernel(|kernel| kernel.process_id()) {
         refuse("signalling another process");
     }
-    // SAFETY: the signal goes to this process alone.
-    if unsafe { libc::raise(signal) } == 0 { Ok(0) } else { Err(Errno::INVAL) }
+    if raise(signal) == 0 { Ok(0) } else { Err(Errno::INVAL) }
+}
+
+/// Requests to end are blocked in a seed's process, so that one from outside cannot change the run. The program's own
+/// are let through.
+pub(in crate::sys) extern "C" fn raise(signal: i32) -> i32 {
+    let request = Signal::try_from(signal).ok().filter(|it| END_REQUESTS.contains(it)).map(SigSet::from);
+    let before = request.and_then(|request| request.thread_swap_mask(SigmaskHow::SIG_UNBLOCK).ok());
+    // SAFETY: this is the real function of the same name, and the signal goes to this process alone.
+    let result = unsafe { real::raise.get::<unsafe extern "C" fn(i32) -> i32>()(signal) };
+    before.map(|before| before.thread_set_mask());
+    result
 }

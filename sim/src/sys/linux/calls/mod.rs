@@ -9,6 +9,7 @@ pub(super) mod identity;
 pub(super) mod locks;
 mod memory;
 mod options;
+pub(super) mod paths;
 mod polling;
 pub(super) mod refusals;
 pub(super) mod resolver;
@@ -154,6 +155,14 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             SYS_openat => files::open(arguments),
             SYS_unlink => files::unlink([AT_FDCWD as usize, a, 0, 0, 0, 0]),
             SYS_unlinkat => files::unlink(arguments),
+            SYS_readlink => paths::read_link([AT_FDCWD as usize, a, b, c, 0, 0]),
+            SYS_readlinkat => paths::read_link(arguments),
+            SYS_lstat => {
+                paths::status(SYS_newfstatat, [AT_FDCWD as usize, a, b, AT_SYMLINK_NOFOLLOW as usize, 0, 0], 3)
+            }
+            SYS_newfstatat => paths::status(number, arguments, 3),
+            SYS_statx => paths::status(number, arguments, 2),
+            SYS_getcwd => paths::working_folder(a, b),
             SYS_flock => files::lock(fd, b as i32),
             SYS_pipe => files::pipe(a, 0),
             SYS_pipe2 => files::pipe(a, b as i32),

@@ -8,7 +8,7 @@ use crate::kernel::fd::Fd;
 use crate::kernel::net::{Address, Direction, Family, Transport};
 use crate::kernel::{Call, Errno, Result};
 use crate::model::source::PointKind;
-use crate::sys::linux::scratch;
+use crate::sys::linux::folders;
 use crate::sys::{checkpoint, kernel};
 
 /// The name of a constant, if it is among these, or else its number.
@@ -74,11 +74,11 @@ pub(super) fn ensure_not_real(fd: Fd) {
     let _not_a_socket = on_real_descriptor(fd);
 }
 
-/// The file that stands for a unix socket. Only names in the scratch folder have one: parallel seeds would collide on
-/// any other.
+/// The file that stands for a unix socket. Only names in the seed's own folders have one: parallel seeds would collide
+/// on any other.
 fn file_for(address: &Address) -> Option<CString> {
     match address {
-        Address::Unix(name) if scratch::contains(name) => CString::new(name.clone()).ok(),
+        Address::Unix(name) if folders::contains(name) => CString::new(name.clone()).ok(),
         _ => None,
     }
 }

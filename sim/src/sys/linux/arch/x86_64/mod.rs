@@ -52,9 +52,24 @@ pub(crate) fn prefetch_thread(stack: usize, thread: usize) {
     lines.for_each(|address| unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) });
 }
 
+/// The rounding modes and exception masks of SSE and the x87, which each thread has its own of.
+pub(crate) fn float_control() -> u64 {
+    let mut words = 0_u64;
+    // SAFETY: the two stores fall within `words`.
+    unsafe { asm!("stmxcsr [{0}]; fnstcw [{0} + 4]", in(reg) &raw mut words, options(nostack, preserves_flags)) };
+    words
+}
+
+/// # Safety
+/// The value must come from [`float_control`], and the caller must do no arithmetic that assumes another.
+pub(crate) unsafe fn set_float_control(words: u64) {
+    // SAFETY: the two loads fall within `words`, which has no reserved bit set.
+    unsafe { asm!("ldmxcsr [{0}]; fldcw [{0} + 4]", in(reg) &raw const words, options(nostack, readonly)) };
+}
+
 macro_rules! save_registers {
     () => {
-        "push rbp; push rbx; push r12; push r13; push r14; push r15; mov [rdi], rsp"
+        "push rbp; push rbx; push r12; push r13; push r14; push r15; push rax; stmxcsr [rsp]; fnstcw [rsp + 4]; mov [rdi], rsp"
     };
 }
 
@@ -70,6 +85,7 @@ pub(crate) unsafe extern "C" fn switch(save: *mut usize, stack: usize, thread: u
         "mov rdi, rdx",
         "call {set_thread_pointer}",
         "mov rsp, rbx",
+        "ldmxcsr [rsp]; fldcw [rsp + 4]; pop rax",
         "pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp",
         "ret",
         set_thread_pointer = sym set_thread_pointer,

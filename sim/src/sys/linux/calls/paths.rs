@@ -1,0 +1,126 @@
+//! The calls that resolve links, and so would give away the real name of a seed's [own folders](folders).
+
+use std::ffi::{CStr, c_char};
+use std::os::unix::ffi::OsStringExt;
+use std::{fs, io, ptr};
+
+use super::{memory, pass};
+use crate::kernel::{Errno, Result};
+use crate::sys::linux::entries::real;
+use crate::sys::linux::mode::{kernel, privately};
+use crate::sys::linux::real::set_errno;
+use crate::sys::linux::{folders, heap};
+
+const LONGEST: usize = libc::PATH_MAX as usize;
+
+pub(super) unsafe fn bytes<'a>(address: usize) -> &'a [u8] {
+    // SAFETY: the caller passes a call's path, which is null or terminated.
+    if address == 0 { &[] } else { unsafe { CStr::from_ptr(address as _) }.to_bytes() }
+}
+
+pub(super) unsafe fn read_link(arguments @ [folder, path, out, room, ..]: [usize; 6]) -> Result<usize> {
+    let mut whole = [0_u8; LONGEST];
+    // SAFETY: these are the arguments of `readlinkat`, and `whole` has the room that is claimed for it.
+    unsafe {
+        if !folders::is_private() || room as i32 <= 0 {
+            return pass(libc::SYS_readlinkat, arguments);
+        }
+        let length = pass(libc::SYS_readlinkat, [folder, path, whole.as_mut_ptr() as usize, LONGEST, 0, 0])?;
+        let target = privately(|| folders::hide(&whole[..length]));
+        if target == bytes(path) && folders::leads_to_root(&target) {
+            return Err(Errno::INVAL);
+        }
+        let length = target.len().min(room);
+        memory::slice_mut(out, length).copy_from_slice(&target[..length]);
+        Ok(length)
+    }
+}
+
+/// `newfstatat` or `statx`, whose flags are the argument at `flags`.
+pub(super) unsafe fn status(number: i64, mut arguments: [usize; 6], flags: usize) -> Result<usize> {
+    // SAFETY: both calls have their path second, and these are their arguments.
+    unsafe {
+        if folders::leads_to_root(bytes(arguments[1])) {
+            arguments[flags] &= !(libc::AT_SYMLINK_NOFOLLOW as usize);
+        }
+        pass(number, arguments)
+    }
+}
+
+/// The system call, which counts the zero byte.
+pub(super) unsafe fn working_folder(out: usize, room: usize) -> Result<usize> {
+    if !folders::is_private() {
+        // SAFETY: these are the call's arguments.
+        return unsafe { pass(libc::SYS_getcwd, [out, room, 0, 0, 0, 0]) };
+    }
+    let path = privately(|| hidden(std::env::current_dir()))?;
+    if path.len() > room {
+        return Err(Errno::new(libc::ERANGE));
+    }
+    // SAFETY: this is the call's buffer.
+    unsafe { memory::slice_mut(out, path.len()) }.copy_from_slice(&path);
+    Ok(path.len())
+}
+
+/// With a zero byte at its end.
+fn hidden(found: io::Result<std::path::PathBuf>) -> Result<Vec<u8>> {
+    let real = found.map_err(|error| Errno::new(error.raw_os_error().unwrap_or(libc::EINVAL)))?;
+    Ok([folders::hide(&real.into_os_string().into_vec()), vec![0]].concat())
+}
+
+/// Returns a path as libc does: in the caller's buffer, or without one, in an allocation of at least `room` bytes.
+unsafe fn hand_over(path: Result<Vec<u8>>, out: *mut c_char, room: usize) -> *mut c_char {
+    let fitting = path.and_then(|path| match room {
+        1.. if path.len() > room => Err(Errno::new(libc::ERANGE)),
+        0 if !out.is_null() => Err(Errno::INVAL),
+        _ => Ok(path),
+    });
+    let Ok(path) = fitting.inspect_err(|errno| set_errno(errno.number())) else { return ptr::null_mut() };
+    let out = if out.is_null() { heap::malloc(room.max(path.len()), 0, 0, 0).cast() } else { out };
+    if !out.is_null() {
+        // SAFETY: the buffer has room for the path.
+        unsafe { out.copy_from_nonoverlapping(path.as_ptr().cast(), path.len()) };
+    }
+    out
+}
+
+pub(in crate::sys) unsafe extern "C" fn realpath(path: *const c_char, out: *mut c_char) -> *mut c_char {
+    // SAFETY: these are the arguments of `realpath`, whose buffer has room for any path.
+    unsafe {
+        if !folders::is_private() || path.is_null() {
+            return real::realpath.get::<unsafe extern "C" fn(*const c_char, *mut c_char) -> *mut c_char>()(path, out);
+        }
+        let resolved = privately(|| hidden(fs::canonicalize(std::ffi::OsString::from_vec(bytes(path as _).to_vec()))));
+        hand_over(resolved, out, if out.is_null() { 0 } else { LONGEST })
+    }
+}
+
+pub(in crate::sys) unsafe extern "C" fn canonicalize_file_name(path: *const c_char) -> *mut c_char {
+    // SAFETY: this is `realpath` without a buffer.
+    unsafe { realpath(path, ptr::null_mut()) }
+}
+
+pub(in crate::sys) unsafe extern "C" fn getcwd(out: *mut c_char, room: usize) -> *mut c_char {
+    // SAFETY: these are the arguments of `getcwd`.
+    unsafe {
+        if !folders::is_private() {
+            return real::getcwd.get::<unsafe extern "C" fn(*mut c_char, usize) -> *mut c_char>()(out, room);
+        }
+        hand_over(privately(|| hidden(std::env::current_dir())), out, room)
+    }
+}
+
+/// Says so if a descriptor that has just been opened for writing is of a file that outlives the seed.
+pub(super) fn notice_shared_file(descriptor: usize) {
+    kernel(|kernel| {
+        let link = format!("/proc/self/fd/{descriptor}");
+        let Ok(path) = hidden(fs::read_link(&link)) else { return };
+        let is_system = path.starts_with(b"/proc/") || path.starts_with(b"/sys/");
+        if folders::is_private() && !is_system && fs::metadata(&link).is_ok_and(|it| it.is_file()) {
+            kernel.run.findings.notice(
+                "a run wrote to a file that other runs can see, so they may depend on each other; \
+                 std::env::temp_dir() and sim.scratch() are its own",
+            );
+        }
+    });
+}
