@@ -1,4 +1,4 @@
-//! Copies the examples out of the README and the tutorial, for `tests/core/manual.rs` to compile and run.
+//! Copies the examples out of the README and the manual, for `tests/core/manual.rs` to compile and run.
 
 use std::fs;
 use std::path::Path;
@@ -23,6 +23,7 @@ fn main() {
     let with = |code: &str, test: &str| format!("pub mod counter {{\n{code}}}\n{test}");
     let examples = [
         ("readme.rs", failing(&blocks("README.md", "rust")[0], "panic")),
+        ("verdicts.rs", blocks("docs/verdicts.md", "rust").concat()),
         ("tutorial.rs", with(&tutorial[0], &failing(&tutorial[1], "no-lost-update"))),
         ("fixed.rs", with(&tutorial[0].replace(side('-'), side('+')), &tutorial[1].replace("1000", "100"))),
     ];

@@ -87,13 +87,14 @@ unsafe extern "C" fn statement_begins(
                 };
                 checkpoint(&name, kind);
             }
-            kernel(|kernel| {
+            let line = privately(|| {
                 let expanded = expand(statement);
                 let text = CStr::from_ptr(if expanded.is_null() { sql } else { expanded }).to_string_lossy();
                 let line = statement::one_line(&hide_scratch(text.into_owned()));
                 free(expanded);
-                kernel.run.say(kernel.current_node(), EventKind::Sql, None, &line);
+                line
             });
+            kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Sql, None, &line));
         }
     }
     0

@@ -27,7 +27,7 @@ pub(crate) struct Run {
     pub outcome: Ending,
     pub kind: Option<FailureKind>,
     pub check: Option<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<String>,
     pub message: Option<String>,
     /// Backtraces, where there are any.
@@ -40,7 +40,7 @@ pub(crate) struct Run {
     pub file: Option<String>,
     /// The check that the file expects to fail. `None` when the run is expected to pass.
     pub expected_failure: Option<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_place: Option<String>,
     pub as_expected: bool,
     pub fingerprint_changed: bool,

@@ -65,7 +65,7 @@ pub(crate) struct Summary {
 pub(crate) struct Group {
     pub kind: FailureKind,
     pub check: String,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<String>,
     /// Of the first seed, before it was shrunk.
     pub message: String,

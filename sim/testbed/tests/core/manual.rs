@@ -11,3 +11,7 @@ mod tutorial {
 mod fixed {
     include!(concat!(env!("OUT_DIR"), "/fixed.rs"));
 }
+
+mod verdicts {
+    include!(concat!(env!("OUT_DIR"), "/verdicts.rs"));
+}

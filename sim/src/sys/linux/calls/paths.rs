@@ -116,7 +116,11 @@ pub(super) fn notice_shared_file(descriptor: usize) {
         let link = format!("/proc/self/fd/{descriptor}");
         let Ok(path) = hidden(fs::read_link(&link)) else { return };
         let is_system = path.starts_with(b"/proc/") || path.starts_with(b"/sys/");
-        if folders::is_private() && !is_system && fs::metadata(&link).is_ok_and(|it| it.is_file()) {
+        if folders::is_private()
+            && !is_system
+            && !folders::contains(&path)
+            && fs::metadata(&link).is_ok_and(|it| it.is_file())
+        {
             kernel.run.findings.notice(
                 "a run wrote to a file that other runs can see, so they may depend on each other; \
                  std::env::temp_dir() and sim.scratch() are its own",
