@@ -26,13 +26,13 @@ mod store;
 
 #[cfg(feature = "duroxide")]
 pub use {
-    kit::lease_scenarios,
     kit::scripted::{
         test_ack_after_takeover_commits_nothing, test_orchestration_lock_renewal_extends_lock,
         test_orchestration_renewal_after_release_fails, test_orchestration_renewal_after_takeover_fails,
         test_orchestration_renewal_never_shortens,
     },
     kit::takeover_race::test_acknowledged_messages_never_redelivered_under_takeover_race,
+    kit::{lease_scenarios, power_storm, store_disk},
     runtime::runtime_scenarios,
     store::Store,
 };

@@ -17,6 +17,7 @@ pub use validation::Case;
 /// The `lease/`, `runtime/` and `validation/` scenarios.
 pub fn scenarios() -> Vec<Scenario> {
     let mut scenarios = rerace_providers::lease_scenarios(store::ScratchFile);
+    scenarios.push(rerace_providers::power_storm(store::DiskFile));
     scenarios.extend(rerace_providers::runtime_scenarios(store::ScratchFile));
     scenarios.push(in_memory::scenario());
     scenarios.extend(validation::scenarios());

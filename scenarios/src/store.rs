@@ -69,6 +69,19 @@ impl Store for ScratchFile {
     }
 }
 
+/// One database file on a disk.
+pub(crate) struct DiskFile;
+
+impl Store for DiskFile {
+    fn configure(&self, _: &str, scenario: Scenario) -> Scenario {
+        scenario.param_of::<Option<Flaw>>("flaw")
+    }
+
+    async fn open(&self, sim: &Sim) -> Arc<dyn ProviderFactory> {
+        Arc::new(sqlite_factory(sim, &rerace_providers::store_disk(sim).path().join("queue.db")).with_synced_commits())
+    }
+}
+
 struct DuroxideFile {
     url: String,
 }

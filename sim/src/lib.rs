@@ -55,8 +55,8 @@ mod runner;
 mod sys;
 
 pub use api::{
-    Chaos, ChaosPlan, Crashed, Deadline, Fault, FaultKind, Fixture, Gate, Hold, Named, Node, Scenario, Sim, Task,
-    Verdict, ms, real_io, secs,
+    Chaos, ChaosPlan, Crashed, Deadline, Disk, Fault, FaultKind, FileSystem, Fixture, Gate, Hold, Named, Node,
+    Scenario, Sim, Task, Verdict, ms, real_io, secs,
 };
 pub use front::{Sweep, SweepError, SweepFailure, SweepReport, main};
 #[cfg(feature = "turmoil")]

@@ -9,7 +9,9 @@ pub(crate) mod scripted;
 mod storm;
 pub(crate) mod takeover_race;
 
-use rerace::Scenario;
+use std::sync::Arc;
+
+use rerace::{Disk, Scenario, Sim};
 
 use crate::plan::{self, Plan};
 use crate::store::Store;
@@ -17,6 +19,18 @@ use crate::store::Store;
 /// The contract's six tests, `lease/renewal-race` and `lease/storm`, on one store.
 pub fn lease_scenarios(store: impl Store) -> Vec<Scenario> {
     plan::scenarios(PLANS, store)
+}
+
+/// `lease/power-storm`: the storm, in which the dispatchers and the store now and then lose power together.
+///
+/// The store must keep its files in [`store_disk`].
+pub fn power_storm(store: impl Store) -> Scenario {
+    storm::POWER_PLAN.scenario(storm::POWER_PLAN.name, &Arc::new(store))
+}
+
+/// The disk that [`power_storm`] cuts the power to.
+pub fn store_disk(sim: &Sim) -> Disk {
+    sim.node(storm::MACHINE).disk()
 }
 
 pub(crate) const PLANS: &[Plan] = &[

@@ -16,14 +16,27 @@ pub(super) const PLAN: Plan = Plan {
     seeds: 100,
     covers: Some(module_path!()),
     known_failure: None,
-    body: |sim, factory| Box::pin(run(sim, factory)),
+    body: |sim, factory| Box::pin(run(sim, factory, None)),
 };
+
+pub(super) const POWER_PLAN: Plan = Plan {
+    name: "lease/power-storm",
+    about: "The storm, on a machine that loses power now and then",
+    seeds: 50,
+    body: |sim, factory| Box::pin(run(sim.clone(), factory, Some(sim.node(MACHINE)))),
+    ..PLAN
+};
+
+/// The node whose disk has the store.
+pub(super) const MACHINE: &str = "store";
+/// How often the power is cut after a message has been sent.
+const POWER_CUTS: f64 = 0.3;
 
 /// The storm's length, in leases.
 const LEASES: u32 = 6;
 const MESSAGES: u32 = 10;
 
-async fn run(sim: Sim, factory: Factory) {
+async fn run(sim: Sim, factory: Factory, machine: Option<Node>) {
     let lease = factory.lock_timeout();
     let skew = lease / 20;
     // One clock may be ahead while another is behind.
@@ -43,7 +56,8 @@ async fn run(sim: Sim, factory: Factory) {
         .lasting(ms(10)..2 * lease)
         .max_skew(skew)
         .start();
-    tokio::join!(send_messages(&sim, &rig, &client), crash_mid_call(&sim, &nodes, lease));
+    let sending = send_messages(&sim, &rig, client, machine.as_ref().map(|machine| (machine, &nodes[..])));
+    let (client, ()) = tokio::join!(sending, crash_mid_call(&sim, &nodes, lease));
     rig.ledger.sleep_until(calm).await;
     chaos.heal();
 
@@ -52,13 +66,23 @@ async fn run(sim: Sim, factory: Factory) {
     rig.finish(&client).await;
 }
 
-async fn send_messages(sim: &Sim, rig: &Rig, client: &Dispatcher) {
+/// With `power`, which is the store's machine and the dispatchers on it, it also cuts the power between messages.
+async fn send_messages(sim: &Sim, rig: &Rig, mut client: Dispatcher, power: Option<(&Node, &[Node])>) -> Dispatcher {
     for turn in 0..MESSAGES {
         sleep(rig.lease / 2 - sim.duration("message early by", ms(0)..=rig.lease * 9 / 20)).await;
         let instance = (turn as u64 + sim.number("instance", 0..3)) as usize % rig.instances.len();
         // One that is refused never enters the queue, and the history knows it.
         let _ = client.enqueue(&rig.instances[instance]).await;
+        if let Some((machine, nodes)) = power.filter(|_| sim.chance("cut the power", POWER_CUTS)) {
+            // `main` cannot crash, so it must have no connection across the cut.
+            drop(client);
+            let first = &nodes[sim.number("the power fails under", 0..nodes.len() as u64) as usize];
+            let mid_call = first.crash_within(rig.lease / 2).await;
+            drop((mid_call, Vec::from_iter(nodes.iter().map(Node::crash)), machine.power_cut()));
+            client = rig.connect_here("main").await;
+        }
     }
+    client
 }
 
 /// A crash at a random time nearly always finds a node asleep. These find it between two statements.

@@ -163,6 +163,8 @@ pub(super) enum FetchAttempt<T> {
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Durability {
     PowerLoss,
+    /// The file outlasts a power cut, without the commits since its last checkpoint.
+    Checkpoints,
     ProcessCrash,
 }
 
@@ -192,6 +194,7 @@ impl Database {
             .read(&operation, |db| {
                 db.execute_batch(match durability {
                     Durability::PowerLoss => "PRAGMA synchronous = FULL",
+                    Durability::Checkpoints => "PRAGMA synchronous = NORMAL",
                     Durability::ProcessCrash => "PRAGMA synchronous = OFF",
                 })?;
                 Ok(version(db)?)

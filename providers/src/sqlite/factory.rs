@@ -10,24 +10,30 @@ use duroxide::providers::Provider;
 use super::database::{Database, Durability, Statements};
 use super::{Flaw, SqliteProvider};
 
-/// Makes [`SqliteProvider`]s that share one file. It is for tests: commits do not wait for the disk, and
-/// a file that cannot be opened is a panic.
+/// Makes [`SqliteProvider`]s that share one file. It is for tests: by default commits do not wait for the disk,
+/// and a file that cannot be opened is a panic.
 #[derive(Debug, Clone)]
 pub struct SqliteFactory {
     path: PathBuf,
     lease: Duration,
     flaw: Option<Flaw>,
+    durability: Durability,
 }
 
 impl SqliteFactory {
     /// A factory for the file at `path`, which is created on first use. Its leases last 5 seconds.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), lease: Duration::from_secs(5), flaw: None }
+        Self { path: path.into(), lease: Duration::from_secs(5), flaw: None, durability: Durability::ProcessCrash }
     }
 
     /// Sets the length of the leases that tests ask for.
     pub fn with_lock_timeout(self, lease: Duration) -> Self {
         Self { lease, ..self }
+    }
+
+    /// Makes each commit wait for the disk, as those of [`SqliteProvider::open`] do.
+    pub fn with_synced_commits(self) -> Self {
+        Self { durability: Durability::PowerLoss, ..self }
     }
 
     /// Makes every provider from this factory break the contract on purpose.
@@ -36,7 +42,9 @@ impl SqliteFactory {
     }
 
     async fn connect(&self) -> Database {
-        let opened = Database::open(&self.path, Durability::ProcessCrash).await;
+        let durability =
+            if self.flaw == Some(Flaw::UnsyncedCommits) { Durability::Checkpoints } else { self.durability };
+        let opened = Database::open(&self.path, durability).await;
         opened.unwrap_or_else(|error| panic!("{error}"))
     }
 }

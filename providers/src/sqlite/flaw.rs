@@ -25,6 +25,8 @@ pub enum Flaw {
     FetchThenLock,
     /// A takeover hands out the previous owner's token.
     ReusedToken,
+    /// A commit does not wait for the disk. Only a power cut shows it.
+    UnsyncedCommits,
 }
 
 impl Flaw {
@@ -40,6 +42,7 @@ impl Flaw {
         Self::AbandonIgnoresToken,
         Self::FetchThenLock,
         Self::ReusedToken,
+        Self::UnsyncedCommits,
     ];
 
     /// Its name on the command line, such as `check-then-commit`.
@@ -55,6 +58,7 @@ impl Flaw {
             Self::AbandonIgnoresToken => "abandon-ignores-token",
             Self::FetchThenLock => "fetch-then-lock",
             Self::ReusedToken => "reused-token",
+            Self::UnsyncedCommits => "unsynced-commits",
         }
     }
 }

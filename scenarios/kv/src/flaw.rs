@@ -6,5 +6,9 @@ rerace::named! {
         StaleRead = "stale-read",
         /// A command that a client sent twice is applied twice.
         NoDedupe = "no-dedupe",
+        /// The log is never synced.
+        NoFsync = "no-fsync",
+        /// The file with the server's promise is truncated and written again, and not replaced by a rename.
+        Truncate = "truncate",
     }
 }

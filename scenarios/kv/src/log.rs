@@ -1,13 +1,15 @@
-//! What OmniPaxos keeps across a crash: a file with one line of JSON for each atomic write. It is never compacted.
+//! What OmniPaxos keeps across a crash: a log with one line of JSON for each atomic write, which is never compacted,
+//! and a file with its latest promise.
 
-use std::fs::File;
-use std::io::{Read, Write};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use omnipaxos::ballot_leader_election::Ballot;
 use omnipaxos::storage::{NoSnapshot, StopSign, Storage, StorageOp, StorageResult};
 use serde::{Deserialize, Serialize};
 
+use crate::flaw::Flaw;
 use crate::wire::Command;
 
 #[derive(Serialize, Deserialize)]
@@ -20,6 +22,8 @@ enum Record {
 }
 
 pub struct Log {
+    folder: &'static Path,
+    flaw: Option<Flaw>,
     file: File,
     entries: Vec<Command>,
     promise: Option<Ballot>,
@@ -28,18 +32,39 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn open(path: &Path) -> anyhow::Result<Log> {
-        let mut file = File::options().read(true).append(true).create(true).open(path)?;
-        let mut text = String::new();
-        file.read_to_string(&mut text)?;
-        // A line without its end was being written at the crash.
-        text.truncate(text.rfind('\n').map_or(0, |end| end + 1));
-        file.set_len(text.len() as u64)?;
-        let mut log = Log { file, entries: Vec::new(), promise: None, accepted: None, decided: 0 };
-        for line in text.lines() {
-            log.apply(serde_json::from_str(line)?);
+    pub fn open(folder: &'static Path, flaw: Option<Flaw>) -> anyhow::Result<Log> {
+        let mut file = File::options().read(true).append(true).create(true).open(folder.join("log"))?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let mut log = Log { folder, flaw, file, entries: Vec::new(), promise: None, accepted: None, decided: 0 };
+        // The line that was being written at a power cut may lack its end, or have zeros in it.
+        let mut length = 0;
+        for line in
+            bytes.split_inclusive(|&byte| byte == b'\n').take_while(|it| it.ends_with(b"\n") && !it.contains(&0))
+        {
+            log.apply(serde_json::from_slice(line)?);
+            length += line.len() as u64;
+        }
+        log.file.set_len(length)?;
+        log.sync()?;
+        if fs::exists(folder.join("promise"))? {
+            log.promise = log.promise.max(serde_json::from_slice(&fs::read(folder.join("promise"))?)?);
         }
         Ok(log)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        if self.flaw == Some(Flaw::NoFsync) { Ok(()) } else { self.file.sync_data() }
+    }
+
+    fn save_promise(&self) -> io::Result<()> {
+        let path = self.folder.join("promise");
+        let written = if self.flaw == Some(Flaw::Truncate) { path.clone() } else { path.with_extension("new") };
+        let mut file = File::create(&written)?;
+        file.write_all(&serde_json::to_vec(&self.promise)?)?;
+        file.sync_all()?;
+        fs::rename(written, path)?;
+        File::open(self.folder)?.sync_all()
     }
 
     fn apply(&mut self, records: Vec<Record>) {
@@ -58,9 +83,10 @@ impl Log {
 
     fn commit(&mut self, records: Vec<Record>) -> StorageResult<()> {
         self.file.write_all((serde_json::to_string(&records)? + "\n").as_bytes())?;
-        self.file.sync_data()?;
+        self.sync()?;
+        let promised = self.promise;
         self.apply(records);
-        Ok(())
+        Ok(if self.promise == promised { Ok(()) } else { self.save_promise() }?)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The whole test: servers, clients, chaos and the check.
 
 use futures::future::join_all;
+use rerace::FaultKind::{Crash, Hold, Latency, Partition, Pause, PowerCut, Reset, SlowDisk};
 use rerace::{Scenario, Sim, always, ms, secs};
 use rerace_kit::StoreHistory;
 use rerace_kit::linearizable::{Map, MapCall, Reply};
@@ -18,13 +19,15 @@ pub fn scenario() -> Scenario {
 
 async fn run(sim: Sim) {
     let servers = SERVERS.map(|id| {
-        let (file, flaw) = (sim.scratch().join(host(id)), sim.param_as("flaw"));
-        sim.node(&host(id)).start(move || serve(id, file.clone(), flaw))
+        let node = sim.node(&host(id));
+        let (folder, flaw) = (node.disk().path(), sim.param_as("flaw"));
+        node.start(move || serve(id, folder, flaw))
     });
     let history = StoreHistory::new(&sim, Map::new());
     let clients = [1, 2, 3].map(|id| sim.node(&format!("c{id}")).spawn(client(sim.clone(), id, history.clone())));
 
-    let chaos = sim.chaos(&servers).every(secs(1)).lasting(ms(10)..secs(5)).start();
+    let kinds = [Partition, Latency, Reset, Pause, Hold, Crash, PowerCut, SlowDisk];
+    let chaos = sim.chaos(&servers).only(kinds).every(secs(1)).lasting(ms(10)..secs(5)).start();
     sleep(secs(25)).await;
     chaos.heal();
     let finished = timeout(secs(90), join_all(clients)).await;

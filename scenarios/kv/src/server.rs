@@ -1,7 +1,7 @@
 //! One server: it puts each command into the replicated log, and answers when that command has been decided.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -29,7 +29,7 @@ struct Server {
     waiting: BTreeMap<u64, oneshot::Sender<Option<u64>>>,
 }
 
-pub async fn serve(id: u64, file: PathBuf, flaw: Option<Flaw>) -> Result<()> {
+pub async fn serve(id: u64, folder: &'static Path, flaw: Option<Flaw>) -> Result<()> {
     let cluster = ClusterConfig { configuration_id: 1, nodes: SERVERS.to_vec(), flexible_quorum: None };
     let config = ServerConfig {
         pid: id,
@@ -38,7 +38,7 @@ pub async fn serve(id: u64, file: PathBuf, flaw: Option<Flaw>) -> Result<()> {
         buffer_size: 64,
         ..Default::default()
     };
-    let paxos = cluster.build_for_server(config, Log::open(&file)?)?;
+    let paxos = cluster.build_for_server(config, Log::open(folder, flaw)?)?;
     let (values, seen, waiting) = Default::default();
     let mut server = Server { id, flaw, paxos, values, applied: 0, seen, waiting };
 

@@ -4,13 +4,11 @@ use std::fmt::{self, Arguments};
 use std::ops::RangeBounds;
 use std::time::Duration;
 
-use super::node::start_thread;
 use super::{Node, Sim, span};
-use crate::integrations;
 use crate::kernel::net::Impairment;
 use crate::kernel::{NodeId, nanos};
 use crate::model::source::Ask;
-use crate::model::{Class, EventKind, Tag};
+use crate::model::{Class, EventKind};
 use crate::sys::{self, Unpreempted, kernel};
 
 /// A fault in force. Dropping it heals the fault.
@@ -149,64 +147,6 @@ impl Node {
             kernel(|kernel| kernel.sched().stop(id));
             move || kernel(|kernel| kernel.sched().resume(id))
         })
-    }
-
-    /// Kills the node. Healing the fault runs its [programs](Node::start) again.
-    ///
-    /// No destructor runs. Its sockets are reset, its SQLite and `flock` locks are freed, and its open transaction is
-    /// lost. Its files stay, and so does memory that nodes share, including any lock that it held there. If a node
-    /// crashes itself, this does not return.
-    ///
-    /// # Panics
-    /// On the node `main`.
-    #[track_caller]
-    pub fn crash(&self) -> Fault {
-        let id = self.id();
-        assert!(id != NodeId::MAIN, "the node main runs the scenario, and cannot crash");
-        if kernel(|kernel| kernel.current_node()) == id {
-            self.crash_from_outside(None);
-        }
-        // A thread that was preempted may be inside a lock that all nodes need, such as the one on standard error.
-        kernel(|kernel| kernel.sched().stop(id));
-        while kernel(|kernel| !kernel.threads.is_safe_to_kill(id)) {
-            sys::yield_now();
-        }
-        Fault::new(id, format_args!("crashed"), "restarted", |step| {
-            kernel(|kernel| {
-                kernel.run.tag(step, Tag::Crash);
-                kernel.kill(id);
-                kernel.sched().resume(id);
-            });
-            integrations::release(id);
-            sys::release_files_of(id);
-            self.mark_crashed();
-            let node = self.clone();
-            move || node.restart()
-        })
-    }
-
-    /// [Crashes](Node::crash) the node, and restarts it after this long. A node may do this to itself.
-    #[track_caller]
-    pub fn crash_for(&self, downtime: Duration) {
-        if self.id() != NodeId::MAIN && kernel(|kernel| kernel.current_node()) == self.id() {
-            self.crash_from_outside(Some(downtime));
-        }
-        let crash = self.crash();
-        start_thread(NodeId::MAIN, "restart", move || {
-            std::thread::sleep(downtime);
-            crash.heal();
-        });
-    }
-
-    fn crash_from_outside(&self, downtime: Option<Duration>) -> ! {
-        let node = self.clone();
-        start_thread(NodeId::MAIN, "crash", move || match downtime {
-            Some(downtime) => node.crash_for(downtime),
-            None => node.crash().keep(),
-        });
-        loop {
-            std::thread::park();
-        }
     }
 
     /// Sets the node's wall clock ahead for good, by a duration that the seed picks from the range.

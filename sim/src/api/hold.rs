@@ -44,7 +44,7 @@ impl Sim {
 impl Node {
     /// Lets the seed hold the node at a point until just before, exactly at, or just after the deadline.
     ///
-    /// A point is a [named one](crate::point), an SQL statement, a [gate](Node::gate), or a call that sends or blocks.
+    /// A point is a [named one](crate::point), an SQL statement, a [gate](Node::gate), a file call, or a call that sends or blocks.
     /// The seed takes at most one, between now and the deadline, and may take none. Late points are as likely as early
     /// ones, so it does no harm to arm the hold before the node has started up. The other nodes run meanwhile.
     pub fn hold_across(&self, deadline: &Deadline) -> Hold {
@@ -79,6 +79,16 @@ impl Hold {
     /// Waits until the node has been held, or until the deadline has passed without that.
     pub async fn reached(&self) {
         wait_while(self.0, Holds::is_armed).await;
+    }
+
+    /// Like [`reached`](Hold::reached), for a plain thread.
+    pub fn wait(&self) {
+        block_while(self.0, Holds::is_armed);
+    }
+
+    /// Disarms it, or releases its node, ahead of its drop.
+    pub(super) fn end(&self) {
+        kernel(|kernel| kernel.sched().end_hold(self.0));
     }
 
     /// The point at which the node was held, if it has been.
@@ -130,14 +140,18 @@ async fn wait_while(hold: HoldId, waiting: fn(&Holds, HoldId) -> bool) {
     }
     let (wake, woken) = oneshot::channel::<()>();
     start_thread(kernel(|kernel| kernel.current_node()), "hold", move || {
-        sys::wait_until(|kernel| {
-            let waits = waiting(&kernel.threads.holds, hold);
-            if waits {
-                kernel.sched().wait(Object::Hold(hold), Call::Hold, None);
-            }
-            (!waits).then_some(())
-        });
+        block_while(hold, waiting);
         drop(wake);
     });
     let _ = woken.await;
+}
+
+fn block_while(hold: HoldId, waiting: fn(&Holds, HoldId) -> bool) {
+    sys::wait_until(|kernel| {
+        let waits = waiting(&kernel.threads.holds, hold);
+        if waits {
+            kernel.sched().wait(Object::Hold(hold), Call::Hold, None);
+        }
+        (!waits).then_some(())
+    });
 }

@@ -4,6 +4,8 @@
 
 mod backend;
 mod chaos;
+mod crash;
+mod disk;
 mod edition;
 mod endings;
 mod evidence;
@@ -23,6 +25,7 @@ use std::time::Duration;
 
 pub(crate) use backend::install_backend;
 pub use chaos::{Chaos, ChaosPlan};
+pub use disk::Disk;
 pub(crate) use endings::{fail_with_error, uncaught};
 pub use fault::Fault;
 pub use fixture::Fixture;
@@ -34,7 +37,7 @@ pub use sim::Sim;
 pub use task::{Crashed, Task};
 
 use crate::kernel::nanos;
-pub use crate::model::FaultKind;
+pub use crate::model::{FaultKind, FileSystem};
 use crate::sys;
 
 /// This many milliseconds.

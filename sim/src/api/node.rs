@@ -40,6 +40,8 @@ pub(super) struct Process {
     jobs: Option<mpsc::UnboundedSender<Job>>,
     /// What it runs again after each crash.
     programs: Vec<Arc<dyn Fn() + Send + Sync>>,
+    /// Likewise, each on a thread of its own.
+    blocking_programs: Vec<Arc<dyn Fn() + Send + Sync>>,
     /// The sender of each unfinished task's result. A crash drops them, which is how the tasks' owners learn of it.
     results: BTreeMap<u64, Box<dyn Any + Send>>,
     tasks_started: u64,
@@ -122,6 +124,25 @@ impl Node {
         self.process(|process| {
             process.programs.push(program.clone());
             self.submit(process, Box::new(move || program()));
+        });
+        self.clone()
+    }
+
+    /// Like [`start`](Node::start), for a plain function. It gets a thread of its own.
+    #[track_caller]
+    pub fn start_blocking<V: Verdict>(&self, program: impl Fn() -> V + Send + Sync + 'static) -> Node {
+        let (name, errand) = (self.name().to_owned(), Errand::given_at(Location::caller()));
+        let program = Arc::new(move || {
+            errand.is_under_way();
+            if let Some(error) = program().error() {
+                fail_with_error(&format!("the program on {name}"), &error);
+            }
+        });
+        self.process(|process| {
+            process.blocking_programs.push(program.clone());
+            if process.crashes == 0 {
+                start_thread(self.id(), self.name(), move || program());
+            }
         });
         self.clone()
     }
@@ -229,6 +250,9 @@ impl Node {
             process.crashes -= 1;
             for program in process.programs.clone() {
                 self.submit(process, Box::new(move || program()));
+            }
+            for program in process.blocking_programs.iter().filter(|_| process.crashes == 0).cloned() {
+                start_thread(self.id(), self.name(), move || program());
             }
         });
     }

@@ -17,11 +17,14 @@ impl Errno {
     }
 
     pub const NOENT: Errno = Errno(2);
+    pub const IO: Errno = Errno(5);
     pub const BADF: Errno = Errno(9);
     pub const AGAIN: Errno = Errno(11);
     pub const FAULT: Errno = Errno(14);
     pub const EXIST: Errno = Errno(17);
+    pub const XDEV: Errno = Errno(18);
     pub const INVAL: Errno = Errno(22);
+    pub const NOSPC: Errno = Errno(28);
     pub const PIPE: Errno = Errno(32);
     pub const NOSYS: Errno = Errno(38);
     pub const LOOP: Errno = Errno(40);

@@ -11,6 +11,7 @@
 //! | [`sched`] | [`Threads`] | [`Scheduler`] | Threads, wait lists and holds |
 //! | [`fd`] | [`FileTable`] | [`Files`] | Descriptors, pipes, eventfd and epoll |
 //! | [`net`] | [`Net`] | [`Network`] | Sockets and the links between nodes |
+//! | [`disk`] | [`Disks`] | [`Storage`] | What is synced of each node's files, and calls that fail |
 //!
 //! [`Kernel`] holds the parts, and has the few operations that span them: passing time, [`busy`] threads, a crash, and
 //! [`io`] on any file.
@@ -19,6 +20,7 @@
 
 mod busy;
 mod choices;
+pub(crate) mod disk;
 mod errno;
 pub(crate) mod fd;
 mod ids;
@@ -33,14 +35,16 @@ mod time;
 mod trace;
 
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use busy::Spell;
 pub(crate) use busy::TICK;
+use disk::{Disks, Storage};
 pub(crate) use errno::{Errno, Result};
 pub(crate) use fd::FIRST_FD;
 use fd::{FileTable, Files};
 pub(crate) use ids::{FileId, HoldId, NodeId, ThreadId};
-use net::{Net, Network, Socket};
+use net::{Farewell, Net, Network, Socket};
 use run::Run;
 pub(crate) use sched::{Call, Describe, Holds, Object, Switch, Trigger};
 use sched::{Scheduler, Threads};
@@ -61,6 +65,7 @@ pub(crate) struct Kernel {
     pub run: Run,
     pub threads: Threads,
     pub file_table: FileTable<Socket>,
+    pub disks: Disks,
     net: Net,
     spell: Spell,
 }
@@ -72,6 +77,7 @@ impl Kernel {
             run: Run::new(request, settings, progress),
             threads: Threads::default(),
             file_table: FileTable::default(),
+            disks: Disks::default(),
             net: Net::default(),
             spell: Spell::at(Time::START),
         };
@@ -93,6 +99,15 @@ impl Kernel {
     pub fn network(&mut self) -> Network<'_> {
         let sched = Scheduler { threads: &mut self.threads, run: &mut self.run };
         Network { net: &mut self.net, files: Files { table: &mut self.file_table, sched } }
+    }
+
+    pub fn storage(&mut self) -> Storage<'_> {
+        Storage { disks: &mut self.disks, sched: Scheduler { threads: &mut self.threads, run: &mut self.run } }
+    }
+
+    /// What the current node's wall clock reads.
+    pub fn wall(&self) -> Duration {
+        self.run.clock.wall(self.current_node())
     }
 
     #[inline(always)]
@@ -154,11 +169,11 @@ impl Kernel {
         rang
     }
 
-    /// Ends the node's threads where they stand, and resets its sockets.
-    pub fn kill(&mut self, node: NodeId) {
+    /// Ends the node's threads where they stand, and closes its sockets.
+    pub fn kill(&mut self, node: NodeId, farewell: Farewell) {
         self.run.nodes.count_crash(node);
         self.sched().kill(node);
-        self.network().abort_sockets_of(node);
+        self.network().abort_sockets_of(node, farewell);
     }
 
     pub fn take_halt(&mut self) -> Option<Halt> {

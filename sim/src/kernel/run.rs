@@ -12,7 +12,7 @@ use super::nodes::Nodes;
 use super::surveyor::Surveyor;
 use super::time::{Clock, Time};
 use super::trace::{Findings, Step, Trace, mix};
-use crate::model::source::{Ask, HoldAim};
+use crate::model::source::{Ask, HoldAim, Odds};
 use crate::model::{Class, Edition, EventKind, Failure, Outcome, Plan, Request, Settings, Tag};
 
 pub(crate) struct Run {
@@ -154,6 +154,11 @@ impl Run {
             self.demand_aim();
             HoldAim::Never
         })
+    }
+
+    /// A probability for the search to use. A script needs none.
+    pub(super) fn odds(&mut self, odds: Odds) -> f64 {
+        self.choices.search().map_or(0.0, |search| search.odds(odds))
     }
 
     /// The instructions whose every execution the search must see.

@@ -1,4 +1,4 @@
-//! The kinds of fault that chaos injects.
+//! The kinds of fault that chaos injects, and the rules by which a disk may lose what it was given.
 
 /// A kind of fault that [`Sim::chaos`](crate::Sim::chaos) can inject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,13 +20,21 @@ pub enum FaultKind {
     Clock,
     /// A node crashes, and later restarts.
     Crash,
+    /// A node crashes, and its [disk](crate::Disk) loses some of what was not synced.
+    PowerCut,
+    /// Reads, writes or syncs of a node's disk fail with `EIO`, or its writes fall short.
+    DiskError,
+    /// A node's disk runs out of room.
+    DiskFull,
+    /// A node's disk stalls.
+    SlowDisk,
     /// One that the scenario defines, with [`ChaosPlan::fault`](crate::ChaosPlan::fault).
     Custom,
 }
 
 impl FaultKind {
     /// Those that chaos knows how to inject.
-    pub(crate) const BUILT_IN: [FaultKind; 8] = [
+    pub(crate) const BUILT_IN: [FaultKind; 12] = [
         FaultKind::Partition,
         FaultKind::Latency,
         FaultKind::Reset,
@@ -35,7 +43,15 @@ impl FaultKind {
         FaultKind::Hold,
         FaultKind::Clock,
         FaultKind::Crash,
+        FaultKind::PowerCut,
+        FaultKind::DiskError,
+        FaultKind::DiskFull,
+        FaultKind::SlowDisk,
     ];
+
+    pub(crate) fn is_of_disk(self) -> bool {
+        matches!(self, FaultKind::PowerCut | FaultKind::DiskError | FaultKind::DiskFull | FaultKind::SlowDisk)
+    }
 
     /// The word for it in seed files, as in `slow a`.
     pub(crate) fn verb(self) -> &'static str {
@@ -48,7 +64,22 @@ impl FaultKind {
             FaultKind::Hold => "hold",
             FaultKind::Clock => "skew",
             FaultKind::Crash => "crash",
+            FaultKind::PowerCut => "cut the power of",
+            FaultKind::DiskError => "fail the disk of",
+            FaultKind::DiskFull => "fill the disk of",
+            FaultKind::SlowDisk => "stall the disk of",
             FaultKind::Custom => "custom",
         }
     }
+}
+
+/// What a sync promises on a [`Disk`](crate::Disk). The two differ only in names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileSystem {
+    /// Syncing a file also keeps its name, and those of the folders above it, as on ext4.
+    #[default]
+    Ext4,
+    /// A name is kept only by syncing its own folder, which is all that POSIX promises.
+    Posix,
 }

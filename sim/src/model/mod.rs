@@ -18,7 +18,7 @@ mod survey;
 pub(crate) use choice::{Choice, Class, Key, Question, Value};
 pub use event::EventKind;
 pub(crate) use event::{Event, Tag};
-pub use fault::FaultKind;
+pub use fault::{FaultKind, FileSystem};
 pub(crate) use histogram::Histogram;
 pub(crate) use identity::{Identity, gist, short_path};
 pub(crate) use numbers::{parse_date, parse_duration, parse_number, parse_seed};

@@ -58,3 +58,15 @@ pub(crate) fn escaped(_: &dyn std::any::Any) -> ! {
 pub(crate) fn is_program_running() -> bool {
     false
 }
+
+pub(crate) fn disk_path(_: NodeId) -> &'static Path {
+    absent()
+}
+
+pub(crate) fn sync_disk(_: NodeId) {
+    absent()
+}
+
+pub(crate) fn cut_power(_: NodeId) {
+    absent()
+}

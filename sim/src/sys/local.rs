@@ -19,6 +19,9 @@ pub(super) struct Local {
     pub polls: Cell<u64>,
     /// Whether it is inside the program's own global allocator.
     pub is_allocating: Cell<bool>,
+    /// How many calls on SQLite connections it is in, and how many of the locks it holds that all of SQLite shares.
+    pub sqlite_calls: Cell<u32>,
+    pub sqlite_locks: Cell<u32>,
     /// The node of the threads that it starts, if not its own.
     pub spawns_on: Cell<Option<NodeId>>,
 }
@@ -35,6 +38,8 @@ pub(super) fn with<R>(f: impl FnOnce(&Local) -> R) -> R {
                 pauses: Cell::new(0),
                 polls: Cell::new(0),
                 is_allocating: Cell::new(false),
+                sqlite_calls: Cell::new(0),
+                sqlite_locks: Cell::new(0),
                 spawns_on: Cell::new(None),
             }
         };
@@ -64,4 +69,13 @@ pub(crate) fn spawn_on<T>(node: NodeId, spawn: impl FnOnce() -> T) -> T {
     let spawned = spawn();
     with(|local| local.spawns_on.set(before));
     spawned
+}
+
+/// The thread has entered or left one of SQLite's mutexes: a connection's, or one that connections share.
+#[cfg(native)]
+pub(crate) fn count_sqlite_mutex(is_shared: bool, change: i32) {
+    with(|local| {
+        let count = if is_shared { &local.sqlite_locks } else { &local.sqlite_calls };
+        count.set(count.get().saturating_add_signed(change));
+    });
 }

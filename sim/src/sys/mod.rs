@@ -14,6 +14,8 @@ pub(crate) use absent::*;
 use busy::{Spin, spin};
 #[cfg(native)]
 pub(crate) use linux::*;
+#[cfg(native)]
+pub(crate) use local::count_sqlite_mutex;
 pub(crate) use local::{Unpreempted, spawn_on};
 
 use crate::kernel::{Call, Kernel, NodeId, Time};

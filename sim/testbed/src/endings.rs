@@ -1,7 +1,6 @@
 //! Every way in which a run can go wrong.
 
 use std::hint::black_box;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 
@@ -49,10 +48,8 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         ending("exit", |_| std::process::exit(7)),
         ending("stack-overflow", |sim| assert_ne!(sim.node("deep").thread(|| recurse(0)).wait(), Ok(0))),
         ending("out-of-memory", |_| drop(black_box(vec![1_u8; 64 << 20]))).max_memory(16 << 20),
-        ending("spin-lock", |_| {
-            while !black_box(&AtomicBool::new(false)).load(Ordering::SeqCst) {
-                std::hint::spin_loop();
-            }
+        ending("endless-loop", |_| {
+            (0..u64::MAX).for_each(|turn| _ = black_box(turn));
         })
         .timeout(secs(1)),
         ending("stuck-real-io", |_| rerace::real_io("the printer", || thread::sleep(secs(3600)))).timeout(secs(1)),

@@ -2,6 +2,7 @@
 
 mod busy;
 mod cluster;
+mod disks;
 pub mod driver;
 mod endings;
 mod escapes;
@@ -33,6 +34,7 @@ pub fn scenarios() -> Vec<Scenario> {
         escapes::scenarios(),
         services::scenarios(),
         verdicts::scenarios(),
+        disks::scenarios(),
         // One group to a line.
     ];
     groups.into_iter().flatten().collect()

@@ -4,19 +4,30 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::death::{Ambush, PATIENCE};
 use super::{ChaosPlan, Custom};
-use crate::api::{Fault, Node, ms, secs, span};
+use crate::api::crash::Death;
+use crate::api::{Disk, Fault, Node, ms, secs, span};
+use crate::kernel::disk::{Access, Trouble};
+use crate::kernel::net::Farewell;
 use crate::kernel::{NodeId, Trigger, nanos};
 use crate::model::source::Ask;
 use crate::model::{Edition, FaultKind};
 use crate::sys::kernel;
+
+/// How often a crash does not wait for a point, and so mostly finds its node asleep.
+const AT_ONCE: f64 = 0.2;
+/// The most bytes that a full disk still takes. A few records fit, so that the one which does not is cut anywhere.
+const MOST_ROOM: u64 = 8192;
+/// How often a call fails on a disk that fails only some.
+const SOME_CALLS: f64 = 0.3;
 
 /// One fault on one node.
 pub(super) struct Offer<'a> {
     pub kind: FaultKind,
     /// As seed files have it.
     pub name: String,
-    node: &'a Node,
+    pub node: &'a Node,
     custom: Option<&'a Custom>,
 }
 
@@ -27,6 +38,14 @@ pub(super) struct Injected {
     pub length: Duration,
     /// The nodes that it takes down.
     pub down: SmallVec<[NodeId; 4]>,
+    /// It ends by itself, and `length` is only a bound.
+    ambush: Option<Ambush>,
+}
+
+impl Injected {
+    pub fn is_over(&self) -> bool {
+        self.ambush.as_ref().is_some_and(Ambush::is_over)
+    }
 }
 
 /// Whether chaos may do this to the node, which is one of so many. The node `main` runs the scenario and the chaos, so
@@ -34,14 +53,16 @@ pub(super) struct Injected {
 fn suits(kind: FaultKind, node: &Node, nodes: usize) -> bool {
     match kind {
         FaultKind::Partition | FaultKind::Latency | FaultKind::Reset | FaultKind::Loss => nodes > 1,
-        FaultKind::Pause | FaultKind::Hold | FaultKind::Crash => node.id() != NodeId::MAIN,
-        FaultKind::Clock | FaultKind::Custom => true,
+        FaultKind::Pause | FaultKind::Hold | FaultKind::Crash | FaultKind::PowerCut => node.id() != NodeId::MAIN,
+        FaultKind::Clock | FaultKind::Custom | FaultKind::DiskError | FaultKind::DiskFull | FaultKind::SlowDisk => true,
     }
 }
 
 impl ChaosPlan {
     pub(super) fn offers(&self) -> Vec<Offer<'_>> {
-        let built_in = FaultKind::BUILT_IN.iter().filter(|kind| self.kinds.contains(kind)).map(|&kind| (kind, None));
+        let has_disks = kernel(|kernel| kernel.run.edition) > Edition::First;
+        let is_wanted = |kind: &&FaultKind| self.kinds.contains(kind) && (has_disks || !kind.is_of_disk());
+        let built_in = FaultKind::BUILT_IN.iter().filter(is_wanted).map(|&kind| (kind, None));
         let kinds = built_in.chain(self.custom.iter().map(|custom| (FaultKind::Custom, Some(custom))));
         let offers = kinds.flat_map(|(kind, custom)| {
             let verb = custom.map_or(kind.verb(), |custom| &custom.name);
@@ -60,14 +81,15 @@ impl ChaosPlan {
         let (sim, &Offer { kind, node, custom, .. }) = (&self.sim, offer);
         let down: SmallVec<[&Node; 4]> = match kind {
             FaultKind::Partition => self.group_of(round, node),
-            FaultKind::Pause | FaultKind::Hold | FaultKind::Crash | FaultKind::Custom => SmallVec::from_slice(&[node]),
             FaultKind::Latency | FaultKind::Reset | FaultKind::Loss | FaultKind::Clock => SmallVec::new(),
+            _ => SmallVec::from_slice(&[node]),
         };
         if !has_room(&down) {
             return None;
         }
-        let injected =
-            |guard, length| Some(Injected { _guard: guard, length, down: down.iter().map(|it| it.id()).collect() });
+        let injected = |guard, length| {
+            Some(Injected { _guard: guard, length, down: down.iter().map(|it| it.id()).collect(), ambush: None })
+        };
         if kind == FaultKind::Reset {
             self.peers(round, &[node]).into_iter().for_each(|other| sim.reset_connections(node, other));
             return injected(Box::new(()), Duration::ZERO);
@@ -97,7 +119,25 @@ impl ChaosPlan {
                 let told = Fault::new(node.id(), format_args!("{name}"), "healed", |_| || ());
                 return injected(Box::new((begin.0(node), told)), length);
             }
-            FaultKind::Crash => node.crash(),
+            FaultKind::Crash if kernel(|kernel| kernel.run.edition) == Edition::First => node.crash(),
+            FaultKind::Crash | FaultKind::PowerCut => {
+                let death = round.death(kind == FaultKind::PowerCut);
+                if round.choose("strikes at once", &Ask::Loss { chance: AT_ONCE, most: 1 }) == 0 {
+                    let ambush = Some(Ambush::lay(node, death, self.every, length));
+                    let bound = self.every.saturating_mul(PATIENCE + 1).saturating_add(length);
+                    return injected(Box::new(()), bound).map(|injected| Injected { ambush, ..injected });
+                }
+                node.die(death, None)
+            }
+            FaultKind::DiskError => round.disk_error(node.disk()),
+            FaultKind::DiskFull => {
+                node.disk().full(round.choose("room", &Ask::Loss { chance: 0.5, most: MOST_ROOM }) as u64)
+            }
+            FaultKind::SlowDisk => {
+                let (name, calls) = round.one_of("stalls", &[("syncs", Access::SYNC), ("every call", Access::ANY)]);
+                let stall = nanos(length);
+                node.disk().trouble(format_args!("the disk stalls {name}"), |_| Trouble::Slow(calls, stall, stall))
+            }
             FaultKind::Pause | FaultKind::Reset => node.pause(),
         };
         injected(Box::new(fault), length)
@@ -151,6 +191,35 @@ impl Round<'_> {
     pub fn choose(&self, label: &str, ask: &Ask<'_>) -> usize {
         kernel(|kernel| kernel.run.choose_in_round(NodeId::MAIN, &format!("{} {label}", self.bout), self.number, ask))
             as usize
+    }
+
+    /// The first is the quiet one.
+    fn one_of<T: Copy>(&self, label: &str, options: &[(&'static str, T)]) -> (&'static str, T) {
+        options[self.choose(label, &Ask::Pick(&Vec::from_iter(options.iter().map(|(name, _)| *name))))]
+    }
+
+    fn death(&self, cuts_power: bool) -> Death {
+        let all =
+            [("a reset", Farewell::Reset), ("an end of file", Farewell::EndOfFile), ("silence", Farewell::Silence)];
+        Death { cuts_power, farewell: self.one_of("peers see", &all[..2 + usize::from(cuts_power)]).1 }
+    }
+
+    fn disk_error(&self, disk: Disk) -> Fault {
+        let errors = |calls, chance| Some((calls, chance));
+        let kinds = [
+            ("every call", errors(Access::ANY, 1.0)),
+            ("some calls", errors(Access::ANY, SOME_CALLS)),
+            ("syncs", errors(Access::SYNC, 1.0)),
+            ("writes", errors(Access::WRITE, 1.0)),
+            ("reads", errors(Access::READ, 1.0)),
+            ("to finish writes", None),
+        ];
+        match self.one_of("the disk fails", &kinds) {
+            (name, Some((calls, chance))) => {
+                disk.trouble(format_args!("the disk fails {name}"), |_| Trouble::Errors(calls, chance))
+            }
+            (_, None) => disk.short_writes(),
+        }
     }
 
     pub fn duration(&self, label: &str, (first, last): (u64, u64)) -> Duration {

@@ -1,5 +1,6 @@
 //! A seeded mix of faults.
 
+mod death;
 mod inject;
 
 use std::fmt;
@@ -9,13 +10,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use inject::{Injected, Round};
+use inject::{Injected, Offer, Round};
 
 use super::node::start_thread;
 use super::{Node, Sim, ms, secs, span};
 use crate::kernel::{NodeId, nanos};
 use crate::model::FaultKind;
 use crate::model::source::Ask;
+use crate::sys::kernel;
 
 impl Sim {
     /// Plans a mix of faults among these nodes. Each seed uses its own subset of the kinds.
@@ -35,6 +37,7 @@ impl Sim {
             sim: self.clone(),
             nodes: nodes.into_iter().cloned().collect(),
             kinds: FaultKind::BUILT_IN.to_vec(),
+            is_limited: false,
             every: secs(5),
             lasting: span(ms(10)..=secs(10)),
             max_skew: ms(500),
@@ -51,6 +54,8 @@ pub struct ChaosPlan {
     sim: Sim,
     nodes: Vec<Node>,
     kinds: Vec<FaultKind>,
+    /// Whether the scenario has named the kinds.
+    is_limited: bool,
     every: Duration,
     lasting: (u64, u64),
     max_skew: Duration,
@@ -93,12 +98,13 @@ struct Shared {
 }
 
 impl ChaosPlan {
-    /// Limits the built-in kinds of fault. By default all are on offer.
+    /// Limits the built-in kinds of fault. By default all are on offer, and those of a disk to each node that has one.
     pub fn only(self, kinds: impl IntoIterator<Item = FaultKind>) -> ChaosPlan {
-        ChaosPlan { kinds: kinds.into_iter().collect(), ..self }
+        ChaosPlan { kinds: kinds.into_iter().collect(), is_limited: true, ..self }
     }
 
-    /// The length of a round, in which at most one fault begins. The default is 5 seconds.
+    /// The length of a round, in which at most one fault is decided on. A crash may wait a few rounds for its
+    /// point. The default is 5 seconds.
     ///
     /// # Panics
     /// If it is zero.
@@ -121,8 +127,8 @@ impl ChaosPlan {
 
     /// Begins no fault that would leave more than this many of the nodes down at once. By default there is no limit.
     ///
-    /// A node is down while chaos has it crashed, paused, held, on the smaller side of a partition, or under a
-    /// [fault of your own](ChaosPlan::fault). So the rest are all running, and can all reach each other.
+    /// A node is down while chaos has it crashed, paused, held, on the smaller side of a partition, with a
+    /// troubled disk, or under a [fault of your own](ChaosPlan::fault). So the rest are all running, and can all reach each other.
     pub fn at_most_down(self, nodes: usize) -> ChaosPlan {
         ChaosPlan { most_down: Some(nodes), ..self }
     }
@@ -179,10 +185,7 @@ impl ChaosPlan {
         loop {
             state = self.wait(shared, state, begins)?;
             let round = Round { bout, number: nanos(begins) / nanos(self.every) };
-            if let Some(offer) = round
-                .choose("fault", &Ask::Fault { names: &names, kind_of: &|answer| offers[answer - 1].kind })
-                .checked_sub(1)
-            {
+            if let Some(offer) = self.pick(&round, &offers, &names) {
                 state = self.wait(shared, state, begins + round.duration("delay", (0, nanos(self.every) - 1)))?;
                 if state.active.iter().all(|active| active.offer != offer)
                     && let Some(fault) = self.inject(&round, &offers[offer], &|nodes| self.has_room(&state, nodes))
@@ -194,6 +197,22 @@ impl ChaosPlan {
         }
     }
 
+    /// The round's fault, if it has one. `names` are those of no fault and of each offer.
+    fn pick(&self, round: &Round<'_>, offers: &[Offer<'_>], names: &[&str]) -> Option<usize> {
+        let (open, names) = kernel(|kernel| {
+            let needs_disk = |kind: FaultKind| kind.is_of_disk() && !(kind == FaultKind::PowerCut && self.is_limited);
+            let is_open = |offer: &Offer<'_>| !needs_disk(offer.kind) || kernel.disks.has(offer.node.id());
+            let open = Vec::from_iter((0..offers.len()).filter(|&offer| is_open(&offers[offer])));
+            if open.is_empty() && round.number > 0 {
+                kernel.run.findings.notice("chaos had no fault to offer: none of its kinds applies to its nodes");
+            }
+            let names = Vec::from_iter([names[0]].into_iter().chain(open.iter().map(|offer| names[offer + 1])));
+            (open, names)
+        });
+        let ask = Ask::Fault { names: &names, kind_of: &|answer| offers[open[answer - 1]].kind };
+        round.choose("fault", &ask).checked_sub(1).map(|answer| open[answer])
+    }
+
     /// Heals faults as they fall due, until the time given.
     fn wait<'a>(
         &self,
@@ -203,7 +222,7 @@ impl ChaosPlan {
     ) -> Option<MutexGuard<'a, State>> {
         while !state.stopped {
             let now = self.sim.now();
-            state.active.retain(|active| active.until > now);
+            state.active.retain(|active| active.until > now && !active.fault.is_over());
             if now >= until {
                 return Some(state);
             }

@@ -76,7 +76,7 @@ impl Connection {
     /// The current thread is about to use it. If it is dead, this ends the run.
     pub fn note_use(&self) {
         if self.is_dead.get() {
-            refuse("using or dropping a crashed node's SQLite connection");
+            refuse("using or dropping an SQLite connection that a crashed node opened or was using");
         }
         self.user.set(kernel(|kernel| kernel.current_node()));
     }

@@ -86,6 +86,11 @@ unsafe extern "C" fn statement_begins(
                     _ => PointKind::Inside,
                 };
                 checkpoint(&name, kind);
+            } else {
+                kernel(|kernel| {
+                    let node = kernel.current_node();
+                    kernel.sched().count_point(node);
+                });
             }
             let line = privately(|| {
                 let expanded = expand(statement);

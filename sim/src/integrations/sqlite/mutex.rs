@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Handle;
 use super::connection::Connection;
-use crate::sys::weak;
+use crate::sys::{count_sqlite_mutex, weak};
 
 /// `sqlite3_mutex_methods`.
 #[derive(Clone, Copy)]
@@ -83,6 +83,8 @@ pub(super) unsafe fn stand_in(connection: &'static Connection) {
         if let Some(field) = REAL.get().and_then(|_| field_of(connection.handle)) {
             connection.mutex.set(field.replace(ptr::from_ref(connection).cast_mut().byte_add(1).cast()));
             connection.calls.set(1);
+            count_sqlite_mutex(true, -i32::from(!connection.mutex.get().is_null()));
+            count_sqlite_mutex(false, 1);
         }
     }
 }
@@ -115,9 +117,12 @@ unsafe fn resolve(mutex: Handle) -> (Option<&'static Connection>, Option<(&'stat
     (connection, REAL.get().zip((!real.is_null() && !BYPASSED.load(Relaxed)).then_some(real)))
 }
 
-fn begin_call(connection: &Connection) {
-    connection.note_use();
-    connection.calls.set(connection.calls.get() + 1);
+fn entered(connection: Option<&Connection>) {
+    count_sqlite_mutex(connection.is_none(), 1);
+    if let Some(connection) = connection {
+        connection.note_use();
+        connection.calls.set(connection.calls.get() + 1);
+    }
 }
 
 unsafe extern "C" fn enter(mutex: Handle) {
@@ -127,7 +132,7 @@ unsafe extern "C" fn enter(mutex: Handle) {
         // A dead thread may hold the mutex for ever.
         connection.filter(|connection| connection.is_dead.get()).inspect(|connection| connection.note_use());
         real.inspect(|(methods, real)| (methods.enter)(*real));
-        connection.into_iter().for_each(begin_call);
+        entered(connection);
     }
 }
 
@@ -136,7 +141,9 @@ unsafe extern "C" fn attempt(mutex: Handle) -> c_int {
     unsafe {
         let (connection, real) = resolve(mutex);
         let result = real.map_or(OK, |(methods, real)| (methods.attempt)(real));
-        connection.filter(|_| result == OK).into_iter().for_each(begin_call);
+        if result == OK {
+            entered(connection);
+        }
         result
     }
 }
@@ -145,6 +152,7 @@ unsafe extern "C" fn leave(mutex: Handle) {
     // SAFETY: see `enter`. A connection is freed only after its mutex has been left.
     unsafe {
         let (connection, real) = resolve(mutex);
+        count_sqlite_mutex(connection.is_none(), -1);
         if let Some(connection) = connection {
             connection.calls.set(connection.calls.get().saturating_sub(1));
             connection.check_tracer();

@@ -77,6 +77,11 @@ impl Network<'_> {
         self.link(from, to).impairments.push((fault, impairment));
     }
 
+    /// The links from every other node to this one.
+    pub fn links_to(&mut self, node: NodeId) -> Vec<(NodeId, NodeId)> {
+        (0..self.run().nodes.count() as u16).map(NodeId).filter(|&from| from != node).map(|from| (from, node)).collect()
+    }
+
     pub fn repair(&mut self, from: NodeId, to: NodeId, fault: u64) {
         let now = self.now();
         let link = self.link(from, to);

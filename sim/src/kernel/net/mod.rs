@@ -19,7 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use address::{Address, Family, ipv4_of, ipv6_of, node_at, resolve};
 pub(crate) use io::Received;
 pub(crate) use link::Impairment;
-pub(crate) use socket::{Direction, Options, Socket, Transport};
+pub(crate) use socket::{Direction, Farewell, Options, Socket, Transport};
 
 use super::fd::Files;
 use super::ids::{FileId, NodeId};

@@ -44,6 +44,15 @@ pub(super) enum State {
     Datagram(Datagrams),
 }
 
+/// What the peers of a node see when it dies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Farewell {
+    Reset,
+    /// As from `close`, so a reset where bytes were left unread.
+    EndOfFile,
+    Silence,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Options {
     /// By [`Direction`].
@@ -289,9 +298,9 @@ impl Network<'_> {
         }
     }
 
-    /// Resets a crashed node's sockets. Their descriptors stay taken, since an object that nodes share may still close
+    /// Closes a crashed node's sockets. Their descriptors stay taken, since an object that nodes share may still close
     /// them. Socket pairs are spared: libraries keep process-wide ones, as tokio does for signals.
-    pub(in crate::kernel) fn abort_sockets_of(&mut self, node: NodeId) {
+    pub(in crate::kernel) fn abort_sockets_of(&mut self, node: NodeId, farewell: Farewell) {
         let mut files = Vec::from_iter(self.net.exposed.remove(&node).unwrap_or_default());
         files.sort_unstable();
         if self.run().edition == Edition::First {
@@ -299,8 +308,32 @@ impl Network<'_> {
             files = self.files.table.devices_of(node, |socket| !socket.paired);
         }
         for file in files {
-            self.close_socket(file, true);
+            let resets = match farewell {
+                Farewell::Reset => true,
+                Farewell::EndOfFile => self.socket(file).is_ok_and(|socket| socket.options.resets_on_close),
+                Farewell::Silence => !self.silence(file),
+            };
+            self.close_socket(file, resets);
             self.files.notify(file, ready::ANY);
         }
+    }
+
+    /// Has a TCP connection close without a word, so that the peer learns of it only by sending. False if this is no such
+    /// thing, or the peer has asked for keepalive, whose probes would be answered with a reset.
+    fn silence(&mut self, file: FileId) -> bool {
+        const KEEPALIVE: (i32, i32) = (1, 9);
+        let Ok(&Socket { state: State::Stream(id), family: Family::V4 | Family::V6, .. }) = self.socket(file) else {
+            return false;
+        };
+        let is_on = |(option, value): &(_, Vec<u8>)| *option == KEEPALIVE && value.iter().any(|&byte| byte != 0);
+        let peer = self.net.end(id.peer()).file.and_then(|peer| self.socket(peer).ok());
+        let is_silent =
+            self.net.end(id).phase == Phase::Open && !peer.is_some_and(|peer| peer.options.stored.iter().any(is_on));
+        if is_silent {
+            let end = self.net.end_mut(id);
+            end.buffer.drain(..std::mem::take(&mut end.arrived));
+            end.write_shut = true;
+        }
+        is_silent
     }
 }

@@ -159,7 +159,7 @@ impl World {
             Step::Finish => self.sides[at].finished |= self.kernel.network().shutdown(file, false, true).is_ok(),
             Step::Close | Step::Crash => {
                 if matches!(step, Step::Crash) {
-                    self.kernel.kill(own);
+                    self.kernel.kill(own, super::Farewell::Reset);
                 }
                 self.kernel.close(fd).unwrap();
                 self.sides[at].gone = true;

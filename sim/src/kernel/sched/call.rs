@@ -11,6 +11,8 @@ pub(crate) enum Call {
     Join,
     /// Waiting for a hold to take effect or to end.
     Hold,
+    /// Waiting for a slow disk.
+    Disk,
     Futex,
     Mutex,
     ReadLock,
@@ -35,6 +37,7 @@ impl Call {
             Call::Stall => "stall",
             Call::Join => "join",
             Call::Hold => "hold",
+            Call::Disk => "disk wait",
             Call::Futex => "futex wait",
             Call::Mutex => "pthread_mutex_lock",
             Call::ReadLock => "pthread_rwlock_rdlock",

@@ -3,6 +3,8 @@
 //! A hold begins `Armed`. Each point that its node reaches is offered to it, and the one that it takes makes it
 //! `Holding`, which stops the node. It is `Over` when its time is up, its guard is dropped or its node crashes while
 //! held. An armed hold outlives a crash, and waits for the restart. A hold takes at most one point.
+//!
+//! A crash at a point is a hold whose owner then kills the node. A failing call is one that is over as soon as it takes.
 
 use std::time::Duration;
 
@@ -10,8 +12,10 @@ use super::{Object, Scheduler, State, Threads};
 use crate::kernel::ids::{HoldId, NodeId};
 use crate::kernel::table::Table;
 use crate::kernel::time::{Alarm, AlarmId, Time, nanos};
-use crate::model::source::{Ask, HoldAim, PointKind, name_hash};
+use crate::model::source::{Ask, HoldAim, PointKind, Pull, name_hash};
 use crate::model::{Class, EventKind};
+
+const FAILURE: &str = "the disk fails";
 
 /// What makes an armed hold take effect.
 #[derive(Clone)]
@@ -20,13 +24,18 @@ pub(crate) enum Trigger {
     Across { name: String, at: Time, takes_early: bool },
     /// The first point whose name contains this.
     At(String),
+    /// The seed picks a point before this time, and `label` says what for. Its owner tells of it. With a `period`, it was
+    /// armed at a random time, and is aimed at the points that its node is likely to reach in so long.
+    Strike { label: &'static str, at: Time, period: Option<Duration> },
+    /// The seed picks a call that is [offered](Scheduler::offer_failure) as one that could fail.
+    Failure,
 }
 
 enum Phase {
     Armed,
-    /// `step` is the fault's. A hold at a gate stops one task, and not the node.
+    /// `step` is the fault's, if it was told. A hold at a gate stops one task, and not the node.
     Holding {
-        step: u64,
+        step: Option<u64>,
         stops_node: bool,
     },
     Over,
@@ -45,16 +54,38 @@ struct Hold {
     alarm: Option<AlarmId>,
 }
 
+/// How many points a node has reached, other than calls that block.
+#[derive(Clone, Copy, Default)]
+struct Pace {
+    points: u64,
+    /// At how many instants, and the last of them.
+    bursts: u64,
+    latest: Option<Time>,
+}
+
+impl Pace {
+    /// How many points to expect in a period, and at least in one burst.
+    fn expected(self, period: Duration, now: Time) -> u64 {
+        /// For a node that has reached none yet. It is about one careful replacement of a file.
+        const GUESS: u64 = 8;
+        let steady = u128::from(self.points) * period.as_nanos() / now.since_start().max(period).as_nanos().max(1);
+        self.points.checked_div(self.bursts).map_or(GUESS, |burst| burst.max(steady as u64))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Holds {
     all: Table<Hold>,
     /// By node. Invariant: exactly its `Armed` holds, oldest first.
     armed: Vec<Vec<HoldId>>,
+    /// By node.
+    paces: Vec<Pace>,
 }
 
 impl Holds {
     pub(super) fn add_node(&mut self) {
         self.armed.push(Vec::new());
+        self.paces.push(Pace::default());
     }
 
     pub fn is_armed(&self, id: HoldId) -> bool {
@@ -92,17 +123,26 @@ impl Threads {
 impl Scheduler<'_> {
     pub fn arm_hold(&mut self, node: NodeId, trigger: Trigger) -> HoldId {
         let expiry = match trigger {
-            Trigger::Across { at, .. } => Some(at),
-            Trigger::At(_) => None,
+            Trigger::Across { at, .. } | Trigger::Strike { at, .. } => Some(at),
+            Trigger::At(_) | Trigger::Failure => None,
         };
         let (armed_at, aim) = (self.run.clock.now(), HoldAim::Early);
-        let Holds { all, armed } = &mut self.threads.holds;
+        let Holds { all, armed, paces } = &mut self.threads.holds;
         let phase = Phase::Armed;
         let id = all.insert(Hold { node, trigger, phase, armed_at, aim, offered: false, point: None, alarm: None });
-        if let Trigger::Across { name, at, takes_early: false } = &all[id].trigger {
+        let surveyed = match &all[id].trigger {
+            Trigger::Across { name, takes_early: false, .. } => Some(name.as_str()),
+            Trigger::Strike { label, period: None, .. } => Some(*label),
+            Trigger::Failure => Some(FAILURE),
+            _ => None,
+        };
+        if let Some(name) = surveyed {
             let key = self.run.nodes.hash(node) ^ name_hash(name);
-            all[id].aim = self.run.aim_hold(key, nanos(at.since(armed_at)));
+            all[id].aim = self.run.aim_hold(key, expiry.map_or(0, |at| nanos(at.since(armed_at))));
             self.run.surveyor.iter_mut().for_each(|surveyor| surveyor.arm(id, key, armed_at));
+        } else if let Trigger::Strike { period: Some(period), .. } = all[id].trigger {
+            let expected = paces[node.index()].expected(period, armed_at);
+            all[id].aim = self.run.choices.search().map_or(HoldAim::Never, |search| search.aim_among(expected));
         }
         // One nanosecond late, so that a point reached exactly at the deadline can still be held past it.
         all[id].alarm = expiry.map(|at| self.run.clock.set_alarm(at + Duration::from_nanos(1), Alarm::Release(id)));
@@ -126,10 +166,44 @@ impl Scheduler<'_> {
     /// Lets each of the node's armed holds take this point, and returns the one that did.
     #[inline]
     pub fn offer_holds(&mut self, node: NodeId, point: &str, kind: PointKind, stops_node: bool) -> Option<HoldId> {
+        if kind != PointKind::Call {
+            self.count_point(node);
+        }
         if self.threads.holds.armed[node.index()].is_empty() {
             return None;
         }
         self.offer_armed_holds(node, point, kind, stops_node)
+    }
+
+    /// Counts a point of the node's. One that is offered has been counted.
+    #[inline]
+    pub fn count_point(&mut self, node: NodeId) {
+        let (pace, now) = (&mut self.threads.holds.paces[node.index()], self.run.clock.now());
+        pace.points += 1;
+        pace.bursts += u64::from(pace.latest.replace(now) != Some(now));
+    }
+
+    /// Whether the hold takes this call, which must then fail.
+    pub(in crate::kernel) fn offer_failure(&mut self, id: HoldId, call: &str) -> bool {
+        let takes = self.threads.holds.is_armed(id)
+            && self.strikes(id, &format!("{FAILURE} {call}"), call, PointKind::Boundary);
+        if takes {
+            self.end_hold(id);
+        }
+        takes
+    }
+
+    fn strikes(&mut self, id: HoldId, label: &str, point: &str, kind: PointKind) -> bool {
+        let pull = self.pull(id, point, kind);
+        self.run.choose(self.threads.holds.all[id].node, Class::Hold, label, &Ask::Strike { kind, pull }) != 0
+    }
+
+    /// How strongly the hold is drawn to this point. Call it once for each.
+    fn pull(&mut self, id: HoldId, point: &str, kind: PointKind) -> Pull {
+        let (hold, hash, now) = (&mut self.threads.holds.all[id], name_hash(point), self.run.clock.now());
+        self.run.surveyor.iter_mut().for_each(|surveyor| surveyor.offer(id, hash, kind, now));
+        let is_surveyed = self.run.choices.search().is_some_and(|search| search.knows_point(hash));
+        hold.aim.pull(hash, kind, is_surveyed, nanos(now.since(hold.armed_at)))
     }
 
     #[inline(never)]
@@ -142,24 +216,24 @@ impl Scheduler<'_> {
         let hold = &mut self.threads.holds.all[id];
         let (node, first) = (hold.node, !hold.offered);
         hold.offered |= matches!(kind, PointKind::Boundary | PointKind::Inside);
-        let (text, until) = match &hold.trigger {
-            Trigger::At(text) if point.contains(text) => (format!("held before {point}"), None),
-            Trigger::At(_) => return false,
+        let (text, until) = match hold.trigger.clone() {
+            Trigger::At(text) if point.contains(&text) => (Some(format!("held before {point}")), None),
+            Trigger::Strike { label, .. } if self.strikes(id, &format!("{label} before {point}"), point, kind) => {
+                (None, None)
+            }
+            Trigger::At(_) | Trigger::Strike { .. } | Trigger::Failure => return false,
             Trigger::Across { name, at, .. } => {
-                let (hash, now) = (name_hash(point), self.run.clock.now());
-                self.run.surveyor.iter_mut().for_each(|surveyor| surveyor.offer(id, hash, kind, now));
-                let is_surveyed = self.run.choices.search().is_some_and(|search| search.knows_point(hash));
-                let pull = hold.aim.pull(hash, is_surveyed, nanos(now.since(hold.armed_at)));
-                let ask = Ask::Hold { deadline: name, kind, first, pull };
+                let ask = Ask::Hold { deadline: &name, kind, first, pull: self.pull(id, point, kind) };
                 let answer = self.run.choose(node, Class::Hold, &format!("hold before {point}"), &ask);
                 if answer == 0 {
                     return false;
                 }
                 let until = Time(at.0.saturating_add(answer * 1_000_000).saturating_sub(2_000_000));
-                (format!("held before {point}, {}", ask.value(answer)), Some(until))
+                (Some(format!("held before {point}, {}", ask.value(answer))), Some(until))
             }
         };
-        let step = self.run.say(node, EventKind::Fault, None, &text);
+        let step = text.map(|text| self.run.say(node, EventKind::Fault, None, &text));
+        let hold = &mut self.threads.holds.all[id];
         let alarm = until.map(|until| self.run.clock.set_alarm(until, Alarm::Release(id)));
         hold.point = Some(point.to_owned());
         self.run.clock.cancel_alarm(std::mem::replace(&mut hold.alarm, alarm));
@@ -172,11 +246,13 @@ impl Scheduler<'_> {
     }
 
     /// Disarms the hold, or releases its node.
-    pub(in crate::kernel) fn end_hold(&mut self, id: HoldId) {
+    pub fn end_hold(&mut self, id: HoldId) {
         let hold = &mut self.threads.holds.all[id];
         let (node, alarm) = (hold.node, hold.alarm.take());
         if let Phase::Holding { step, stops_node } = self.threads.holds.enter(id, Phase::Over) {
-            self.run.say(node, EventKind::Heal, Some(step), "released");
+            if step.is_some() {
+                self.run.say(node, EventKind::Heal, step, "released");
+            }
             if stops_node {
                 self.resume(node);
             }

@@ -34,6 +34,7 @@ impl Threads {
                 (State::Parked, _) => "its node to be resumed".to_owned(),
                 (_, Some(Object::Thread(other))) => format!("{} to exit", self.describe(nodes, other)),
                 (_, Some(Object::Hold(_))) => "a hold".to_owned(),
+                (_, Some(Object::Disk(_))) => "a slow disk".to_owned(),
                 (_, Some(Object::Address(address))) => {
                     // Addresses differ between builds, so locks are numbered as they come up.
                     if !locks.contains(&address) {

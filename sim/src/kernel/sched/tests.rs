@@ -6,6 +6,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 
 use super::{Call, Object, State, Trigger, WaitList};
+use crate::kernel::net::Farewell;
 use crate::kernel::{Kernel, NodeId, ThreadId};
 use crate::model::source::PointKind;
 use crate::model::{Keep, Plan, Request, Settings};
@@ -57,7 +58,7 @@ fn time_jumps_to_the_earliest_timeout_and_a_woken_thread_forgets_its_own() {
 fn a_wake_is_not_wasted_on_a_stopped_or_dead_waiter() {
     let mut kernel = quiet();
     let [(dead, _), (stopped, parked), (_, live)] = ["a", "b", "c"].map(|node| waiter_on(&mut kernel, node));
-    kernel.kill(dead);
+    kernel.kill(dead, Farewell::Reset);
     kernel.sched().stop(stopped);
     assert_eq!(kernel.sched().wake(LOCK, 1), 1);
     assert_eq!(kernel.next_thread(), Some(live));
@@ -128,7 +129,7 @@ proptest! {
                 4 => drop(kernel.sched().wake(lock, 1)),
                 5 => drop(kernel.sched().preempt_at_wake()),
                 6 if !is_main => kernel.sched().exit_thread(),
-                7 if !is_own => kernel.kill(node),
+                7 if !is_own => kernel.kill(node, Farewell::Reset),
                 8 if std::mem::replace(&mut paused[which], false) => kernel.sched().resume(node),
                 8 => {
                     paused[which] = true;

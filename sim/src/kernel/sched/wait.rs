@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use super::{Call, Scheduler, State, Threads};
-use crate::kernel::ids::{HoldId, ThreadId};
+use crate::kernel::ids::{HoldId, NodeId, ThreadId};
 use crate::kernel::time::Time;
 
 /// What a thread can wait on, files aside.
@@ -19,6 +19,8 @@ pub(crate) enum Object {
     Thread(ThreadId),
     /// A change in a hold.
     Hold(HoldId),
+    /// The end of a trouble on this node's disk.
+    Disk(NodeId),
 }
 
 /// A thread and its wake count.

@@ -53,7 +53,7 @@ impl Aim {
             Strategy::Default if slow => draw.one_of(&tuning::SLOW_STYLES),
             Strategy::Default => draw.one_of(&tuning::STYLES),
             Strategy::Uniform => Style::Scattered,
-            Strategy::Pct => Style::Few,
+            Strategy::Pct => draw.one_of(&tuning::PCT_STYLES),
             Strategy::Deadline => Style::None,
         };
         let scatter = (survey.work / draw.one_of(&tuning::SCATTERED_SWITCHES)).max(tuning::LEAST_GAP);
@@ -130,8 +130,21 @@ fn aim_hold(draw: &mut ChaCha8Rng, hold: &SurveyedHold) -> HoldAim {
         PointKind::Call => tuning::CALL_WEIGHT,
     };
     let weights: Vec<f64> = hold.points.iter().map(|point| weight(point.kind)).collect();
-    match draw.weighted(&weights).filter(|_| draw.chance(tuning::HOLD_BY_NAME)).map(|index| &hold.points[index]) {
+    // The first few points of a long run are its start-up.
+    let is_long =
+        hold.points.iter().filter(|it| it.kind != PointKind::Call).map(|it| it.count).sum::<u64>() > tuning::FEW_POINTS;
+    let by_name = if is_long { tuning::LONG_HOLD_BY_NAME } else { tuning::HOLD_BY_NAME };
+    match draw
+        .weighted(&weights)
+        .filter(|_| draw.chance(by_name) || (is_long && hold.span == 0))
+        .map(|index| &hold.points[index])
+    {
+        Some(point) if is_long && draw.chance(tuning::HOLD_LATE) => HoldAim::At {
+            name: point.name,
+            earlier: point.count - 1 - draw.up_to((point.count - 1).min(tuning::LATE_POINTS)),
+        },
         Some(point) => HoldAim::At { name: point.name, earlier: draw.up_to(point.count - 1) },
+        None if is_long => HoldAim::From(draw.up_to(hold.span)),
         None => HoldAim::by_time(draw, hold.span),
     }
 }

@@ -109,6 +109,16 @@ pub(crate) enum Ask<'a> {
     Defer {
         drawn: bool,
     },
+    /// How much is lost, up to `most`. Something is with this probability, which a script ignores.
+    Loss {
+        chance: f64,
+        most: u64,
+    },
+    /// Whether a crash or a failing call falls here.
+    Strike {
+        kind: PointKind,
+        pull: Pull,
+    },
     /// Whether to hold a node here, until just before, exactly at or just after the deadline.
     Hold {
         deadline: &'a str,
@@ -130,7 +140,8 @@ impl Ask<'_> {
     pub fn last(&self) -> u64 {
         match *self {
             Ask::Flag(probability) => u64::from(probability > 0.0),
-            Ask::Preempt { .. } | Ask::Defer { .. } => 1,
+            Ask::Preempt { .. } | Ask::Defer { .. } | Ask::Strike { .. } => 1,
+            Ask::Loss { most, .. } => most,
             Ask::Switch { longest, .. } => Stall::For(longest).answer(),
             Ask::Number { first, last } | Ask::Duration { first, last, .. } => last - first,
             Ask::Pick(names) | Ask::Fault { names, .. } => names.len() as u64 - 1,
@@ -145,13 +156,13 @@ impl Ask<'_> {
     pub fn value(&self, answer: u64) -> Value {
         let index = answer as usize;
         match *self {
-            Ask::Flag(_) | Ask::Preempt { .. } | Ask::Defer { .. } => Value::Yes,
+            Ask::Flag(_) | Ask::Preempt { .. } | Ask::Defer { .. } | Ask::Strike { .. } => Value::Yes,
             Ask::Switch { .. } => match Stall::of(answer) {
                 Stall::For(nanos) => Value::Duration(Duration::from_nanos(nanos)),
                 _ => Value::Name(Stall::NAMES[index - 1].to_owned()),
             },
             Ask::Number { first, .. } => Value::Number(first + answer),
-            Ask::Noise { .. } => Value::Number(answer),
+            Ask::Noise { .. } | Ask::Loss { .. } => Value::Number(answer),
             Ask::Duration { first, .. } => Value::Duration(Duration::from_nanos(first + answer)),
             Ask::Pick(names) | Ask::Fault { names, .. } => Value::Name(distinct_name(names, index)),
             Ask::Order { queue, labels, .. } => {
@@ -165,7 +176,9 @@ impl Ask<'_> {
     /// The quiet value of a range.
     pub fn floor(&self) -> Option<Value> {
         match self {
-            Ask::Number { .. } | Ask::Duration { .. } | Ask::Noise { .. } => Some(self.value(0)),
+            Ask::Number { .. } | Ask::Duration { .. } | Ask::Noise { .. } | Ask::Loss { most: 2.., .. } => {
+                Some(self.value(0))
+            }
             Ask::Switch { longest: 1.., .. } => Some(Value::Duration(Duration::ZERO)),
             _ => None,
         }
@@ -175,7 +188,7 @@ impl Ask<'_> {
     pub fn answer(&self, value: &Value) -> Option<u64> {
         let answer = match (self, value) {
             (Ask::Number { first, .. }, Value::Number(number)) => number.checked_sub(*first)?,
-            (Ask::Noise { .. }, Value::Number(number)) => *number,
+            (Ask::Noise { .. } | Ask::Loss { .. }, Value::Number(number)) => *number,
             (Ask::Duration { first, .. }, Value::Duration(duration)) => {
                 u64::try_from(duration.as_nanos()).ok()?.checked_sub(*first)?
             }
@@ -184,7 +197,10 @@ impl Ask<'_> {
                     .answer()
             }
             (Ask::Switch { .. }, Value::Name(name)) => 1 + Stall::NAMES.iter().position(|it| it == name)? as u64,
-            (Ask::Number { .. } | Ask::Noise { .. } | Ask::Duration { .. } | Ask::Switch { .. }, _) => return None,
+            (
+                Ask::Number { .. } | Ask::Noise { .. } | Ask::Loss { .. } | Ask::Duration { .. } | Ask::Switch { .. },
+                _,
+            ) => return None,
             (Ask::Pick(names) | Ask::Fault { names, .. }, Value::Name(name)) => {
                 let repeat = || (0..names.len()).find(|&index| distinct_name(names, index) == *name);
                 names.iter().position(|n| n == name).or_else(repeat)? as u64
@@ -234,6 +250,8 @@ mod tests {
             Ask::Hold { deadline: "lease end", kind: PointKind::Call, first: true, pull: Pull::Usual },
             Ask::Switch { drawn: None, longest: 30, clock: 0 },
             Ask::Defer { drawn: false },
+            Ask::Loss { chance: 0.0, most: 3 },
+            Ask::Strike { kind: PointKind::Send, pull: Pull::None },
             Ask::Resume { stalled: &queue, labels: &labels },
         ] {
             for answer in 1..=ask.last() {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::stream::Draw;
-use super::tuning;
+use super::{PointKind, tuning};
 
 /// How a hold picks its point. Each way makes up for what the others dilute: a job may have few names, or a small share
 /// of the time.
@@ -20,6 +20,8 @@ pub(crate) enum HoldAim {
         name: u64,
         earlier: u64,
     },
+    /// At the point that has so many earlier ones, not counting calls that block.
+    After(u64),
     Never,
 }
 
@@ -40,8 +42,13 @@ impl HoldAim {
     }
 
     /// Call it once for each point. `is_surveyed` says whether the survey met any of that name.
-    pub fn pull(&mut self, point: u64, is_surveyed: bool, elapsed: u64) -> Pull {
+    pub fn pull(&mut self, point: u64, kind: PointKind, is_surveyed: bool, elapsed: u64) -> Pull {
         match self {
+            HoldAim::After(_) if kind == PointKind::Call => Pull::None,
+            HoldAim::After(earlier) => earlier.checked_sub(1).map_or(Pull::Certain, |left| {
+                *earlier = left;
+                Pull::None
+            }),
             HoldAim::Early => Pull::Usual,
             HoldAim::From(start) if elapsed >= *start => Pull::Strong,
             HoldAim::At { name, earlier: 0 } if *name == point => Pull::Certain,
@@ -68,8 +75,9 @@ mod tests {
     #[test]
     fn a_target_counts_only_the_points_of_its_own_name() {
         let mut aim = HoldAim::At { name: name_hash("job 1"), earlier: 1 };
-        let pulls = ["connect", "job 7", "connect", "job 12"].map(|point| aim.pull(name_hash(point), true, 0));
+        let pulls =
+            ["connect", "job 7", "connect", "job 12"].map(|point| aim.pull(name_hash(point), PointKind::Send, true, 0));
         assert_eq!(pulls, [Pull::None, Pull::None, Pull::None, Pull::Certain]);
-        assert_eq!(aim.pull(name_hash("retry"), false, 0), Pull::Usual);
+        assert_eq!(aim.pull(name_hash("retry"), PointKind::Send, false, 0), Pull::Usual);
     }
 }

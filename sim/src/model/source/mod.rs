@@ -3,6 +3,7 @@
 mod aim;
 mod ask;
 mod holds;
+mod odds;
 mod pct;
 mod pos;
 mod script;
@@ -15,6 +16,7 @@ mod tuning;
 pub(crate) use aim::Aim;
 pub(crate) use ask::{Ask, PointKind, Stall};
 pub(crate) use holds::{HoldAim, Pull, name_hash};
+pub(crate) use odds::Odds;
 pub(crate) use strategy::Search;
 pub(crate) use stream::{Stream, generator};
 pub(crate) use switches::{Access, Openings};

@@ -9,7 +9,7 @@ use super::script::Script;
 use super::stream::{Draw, generator};
 use super::switches::Switches;
 use super::tasks::Deferrals;
-use super::{Aim, Ask, HoldAim, PointKind, Pull, Source, Stall, Stream, tuning};
+use super::{Aim, Ask, HoldAim, Odds, PointKind, Pull, Source, Stall, Stream, tuning};
 use crate::model::{Edition, FaultKind, Plan, Request, Strategy};
 
 const MILLISECOND: u64 = 1_000_000;
@@ -52,6 +52,8 @@ pub(crate) struct Search {
     switches: Option<Box<Switches>>,
     deferrals: Option<Box<Deferrals>>,
     deferral_period: Option<u64>,
+    /// How many draws have been made that belong to no choice.
+    asides: u64,
 }
 
 impl Search {
@@ -88,6 +90,7 @@ impl Search {
             aim,
             fixed_hold_aim,
             holds: 0,
+            asides: 0,
             seed,
             salt,
             schedule,
@@ -130,6 +133,20 @@ impl Search {
         })
     }
 
+    fn aside(&mut self) -> ChaCha8Rng {
+        self.asides += 1;
+        generator(self.seed, self.salt, "asides", self.asides)
+    }
+
+    /// Aims a hold at one of the next so many points.
+    pub fn aim_among(&mut self, points: u64) -> HoldAim {
+        HoldAim::After(self.aside().up_to(points.saturating_sub(1)))
+    }
+
+    pub fn odds(&mut self, odds: Odds) -> f64 {
+        odds.draw(&mut self.aside())
+    }
+
     /// Whether the survey met a point of this name.
     pub fn knows_point(&self, name: u64) -> bool {
         self.aim.as_ref().is_some_and(|aim| aim.points.contains(&name))
@@ -138,7 +155,7 @@ impl Search {
     fn duration(&self, draw: &mut ChaCha8Rng, first: u64, last: u64, aim: Option<u64>) -> u64 {
         let span = last - first;
         if let Some(aim) = aim.filter(|_| self.aimed && draw.chance(tuning::AT_DEADLINE)) {
-            let near = (aim + draw.up_to(2) * MILLISECOND).saturating_sub(MILLISECOND);
+            let near = aim.saturating_add(draw.up_to(2) * MILLISECOND).saturating_sub(MILLISECOND);
             // A skew too small to span the time left still does the most harm at its limit.
             if (first..=last).contains(&near) {
                 return near - first;
@@ -208,6 +225,10 @@ impl Source for Search {
             Ask::Noise { last } if draw.chance(self.noise) => draw.up_to(last),
             Ask::Noise { .. } | Ask::Switch { .. } | Ask::Defer { .. } | Ask::Resume { .. } => 0,
             Ask::Hold { kind, first, pull, .. } => self.hold(draw, kind, first, pull),
+            Ask::Strike { kind, pull } => self.hold(draw, kind, false, pull).min(1),
+            Ask::Loss { chance, .. } if !draw.chance(chance) => 0,
+            Ask::Loss { most, .. } if draw.chance(tuning::LARGEST_LOSS) => most,
+            Ask::Loss { most, .. } => 1 + draw.up_to(most - 1),
             Ask::Order { thread, yielding, queue, .. } => match &mut self.schedule {
                 Schedule::Random { shuffle, .. } if draw.chance(*shuffle) => draw.up_to(ask.last()),
                 Schedule::Random { .. } => 0,

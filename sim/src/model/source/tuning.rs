@@ -57,6 +57,8 @@ pub const PCT_CHANGES: u64 = 3;
 /// How a `default` seed spends its switches at atomics. One with none leaves the stage to its faults.
 pub const STYLES: [Style; 8] =
     [Style::Few, Style::Few, Style::Few, Style::Dense, Style::Dense, Style::Dense, Style::Scattered, Style::None];
+/// A switch disturbs the order of priorities that `pct` is chosen for, so most of its seeds have none.
+pub const PCT_STYLES: [Style; 3] = [Style::Few, Style::None, Style::None];
 /// Partial order sampling takes no time, so a scenario with slow threads has less of it.
 pub const SLOW_STYLES: [Style; 6] = [Style::Few, Style::Few, Style::Few, Style::Few, Style::Dense, Style::Scattered];
 /// How many targets are few. Most races need one switch, and each further one may use up the rival too early.
@@ -114,7 +116,25 @@ pub const DEFERRAL_DOUBLINGS: u64 = 6;
 /// How often a surveyed hold aims at a name, and how often any other aims at a time. The rest take an early point.
 pub const HOLD_BY_NAME: f64 = 0.55;
 pub const HOLD_BY_TIME: f64 = 0.6;
+/// A hold that was offered more points than this never takes an early one, and aims at a name this often.
+pub const FEW_POINTS: u64 = 48;
+pub const LONG_HOLD_BY_NAME: f64 = 0.75;
+/// How often it then takes one of the last few of that name, which finds a job whose calls are named like its start-up's.
+pub const HOLD_LATE: f64 = 0.25;
+pub const LATE_POINTS: u64 = 3;
 /// How the name of a send ranks beside a boundary's. All sends share a few names, so this can be higher than by the point.
 pub const NAMED_SEND_WEIGHT: f64 = 0.25;
 /// Once a hold's time has come, the chance that it takes a boundary, a point inside a transaction, a send and a call.
 pub const STRONG_PULL: [f64; 4] = [0.5, 0.15, 0.3, 0.1];
+
+/// The chance that a file loses all that is unsynced. Real cuts mostly do that, and it is the shortest story.
+pub const WHOLE_FILES_LOST: [f64; 4] = [0.0, 0.1, 0.5, 0.9];
+/// The chance that one which does not loses some changes of length.
+pub const LENGTHS_LOST: f64 = 0.4;
+/// How often a loss that could be of any size is the largest.
+pub const LARGEST_LOSS: f64 = 0.25;
+/// How many of a file's writes, a write's pieces or a disk's changes of name are lost, on average: about one, or half.
+pub const LOST_AMONG: [f64; 3] = [1.0, 2.0, f64::INFINITY];
+pub const MOST_LOST: f64 = 0.5;
+/// How many times as likely a write is to be torn, if it is not lost whole. A torn one is the harder to recover from.
+pub const TEARS: f64 = 1.5;

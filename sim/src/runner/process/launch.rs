@@ -21,10 +21,8 @@ use super::Entry;
 use crate::sys;
 
 const ROLE: &str = "RERACE_INTERNAL_ROLE";
-const FOLDER: &str = "RERACE_INTERNAL_FOLDER";
-
-/// These name paths that differ in each launch, so a seed must not see them.
-pub(super) const PATH_VARIABLES: [&str; 2] = [FOLDER, sys::PLAN_VARIABLE];
+/// It differs in each launch, so a seed must not see it.
+pub(super) const FOLDER: &str = "RERACE_INTERNAL_FOLDER";
 
 /// Where a worker finds its shared memory.
 pub(super) const SHARED_MEMORY_FD: RawFd = 901;
@@ -70,7 +68,7 @@ impl Launched {
         }
         if let Some(shared) = shared.map(File::as_raw_fd) {
             let patches = folder.path().join("patches");
-            fs::write(&patches, sys::patch_plan())?;
+            fs::write(&patches, super::plan::of_this_binary())?;
             command.env("RUST_BACKTRACE", "0").env(sys::PLAN_VARIABLE, patches);
             for name in HIDDEN {
                 command.env_remove(name).env_remove(name.to_ascii_lowercase());

@@ -13,6 +13,8 @@ mod fixtures;
 #[cfg(native)]
 mod launch;
 #[cfg(native)]
+mod plan;
+#[cfg(native)]
 mod root;
 #[cfg(native)]
 mod seed;

@@ -80,7 +80,7 @@ fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) 
     root::reset(&root)?;
     crate::sys::prepare(&root)?;
     // SAFETY: the only other thread, if there is one, is libtest's, which is waiting for this one.
-    launch::PATH_VARIABLES.into_iter().for_each(|name| unsafe { std::env::remove_var(name) });
+    unsafe { std::env::remove_var(launch::FOLDER) };
     crate::integrations::prepare();
     crate::api::install_backend();
     signals::block_for_worker();

@@ -1,6 +1,6 @@
-//! The folders that a seed has to itself: one for temporary files, and the scratch folder.
+//! The folders that a seed has to itself: one for temporary files, the scratch folder, and each node's disk.
 //!
-//! Both lie in a root whose real name differs in each launch. The program knows the root as a descriptor in `/proc`,
+//! All lie in a root whose real name differs in each launch. The program knows the root as a descriptor in `/proc`,
 //! which every call accepts, even those inside libc. The calls that resolve links [hide](hide) the real name.
 
 use std::ffi::OsString;
@@ -18,7 +18,7 @@ use crate::model::{Edition, Failure, FailureKind};
 pub(crate) const TEMPORARY: &str = "tmp";
 
 const ROOT_FD: RawFd = 899;
-const ROOT: &str = "/proc/self/fd/899";
+pub(super) const ROOT: &str = "/proc/self/fd/899";
 const SCRATCH: &str = "/proc/self/fd/899/scratch";
 
 /// In the first edition the scratch folder has a descriptor of its own, and a program can learn its real name.
@@ -69,12 +69,16 @@ pub(super) fn open(edition: Edition) {
     }
 }
 
+pub(super) fn real_root() -> &'static str {
+    &worker().real_root
+}
+
 /// Whether the root's real name is kept from the program.
 pub(super) fn is_private() -> bool {
     IS_PRIVATE.get()
 }
 
-pub(crate) fn scratch() -> &'static Path {
+pub(super) fn scratch() -> &'static Path {
     if !HAS_SCRATCH.get() {
         HAS_SCRATCH.set(true);
         privately(|| {

@@ -41,8 +41,9 @@ use std::path::Path;
 pub(crate) use arch::weak;
 pub(crate) use calls::identity::END_REQUESTS;
 pub(crate) use calls::refuse;
+pub(crate) use calls::storage::{cut_power, disk_path, sync_disk};
 pub(crate) use ending::finish;
-pub(crate) use folders::{TEMPORARY, hide_scratch, scratch};
+pub(crate) use folders::{TEMPORARY, hide_scratch};
 pub(crate) use mode::{SeedCell, is_program_running, kernel, privately, real_io};
 pub(crate) use panics::escaped;
 pub(crate) use patch::{PLAN_VARIABLE, plan as patch_plan};
@@ -119,7 +120,14 @@ pub(crate) fn run(launch: Launch) -> ! {
     }))
 }
 
-/// Frees the file locks of a node that has crashed, as the end of a process would.
+pub(crate) fn scratch() -> &'static Path {
+    let path = folders::scratch();
+    calls::storage::activate();
+    path
+}
+
+/// Closes the files and frees the locks of a node that has crashed, as the end of a process would.
 pub(crate) fn release_files_of(node: NodeId) {
     calls::release_locks(node);
+    calls::storage::close_files_of(node);
 }

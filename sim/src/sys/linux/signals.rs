@@ -1,16 +1,22 @@
-//! Signals that end a run, and the one that catches system calls made without libc.
+//! Signals that end a run, and those that catch system calls and writes to mapped files.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::{io, ptr};
 
 use libc::{c_int, siginfo_t};
+use nix::sys::signal::{SigSet, Signal};
 
 use super::mode::{self, Mode, REAL_IO};
+use super::plain::Plain;
 use super::{arch, calls, code, ending, heap, output, patch, threads};
 use crate::model::FailureKind;
 
 /// What the watchdog sends to a seed that has stopped taking steps.
 const OVERRUN: c_int = libc::SIGXCPU;
+
+/// Where libc's code starts and ends, once its calls are trapped.
+static TRAPPED_LIBC: Plain<(usize, usize)> = Plain::new((0, 0));
 
 type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
@@ -71,18 +77,88 @@ unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, context: *mut c_
 /// Asks Linux (5.11 and later) to send us the system calls that do not come from libc, as rustix's do. False if it
 /// cannot.
 pub(super) fn trap_system_calls() -> bool {
+    code::of_libc().is_some_and(trap_all_but)
+}
+
+fn trap_all_but(exempt: Range<usize>) -> bool {
     const PR_SET_SYSCALL_USER_DISPATCH: usize = 59;
-    code::of_libc().is_some_and(|libc| {
-        let arguments = [PR_SET_SYSCALL_USER_DISPATCH, 1, libc.start, libc.len(), mode::trapping(), 0];
-        // SAFETY: the selector is a static, and is only ever 0 or 1.
-        unsafe { arch::system_call(libc::SYS_prctl, arguments) == 0 }
-    })
+    let arguments = [PR_SET_SYSCALL_USER_DISPATCH, 1, exempt.start, exempt.len(), mode::trapping(), 0];
+    // SAFETY: the selector is a static, and is only ever 0 or 1.
+    unsafe { arch::system_call(libc::SYS_prctl, arguments) == 0 }
+}
+
+/// Has libc's own calls sent to us too, for the rest of the run. Each then costs a signal. False if Linux cannot.
+pub(super) fn trap_libc() -> bool {
+    let Some(libc) = code::of_libc().filter(|_| trap_all_but(arch::exempt::code())) else { return false };
+    TRAPPED_LIBC.set((libc.start, libc.end));
+    arch::exempt::handle(libc::SIGSYS, trapped as Handler as usize, libc::SA_NODEFER);
+    let _ = SigSet::from(Signal::SIGSYS).thread_unblock();
+    true
+}
+
+/// Makes sure that a handler of the program's does not block the trap, which would end the process at its first call.
+pub(super) fn keep_trapping_during(signal: c_int) {
+    // SAFETY: all zeroes is an empty action, and the one that is set differs from the program's only in its mask.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        if libc::sigaction(signal, ptr::null(), &mut action) == 0
+            && libc::sigismember(&action.sa_mask, libc::SIGSYS) == 1
+        {
+            libc::sigdelset(&mut action.sa_mask, libc::SIGSYS);
+            libc::sigaction(signal, &action, ptr::null_mut());
+        }
+    }
+}
+
+/// From now on a bad address may be only the first write to a page of a mapped file.
+pub(super) fn catch_mapped_writes() {
+    unsafe extern "C" fn faulted(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+        // SAFETY: Linux passes a valid `info`, with an address, and the arguments are those of any handler.
+        unsafe {
+            if !calls::storage::written_at((*info).si_addr() as usize) {
+                fatal(signal, info, context);
+            }
+        }
+    }
+    arch::exempt::handle(libc::SIGSEGV, faulted as Handler as usize, libc::SA_ONSTACK);
+}
+
+/// `rt_sigprocmask`, on the mask that the return from the trap will restore. It never blocks the trap itself.
+///
+/// # Safety
+/// The arguments must suit the call.
+unsafe fn change_mask(mask: &mut u64, [how, new, old, ..]: [usize; 6]) -> isize {
+    // SAFETY: each is null, or the address of a mask.
+    let (new, old) = unsafe { ((new as *const u64).as_ref().copied(), (old as *mut u64).as_mut()) };
+    let changed = match (how as c_int, new) {
+        (_, None) => *mask,
+        (libc::SIG_BLOCK, Some(new)) => *mask | new,
+        (libc::SIG_UNBLOCK, Some(new)) => *mask & !new,
+        (libc::SIG_SETMASK, Some(new)) => new,
+        _ => return -libc::EINVAL as isize,
+    };
+    let before = std::mem::replace(mask, changed & !(1 << (libc::SIGSYS - 1) | 1 << (libc::SIGSEGV - 1)));
+    old.into_iter().for_each(|old| *old = before);
+    0
 }
 
 unsafe extern "C" fn trapped(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: Linux passes the interrupted context, and the program vouches for the arguments of its own call.
     unsafe {
-        let (number, arguments, result) = arch::trapped_call(&mut *context.cast());
-        *result = calls::dispatch(number, arguments) as i64;
+        let context = &mut *context.cast::<libc::ucontext_t>();
+        let ((number, arguments, _), (start, end)) = (arch::trapped_call(context), TRAPPED_LIBC.get());
+        let result = match number {
+            _ if !(start..end).contains(&(*arch::interrupted_at(context) as usize)) => {
+                Some(calls::dispatch(number, arguments))
+            }
+            libc::SYS_rt_sigprocmask => {
+                Some(change_mask(&mut *ptr::from_mut(&mut context.uc_sigmask).cast(), arguments))
+            }
+            _ => calls::from_inside_libc(number, arguments),
+        };
+        match result {
+            Some(result) => *arch::trapped_call(context).2 = result as i64,
+            None => arch::exempt::repeat_call(context),
+        }
     }
 }

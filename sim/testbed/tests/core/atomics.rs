@@ -13,6 +13,12 @@ fn failed(scenario: &Value) -> u64 {
     scenario["failed"].as_u64().unwrap()
 }
 
+/// A seed that fails the same way twice gives exit 1, and one that diverges gives 3 and ends its scenario.
+#[track_caller]
+fn assert_repeats(ran: &Ran) {
+    assert!(ran.code == 1 && ran.scenarios().iter().all(|it| it["stopped_early"] == false), "{}", ran.err);
+}
+
 #[test]
 fn the_classic_races_each_fail_a_tenth_of_the_seeds_and_shrink_to_a_switch_that_replays() {
     let driver = driver!();
@@ -56,7 +62,9 @@ fn exhaust_enumerates_the_switches_of_a_small_test() {
 
 #[test]
 fn runs_with_switches_repeat() {
-    driver!().run(&format!("verify {CLASSIC} textbook/empty-then-done pipeline slow --seeds 10..40")).exits(0);
+    assert_repeats(
+        &driver!().run(&format!("verify {CLASSIC} textbook/empty-then-done pipeline slow --seeds 10..40 --json")),
+    );
 }
 
 #[test]
@@ -74,7 +82,7 @@ fn a_seed_means_one_run_whatever_was_swept_before_it() {
 fn races_are_found_under_an_allocator_that_has_a_lock_of_its_own() {
     let driver = Driver::new(env!("CARGO_BIN_EXE_own-allocator"));
     driver.run("sweep one-leader --seeds 0..100").exits(1).says(" at atomic Mutex::lock in ");
-    driver.run("verify one-leader --seeds 0..40").exits(0);
+    assert_repeats(&driver.run("verify one-leader --seeds 0..40 --json"));
 }
 
 #[test]

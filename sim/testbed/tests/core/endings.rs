@@ -19,7 +19,7 @@ fn each_ending_is_named_and_costs_only_its_own_seed() {
         ("exit", "crash", "called exit(7)"),
         ("stack-overflow", "crash", "stack overflow in deep.0"),
         ("out-of-memory", "crash", "out of memory"),
-        ("spin-lock", "timeout", "main.0 ran out of real time"),
+        ("endless-loop", "timeout", "main.0 ran out of real time"),
         ("stuck-real-io", "timeout", "waiting for the printer"),
     ];
     assert_eq!(scenarios.len(), expected.len());

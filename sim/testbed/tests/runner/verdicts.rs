@@ -156,7 +156,7 @@ fn a_fixture_that_hangs_is_given_up() {
 fn any_call_on_a_crashed_nodes_connection_is_refused_by_name() {
     for call in ["query", "prepare", "drop"] {
         let ran = Place::new().run(3, &format!("replay verdict/sqlite/dead --seed 0 --set then={call}"));
-        ran.says("using or dropping a crashed node's SQLite connection is not simulated");
+        ran.says("using or dropping an SQLite connection that a crashed node opened or was using is not simulated");
     }
 }
 

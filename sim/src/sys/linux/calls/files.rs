@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{clocks, memory, pass, paths, refuse};
+use super::{clocks, memory, on_files, paths, refuse};
 use crate::kernel::fd::Fd;
 use crate::kernel::{Errno, NodeId, Result};
 use crate::sys::kernel;
 use crate::sys::linux::mode::SeedCell;
 
-/// The real descriptors that hold a `flock`, and the nodes that took them.
+/// The real descriptors that hold a lock, and the nodes that took them.
 static LOCKS: SeedCell<BTreeMap<Fd, NodeId>> = SeedCell::new(BTreeMap::new());
 
 pub(super) unsafe fn open(arguments: [usize; 6]) -> Result<usize> {
@@ -19,11 +19,8 @@ pub(super) unsafe fn open(arguments: [usize; 6]) -> Result<usize> {
             b"/dev/urandom" | b"/dev/random" => Ok(kernel(|kernel| kernel.files().open_random()) as usize),
             // Programs count their processors from the quota that this leads to.
             b"/proc/self/cgroup" => Err(Errno::NOENT),
-            _ => pass(libc::SYS_openat, arguments).inspect(|&fd| {
+            _ => on_files(libc::SYS_openat, arguments).inspect(|&fd| {
                 LOCKS.with(|locks| locks.remove(&(fd as Fd)));
-                if arguments[2] as i32 & libc::O_ACCMODE != libc::O_RDONLY {
-                    paths::notice_shared_file(fd);
-                }
             }),
         }
     }
@@ -31,18 +28,28 @@ pub(super) unsafe fn open(arguments: [usize; 6]) -> Result<usize> {
 
 pub(super) unsafe fn unlink(arguments: [usize; 6]) -> Result<usize> {
     // SAFETY: these are the arguments of `unlinkat`.
-    let (name, result) = unsafe { (paths::bytes(arguments[1]), pass(libc::SYS_unlinkat, arguments)) };
+    let (name, result) = unsafe { (paths::bytes(arguments[1]), on_files(libc::SYS_unlinkat, arguments)) };
     if kernel(|kernel| kernel.network().unlink_name(name)) { Ok(0) } else { result }
 }
 
-/// `flock`. A wait for it is a poll, once each simulated millisecond.
-pub(super) fn lock(fd: Fd, operation: i32) -> Result<usize> {
+pub(super) fn flock(fd: Fd, operation: i32) -> Result<usize> {
+    // SAFETY: the call takes no pointer.
+    let attempt =
+        || unsafe { on_files(libc::SYS_flock, [fd as usize, (operation | libc::LOCK_NB) as usize, 0, 0, 0, 0]) };
+    lock(fd, operation & libc::LOCK_NB == 0, attempt)
+}
+
+/// A record lock that belongs to an open file. The other kind belongs to the process, which all nodes share.
+pub(super) unsafe fn lock_record(fd: Fd, record: usize, waits: bool) -> Result<usize> {
+    // SAFETY: `record` is the call's `flock`.
+    lock(fd, waits, || unsafe { on_files(libc::SYS_fcntl, [fd as usize, libc::F_OFD_SETLK as usize, record, 0, 0, 0]) })
+}
+
+/// A wait is a poll, once each simulated millisecond.
+fn lock(fd: Fd, waits: bool, attempt: impl Fn() -> Result<usize>) -> Result<usize> {
     loop {
-        // SAFETY: the call takes no pointer.
-        match unsafe { pass(libc::SYS_flock, [fd as usize, (operation | libc::LOCK_NB) as usize, 0, 0, 0, 0]) } {
-            Err(Errno::AGAIN) if operation & libc::LOCK_NB == 0 => {
-                clocks::sleep_until(clocks::after(Duration::from_millis(1)))
-            }
+        match attempt() {
+            Err(Errno::AGAIN) if waits => clocks::sleep_until(clocks::after(Duration::from_millis(1))),
             result => {
                 let node = kernel(|kernel| kernel.current_node());
                 return result.inspect(|_| {
@@ -53,11 +60,13 @@ pub(super) fn lock(fd: Fd, operation: i32) -> Result<usize> {
     }
 }
 
+/// Closing is not enough: a file may be mapped, or another node may have opened it.
 pub(in crate::sys) fn release_locks(node: NodeId) {
+    let everything = libc::flock { l_type: libc::F_UNLCK as i16, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
     LOCKS.with(|locks| {
         for (&fd, _) in locks.iter().filter(|(_, owner)| **owner == node) {
-            // SAFETY: the call takes no pointer.
-            unsafe { libc::flock(fd, libc::LOCK_UN) };
+            // SAFETY: the one pointer is to a whole record.
+            unsafe { (libc::flock(fd, libc::LOCK_UN), libc::fcntl(fd, libc::F_OFD_SETLK, &everything)) };
         }
         locks.retain(|_, owner| *owner != node);
     });

@@ -7,6 +7,7 @@ use crate::kernel::{Errno, Result};
 use crate::sys::kernel;
 use crate::sys::linux::entries::real;
 use crate::sys::linux::mode::privately;
+use crate::sys::linux::signals;
 
 /// The signals that ask a process to end.
 pub(crate) const END_REQUESTS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
@@ -100,6 +101,7 @@ pub(super) fn kill(process: i32, signal: i32) -> Result<usize> {
 pub(in crate::sys) extern "C" fn raise(signal: i32) -> i32 {
     let request = Signal::try_from(signal).ok().filter(|it| END_REQUESTS.contains(it)).map(SigSet::from);
     let before = request.and_then(|request| request.thread_swap_mask(SigmaskHow::SIG_UNBLOCK).ok());
+    privately(|| signals::keep_trapping_during(signal));
     // SAFETY: this is the real function of the same name, and the signal goes to this process alone.
     let result = unsafe { real::raise.get::<unsafe extern "C" fn(i32) -> i32>()(signal) };
     before.map(|before| before.thread_set_mask());

@@ -14,6 +14,7 @@ mod polling;
 pub(super) mod refusals;
 pub(super) mod resolver;
 mod sockets;
+pub(super) mod storage;
 mod transfer;
 
 use libc::*;
@@ -21,7 +22,7 @@ use libc::*;
 pub(super) use files::release_locks;
 
 use super::mode::{self, Mode, kernel};
-use super::{arch, ending, real, threads};
+use super::{arch, ending, folders, real, threads};
 use crate::kernel::{Errno, FIRST_FD, Result};
 use crate::model::{Edition, FailureKind};
 use crate::sys::{local, yield_now};
@@ -105,6 +106,31 @@ unsafe fn pass(number: c_long, arguments: [usize; 6]) -> Result<usize> {
     }
 }
 
+/// Makes the real call, by way of the model if it is on the run's own files.
+///
+/// # Safety
+/// The arguments must suit the call.
+unsafe fn on_files(number: c_long, arguments: [usize; 6]) -> Result<usize> {
+    // SAFETY: the caller vouches for the arguments.
+    unsafe { storage::call(number, arguments).unwrap_or_else(|| pass(number, arguments)) }
+}
+
+/// A call that glibc makes by itself, which is seen only for the sake of files. `None` leaves it to Linux.
+///
+/// # Safety
+/// The arguments must suit the call.
+#[expect(non_upper_case_globals)]
+pub(super) unsafe fn from_inside_libc(number: c_long, arguments: [usize; 6]) -> Option<isize> {
+    // SAFETY: the caller vouches for the arguments.
+    unsafe {
+        match number {
+            // A thread can now be stopped while it holds a stream's lock, so the waits for that must be simulated.
+            SYS_futex | SYS_getcwd | SYS_readlink | SYS_readlinkat => Some(dispatch(number, arguments)),
+            _ => storage::call(number, arguments).map(as_raw),
+        }
+    }
+}
+
 #[inline(always)]
 fn is_simulated(descriptor: usize) -> bool {
     descriptor as i32 >= FIRST_FD
@@ -163,7 +189,7 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             SYS_newfstatat => paths::status(number, arguments, 3),
             SYS_statx => paths::status(number, arguments, 2),
             SYS_getcwd => paths::working_folder(a, b),
-            SYS_flock => files::lock(fd, b as i32),
+            SYS_flock => files::flock(fd, b as i32),
             SYS_pipe => files::pipe(a, 0),
             SYS_pipe2 => files::pipe(a, b as i32),
             SYS_eventfd => Ok(files::eventfd(a as u32, 0)),
@@ -172,6 +198,9 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             SYS_dup if is_simulated(a) => files::control(fd, F_DUPFD, 0),
             SYS_dup2 | SYS_dup3 if is_simulated(a) || is_simulated(b) => refuse("dup2 of a socket or a pipe"),
             SYS_fcntl if is_simulated(a) => files::control(fd, b as i32, c as i32),
+            SYS_fcntl if matches!(b as i32, F_OFD_SETLK | F_OFD_SETLKW) && folders::is_private() => {
+                files::lock_record(fd, c, b as i32 == F_OFD_SETLKW)
+            }
             SYS_fcntl if b as i32 == F_OFD_SETLKW => refuse("fcntl(F_OFD_SETLKW)"),
             SYS_ioctl if is_simulated(a) => files::ioctl(fd, b as u32, c),
 
@@ -179,10 +208,10 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             SYS_readv if is_simulated(a) => transfer::read_vector(fd, b, c as i32),
             SYS_write if is_simulated(a) || fd == 1 || fd == 2 => transfer::send_to(fd, b, c, None, 0, 0),
             SYS_writev if is_simulated(a) || fd == 1 || fd == 2 => transfer::write_vector(fd, b, c as i32),
-            SYS_read | SYS_readv | SYS_write | SYS_writev => {
+            SYS_read | SYS_readv | SYS_write | SYS_writev => storage::call(number, arguments).unwrap_or_else(|| {
                 sockets::ensure_not_real(fd);
                 pass(number, arguments)
-            }
+            }),
             // Callers fall back to plain reads and writes on this error.
             SYS_sendfile | SYS_splice if !copies_between_real_files(number, [a, b, c]) => Err(Errno::INVAL),
 
@@ -220,7 +249,7 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             SYS_pidfd_open | SYS_membarrier => Err(Errno::NOSYS),
             _ => {
                 refusals::check(number);
-                pass(number, arguments)
+                on_files(number, arguments)
             }
         }
     };

@@ -4,10 +4,10 @@ use std::ffi::{CStr, c_char};
 use std::os::unix::ffi::OsStringExt;
 use std::{fs, io, ptr};
 
-use super::{memory, pass};
+use super::{memory, on_files, pass};
 use crate::kernel::{Errno, Result};
 use crate::sys::linux::entries::real;
-use crate::sys::linux::mode::{kernel, privately};
+use crate::sys::linux::mode::privately;
 use crate::sys::linux::real::set_errno;
 use crate::sys::linux::{folders, heap};
 
@@ -43,7 +43,7 @@ pub(super) unsafe fn status(number: i64, mut arguments: [usize; 6], flags: usize
         if folders::leads_to_root(bytes(arguments[1])) {
             arguments[flags] &= !(libc::AT_SYMLINK_NOFOLLOW as usize);
         }
-        pass(number, arguments)
+        on_files(number, arguments)
     }
 }
 
@@ -108,23 +108,4 @@ pub(in crate::sys) unsafe extern "C" fn getcwd(out: *mut c_char, room: usize) ->
         }
         hand_over(privately(|| hidden(std::env::current_dir())), out, room)
     }
-}
-
-/// Says so if a descriptor that has just been opened for writing is of a file that outlives the seed.
-pub(super) fn notice_shared_file(descriptor: usize) {
-    kernel(|kernel| {
-        let link = format!("/proc/self/fd/{descriptor}");
-        let Ok(path) = hidden(fs::read_link(&link)) else { return };
-        let is_system = path.starts_with(b"/proc/") || path.starts_with(b"/sys/");
-        if folders::is_private()
-            && !is_system
-            && !folders::contains(&path)
-            && fs::metadata(&link).is_ok_and(|it| it.is_file())
-        {
-            kernel.run.findings.notice(
-                "a run wrote to a file that other runs can see, so they may depend on each other; \
-                 std::env::temp_dir() and sim.scratch() are its own",
-            );
-        }
-    });
 }

@@ -16,7 +16,6 @@ mod table;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::sync::OnceLock;
 
 pub(super) use executable::Executable;
 use memmap2::Mmap;
@@ -44,12 +43,9 @@ pub(super) static WATCHED: [Plain<bool>; MOST_SITES] = [const { Plain::new(false
 static APPLIED: Plain<Result<&'static Table<'static>, &'static str>> = Plain::new(Err("no plan reached the worker"));
 
 /// The plan for this executable, or the reason why there is none.
-pub(crate) fn plan() -> &'static [u8] {
-    static PLAN: OnceLock<Vec<u8>> = OnceLock::new();
-    PLAN.get_or_init(|| {
-        let file = map(OsStr::new("/proc/self/exe")).map_err(|error| error.to_string());
-        file.and_then(|file| planning::plan(&file)).unwrap_or_else(String::into_bytes)
-    })
+pub(crate) fn plan() -> Vec<u8> {
+    let file = map(OsStr::new("/proc/self/exe")).map_err(|error| error.to_string());
+    file.and_then(|file| planning::plan(&file)).unwrap_or_else(String::into_bytes)
 }
 
 /// What this process has been patched by, or why it has not been.

@@ -1,5 +1,6 @@
 //! Everything that is specific to x86-64.
 
+pub(in crate::sys) mod exempt;
 pub(in crate::sys) mod pads;
 pub(in crate::sys) mod sites;
 pub(in crate::sys) mod thunks;

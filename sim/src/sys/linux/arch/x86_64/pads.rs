@@ -13,7 +13,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Register};
 
-use super::sites::{Hook, JUMP, Window, Word};
+use super::sites::{Hook, JUMP, Window, Word, is_plain_call};
 use super::thunks::ABOVE_SAVED;
 use crate::sys::linux::patch::{Executable, Kind, Patch, Site};
 
@@ -36,6 +36,9 @@ const LEA_RSP: &[u8] = &[0x48, 0x8d, 0xa4, 0x24];
 const LEA_RDI_RIP: &[u8] = &[0x48, 0x8d, 0x3d];
 const LEA_RSI_RIP: &[u8] = &[0x48, 0x8d, 0x35];
 const LEA_R8_RIP: &[u8] = &[0x4c, 0x8d, 0x05];
+const LEA_R11_RIP: &[u8] = &[0x4c, 0x8d, 0x1d];
+const PUSH_R11: &[u8] = &[0x41, 0x53];
+const JMP_THROUGH_RIP: &[u8] = &[0xff, 0x25];
 const MOV_ESI: &[u8] = &[0xbe];
 const MOV_R9D: &[u8] = &[0x41, 0xb9];
 const ZERO_EDI: &[u8] = &[0x31, 0xff];
@@ -187,6 +190,13 @@ impl<'a> Pads<'a> {
             self.put_relative(&[0x0f, 0x80 | condition], instruction.near_branch_target(), &[]);
         } else if instruction.is_jmp_short_or_near() {
             self.put_relative(JMP, instruction.near_branch_target(), &[]);
+        } else if is_plain_call(instruction) {
+            // No call expects r11 to be kept.
+            self.put_relative(LEA_R11_RIP, instruction.next_ip(), PUSH_R11);
+            match instruction.is_call_near() {
+                true => self.put_relative(JMP, instruction.near_branch_target(), &[]),
+                false => self.put_relative(JMP_THROUGH_RIP, instruction.ip_rel_memory_address(), &[]),
+            }
         } else if instruction.is_ip_rel_memory_operand() {
             let mut decoder = Decoder::new(64, bytes, DecoderOptions::NONE);
             let again = decoder.decode();

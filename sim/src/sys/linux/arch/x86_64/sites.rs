@@ -233,7 +233,7 @@ impl Function {
             let is_padding = instruction.mnemonic() == Mnemonic::Int3;
             (falls_through(before) || is_padding)
                 && is_movable(before)
-                && is_movable(instruction)
+                && (is_movable(instruction) || is_plain_call(instruction))
                 && !self.targets.contains(&instruction.ip())
         };
         let is_short =
@@ -278,6 +278,11 @@ impl Function {
 
 fn falls_through(instruction: &Instruction) -> bool {
     matches!(instruction.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch)
+}
+
+/// One that can end a window. Its pad pushes the address that it would have, so that returns and unwinding are as ever.
+pub(super) fn is_plain_call(instruction: &Instruction) -> bool {
+    instruction.is_call_near() || (instruction.is_call_near_indirect() && instruction.is_ip_rel_memory_operand())
 }
 
 fn is_movable(instruction: &Instruction) -> bool {

@@ -1,0 +1,18 @@
+//! Bugs of durability in published crates. Each case was written after reading the fix or its changelog, and uses the
+//! crate as its docs describe. The only faults are power cuts, at points that the seed picks.
+
+mod atomicwrites_missing_fsync;
+mod redb_power_cuts;
+
+use std::process::ExitCode;
+
+use rerace::Scenario;
+
+fn main() -> ExitCode {
+    let cases = [
+        Scenario::blocking("atomicwrites-missing-fsync", atomicwrites_missing_fsync::body),
+        Scenario::blocking("redb-cut-while-growing", redb_power_cuts::while_growing),
+        Scenario::blocking("redb-cut-while-repairing", redb_power_cuts::while_repairing),
+    ];
+    rerace::main(cases.map(|case| case.seeds(1000)).into())
+}
