@@ -45,7 +45,7 @@ fn failures(report: &Value) -> &[Value] {
 
 fn flaws() {
     println!(
-        "| Flaw | Rules broken | First five tests | `takeover-race` | `renewal-race` | `storm` |\n|---|---|---|---|---|---|"
+        "| Flaw | Rules broken | First five tests | `takeover-race` | `renewal-race` | `storm` | `power-storm` |\n|---|---|---|---|---|---|---|"
     );
     for flaw in Flaw::ALL.iter().map(|flaw| flaw.name()) {
         let reports = sweep(&format!("lease --keep-going --seeds 0..{SEEDS} --set flaw={flaw}"));
@@ -54,7 +54,7 @@ fn flaws() {
         let name = |report: &Value| report["name"].as_str().expect("a name").replace("lease/", "");
         let share = |report: &Value| report["failed"].as_f64().expect("a count") * 100.0 / SEEDS as f64;
 
-        let races = ["takeover-race", "renewal-race", "storm"];
+        let races = ["takeover-race", "renewal-race", "storm", "power-storm"];
         let scripted = reports.iter().filter(|report| !races.contains(&&*name(report)) && share(report) > 0.0);
         let scripted: Vec<_> = scripted.map(|report| format!("`{}` {}%", name(report), share(report))).collect();
         let races = races.map(|race| reports.iter().find(|report| name(report) == race).expect("it ran"));
@@ -70,6 +70,7 @@ fn searching_scenario(flaw: Flaw) -> &'static str {
         Flaw::CheckThenCommit | Flaw::PartialAck | Flaw::ReusedToken => "takeover-race",
         Flaw::RenewalShortens => "renewal-never-shortens",
         Flaw::FetchThenLock | Flaw::AckDeletesUnfetched => "storm",
+        Flaw::UnsyncedCommits => "power-storm",
         _ => "renewal-race",
     }
 }

@@ -74,7 +74,7 @@ pub(crate) struct DiskFile;
 
 impl Store for DiskFile {
     fn configure(&self, _: &str, scenario: Scenario) -> Scenario {
-        scenario.param_of::<Option<Flaw>>("flaw")
+        scenario.param("provider", [Backend::Sqlite.name()]).param_of::<Option<Flaw>>("flaw")
     }
 
     async fn open(&self, sim: &Sim) -> Arc<dyn ProviderFactory> {

@@ -116,10 +116,10 @@ impl Kernel {
     #[cold]
     fn fail_as_busy(&mut self) {
         let message = format!(
-            "{} is still busy after {} units of work in which the threads never all waited. If the run is meant to be \
-             this long, raise free_work",
-            self.describe_thread(self.threads.current()),
+            "still busy after {} units of work in which the threads never all waited; the busiest thread is {}. If the \
+             run is meant to be this long, raise free_work",
             self.spell.work,
+            self.describe_thread(self.threads.current()),
         );
         self.run.trace.fail(Failure::new(FailureKind::Livelock, message));
     }

@@ -315,6 +315,14 @@ mod tests {
     }
 
     #[test]
+    fn a_call_may_end_a_window() {
+        // push rax; call next; pop rax; ret
+        let code = [0x50, 0xe8, 0, 0, 0, 0, 0x58, 0xc3];
+        let found = windows(&Executable::of(START, &code), START..START + 8, Some(Kind::Poll));
+        assert_eq!(Vec::from_iter(found.iter().map(|window| window.code.len())), [2]);
+    }
+
+    #[test]
     fn a_short_instruction_takes_in_the_next_unless_a_branch_leads_there() {
         // L: lock cmpxchg [rdi], ecx; jne L; ret
         assert_eq!(
