@@ -30,7 +30,7 @@ fn busy_programs_end() {
 
 #[test]
 fn runs_repeat() {
-    driver().run("verify pipeline textbook/tokio-mutex busy/spin-lock --seeds 10..30").exits(0);
+    driver().run("verify pipeline busy/spin-lock --seeds 10..30").exits(0);
 }
 
 /// It needs tokio's `test-util` feature, which the main workspace leaves off.

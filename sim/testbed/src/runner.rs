@@ -8,6 +8,7 @@ use rerace::{Scenario, Sim, always, measure, ms, note, point, secs, sometimes};
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::blocking("runner/declared", |sim| dice::play(&sim, sim.param("edit") == "none"))
+            .seeds(50)
             .param("edit", ["none", "fixed"])
             .known_failure_when("edit", "none", "no-rich-five")
             .known_failure_when("edit", "fixed", "no-rich-five"),

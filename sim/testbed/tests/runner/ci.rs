@@ -84,7 +84,7 @@ fn an_interrupt_keeps_the_failures_found_and_is_never_a_pass() {
     let file = ran.json()["scenarios"][0]["failures"][0]["file"].take();
     place.run(1, &format!("replay {}", file.as_str().unwrap())).says("fails no-rich-five");
 
-    let ran = interrupted(&place, "runner/declared runner/dice", "known failure", libc::SIGTERM).exits(143);
+    let ran = interrupted(&place, "verdict/any-panic --keep-going", "found panic", libc::SIGTERM).exits(143);
     assert_eq!(ran.json()["interrupted"], true);
     place.write("partial.json", &ran.out);
     place.run(1, "merge partial.json").says("some seeds were not run");

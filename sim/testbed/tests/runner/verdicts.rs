@@ -223,7 +223,7 @@ fn a_failure_that_depends_on_addresses_is_marked_as_for_one_build() {
 
 #[test]
 fn handing_over_a_long_trace_is_no_timeout() {
-    Place::new().run(1, "replay verdict/long-trace --seed 0").says("fails end");
+    Place::new().run(1, "replay verdict/long-trace --seed 0").says("end  <- failure");
 }
 
 #[test]
