@@ -39,7 +39,7 @@ fn every_point(sim: Sim) -> anyhow::Result<()> {
     let mut file = File::create(&path)?;
     node.thread(move || (0..40).try_for_each(|_| file.write_all(b"x")));
     let _down = crash.wait()?;
-    measure!("writes before the crash", fs::metadata(path)?.len() as f64);
+    measure("writes before the crash", fs::metadata(path)?.len() as f64);
     Ok(())
 }
 

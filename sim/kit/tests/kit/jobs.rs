@@ -143,7 +143,7 @@ async fn a_promise_that_is_not_made_is_not_judged(sim: Sim) {
 
 macro_rules! caught {
     ($($test:ident: $queue:expr => $check:literal,)*) => {$(
-        #[rerace::test(seeds = 300, known_failure = $check)]
+        #[rerace::test(seeds = 100, known_failure = $check)]
         async fn $test(sim: Sim) {
             $queue.check(&sim).await;
         }

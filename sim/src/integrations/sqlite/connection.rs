@@ -29,6 +29,11 @@ pub(super) struct Connection {
     pub is_dead: Cell<bool>,
     /// The mutex that SQLite gave it, which may be null.
     pub mutex: Cell<Handle>,
+    /// Where it keeps the stand-in for that.
+    pub mutex_field: Cell<Option<*mut Handle>>,
+    pub has_attached: Cell<bool>,
+    /// It is closing several files. A crash between two would find the first one freed, so its calls stop no thread.
+    pub is_sealed: Cell<bool>,
     /// The word in which SQLite keeps its trace callback, and ours, until it is seen to have been replaced.
     tracer: Cell<Option<(*const usize, usize)>>,
 }
@@ -42,7 +47,20 @@ impl Connection {
         let node = kernel(|kernel| kernel.current_node());
         let (user, calls, is_dead) = (Cell::new(node), Cell::new(0), Cell::new(false));
         let (mutex, tracer) = (Cell::new(ptr::null_mut()), Cell::new(None));
-        let connection = Connection { handle, main_file, opener: node, user, calls, is_dead, mutex, tracer };
+        let (mutex_field, has_attached, is_sealed) = Default::default();
+        let connection = Connection {
+            handle,
+            main_file,
+            opener: node,
+            user,
+            calls,
+            is_dead,
+            mutex,
+            mutex_field,
+            has_attached,
+            is_sealed,
+            tracer,
+        };
         let connection: &Connection = privately(|| Box::leak(Box::new(connection)));
         LIVE.with(|live| live.insert(handle, connection));
         connection

@@ -86,9 +86,10 @@ unsafe fn is_in_use(Connection { handle, calls, .. }: &Connection) -> bool {
     let mut lock: c_int = 0;
     // SAFETY: a null name stands for the main database, or for all, and the request stores one int.
     unsafe {
-        control.map(|control| control(*handle, ptr::null(), LOCK_STATE, ptr::from_mut(&mut lock).cast()));
         calls.get() > 0
-            || lock > SHARED
+            || control.is_some_and(|control| {
+                control(*handle, ptr::null(), LOCK_STATE, ptr::from_mut(&mut lock).cast()) == 0 && lock > SHARED
+            })
             || autocommit.is_some_and(|autocommit| autocommit(*handle) == 0)
             || transaction.is_some_and(|state| state(*handle, ptr::null()) > 0)
     }

@@ -19,13 +19,16 @@ pub(super) use crash::release;
 use self::connection::Connection;
 use crate::model::EventKind;
 use crate::model::source::PointKind;
-use crate::sys::{checkpoint, hide_scratch, is_program_running, kernel, privately, weak};
+use crate::sys::{checkpoint, count_sqlite_mutex, hide_scratch, is_program_running, kernel, privately, weak};
 
 type Handle = *mut c_void;
 type Destructor = unsafe extern "C" fn(Handle);
 type Function = extern "C" fn(Handle, c_int, Handle);
 type Tracer = unsafe extern "C" fn(c_uint, &Connection, Handle, *const c_char) -> c_int;
 type Extension = unsafe extern "C" fn(Handle, Handle, Handle) -> c_int;
+
+const TRACE_STMT: c_uint = 1;
+const TRACE_CLOSE: c_uint = 8;
 
 pub(super) fn install() {
     if let Some(register) = weak!(sqlite3_auto_extension: unsafe extern "C" fn(Extension) -> c_int) {
@@ -36,7 +39,6 @@ pub(super) fn install() {
 }
 
 unsafe extern "C" fn opened(handle: Handle, _: Handle, _: Handle) -> c_int {
-    const TRACE_STMT: c_uint = 1;
     const UTF8: c_int = 1;
     extern "C" fn nothing(_: Handle, _: c_int, _: Handle) {}
     type Create =
@@ -48,8 +50,8 @@ unsafe extern "C" fn opened(handle: Handle, _: Handle, _: Handle) -> c_int {
     {
         // SAFETY: the connection is being opened, and each call is given what SQLite's documentation asks for.
         unsafe {
-            let (connection, tracer): (_, Tracer) = (Connection::register(handle), statement_begins);
-            trace(handle, TRACE_STMT, tracer, connection);
+            let (connection, tracer): (_, Tracer) = (Connection::register(handle), traced);
+            trace(handle, TRACE_STMT | TRACE_CLOSE, tracer, connection);
             // A function's destructor tells us of the close, even if the program replaces our trace callback.
             create_function(handle, c"rerace_watch".as_ptr(), 0, UTF8, handle, nothing, 0, 0, connection::closed);
             connection.watch_tracer(tracer as usize);
@@ -59,12 +61,17 @@ unsafe extern "C" fn opened(handle: Handle, _: Handle, _: Handle) -> c_int {
     0
 }
 
-unsafe extern "C" fn statement_begins(
-    _: c_uint,
-    connection: &Connection,
-    statement: Handle,
-    sql: *const c_char,
-) -> c_int {
+unsafe extern "C" fn traced(event: c_uint, connection: &Connection, subject: Handle, sql: *const c_char) -> c_int {
+    if event == TRACE_STMT {
+        // SAFETY: these are the arguments of that event.
+        unsafe { statement_begins(connection, subject, sql) };
+    } else if connection.has_attached.get() && connection.calls.get() > 0 && !connection.is_sealed.replace(true) {
+        count_sqlite_mutex(true, 1);
+    }
+    0
+}
+
+unsafe fn statement_begins(connection: &Connection, statement: Handle, sql: *const c_char) {
     if is_program_running()
         && let Some(source) = weak!(sqlite3_sql: unsafe extern "C" fn(Handle) -> *const c_char)
         && let Some(expand) = weak!(sqlite3_expanded_sql: unsafe extern "C" fn(Handle) -> *mut c_char)
@@ -75,7 +82,7 @@ unsafe extern "C" fn statement_begins(
         unsafe {
             // Any other text is a comment that marks a trigger or a nested statement.
             if source(statement) != sql {
-                return 0;
+                return;
             }
             connection.note_use();
             if kernel(|kernel| kernel.threads.heeds_points()) {
@@ -97,10 +104,12 @@ unsafe extern "C" fn statement_begins(
                 let text = CStr::from_ptr(if expanded.is_null() { sql } else { expanded }).to_string_lossy();
                 let line = statement::one_line(&hide_scratch(text.into_owned()));
                 free(expanded);
+                if line.to_ascii_uppercase().contains("ATTACH ") {
+                    connection.has_attached.set(true);
+                }
                 line
             });
             kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Sql, None, &line));
         }
     }
-    0
 }

@@ -83,6 +83,7 @@ pub(super) unsafe fn stand_in(connection: &'static Connection) {
         if let Some(field) = REAL.get().and_then(|_| field_of(connection.handle)) {
             connection.mutex.set(field.replace(ptr::from_ref(connection).cast_mut().byte_add(1).cast()));
             connection.calls.set(1);
+            connection.mutex_field.set(Some(field));
             count_sqlite_mutex(true, -i32::from(!connection.mutex.get().is_null()));
             count_sqlite_mutex(false, 1);
         }
@@ -97,7 +98,12 @@ pub(super) unsafe fn stand_in(connection: &'static Connection) {
 pub(super) unsafe fn bypassing<R>(connection: &Connection, f: impl FnOnce(bool) -> R) -> R {
     // SAFETY: by the caller's promise. A connection needs no mutex, and gets its own back.
     unsafe {
-        let taken = field_of(connection.handle).map(|field| (field, field.replace(ptr::null_mut())));
+        // One that is being closed may no longer answer.
+        let taken = connection
+            .mutex_field
+            .get()
+            .or_else(|| field_of(connection.handle))
+            .map(|field| (field, field.replace(ptr::null_mut())));
         BYPASSED.store(true, Relaxed);
         let result = f(taken.is_some_and(|(_, mutex)| mutex.addr() % 2 == 1));
         BYPASSED.store(false, Relaxed);
@@ -156,6 +162,9 @@ unsafe extern "C" fn leave(mutex: Handle) {
         if let Some(connection) = connection {
             connection.calls.set(connection.calls.get().saturating_sub(1));
             connection.check_tracer();
+            if connection.calls.get() == 0 && connection.is_sealed.take() {
+                count_sqlite_mutex(true, -1);
+            }
         }
         real.inspect(|(methods, real)| (methods.leave)(*real));
     }

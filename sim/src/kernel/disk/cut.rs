@@ -55,7 +55,7 @@ impl Cut<'_> {
         self.tell_of_length(&shape, whole.length, title);
 
         let writes = unsynced.at_stake(&shape, &mut |range| medium.read(path, range));
-        let (chance, mut lost) = (self.odds(Odds::Among(writes.len())), BTreeSet::new());
+        let (chance, mut lost) = (self.odds(Odds::Writes(writes.len())), BTreeSet::new());
         for (step, sectors) in writes {
             let is_whole = is_all_lost || self.loses(&format!("a write to {title}"), chance, 1) == 1;
             let sectors = if is_whole { sectors } else { self.tear(&sectors, title, chance) };
@@ -103,7 +103,7 @@ impl Storage<'_> {
         if disk.file_system == FileSystem::Ext4 && disk.journal.keep_commits(medium) {
             cut.run.findings.notice(COMMIT_KEPT);
         }
-        let chance = cut.odds(Odds::Among(disk.journal.len()));
+        let chance = cut.odds(Odds::Names(disk.journal.len()));
         for (description, step) in disk.journal.cut(tree, medium, |change| cut.loses(change, chance, 1) == 1) {
             cut.tell(&format!("undid {description}, made"), step);
         }

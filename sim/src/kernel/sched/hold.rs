@@ -12,7 +12,7 @@ use super::{Object, Scheduler, State, Threads};
 use crate::kernel::ids::{HoldId, NodeId};
 use crate::kernel::table::Table;
 use crate::kernel::time::{Alarm, AlarmId, Time, nanos};
-use crate::model::source::{Ask, HoldAim, PointKind, Pull, name_hash};
+use crate::model::source::{Ask, HoldAim, PointKind, Pull, Search, name_hash};
 use crate::model::{Class, EventKind};
 
 const FAILURE: &str = "the disk fails";
@@ -140,6 +140,11 @@ impl Scheduler<'_> {
             let key = self.run.nodes.hash(node) ^ name_hash(name);
             all[id].aim = self.run.aim_hold(key, expiry.map_or(0, |at| nanos(at.since(armed_at))));
             self.run.surveyor.iter_mut().for_each(|surveyor| surveyor.arm(id, key, armed_at));
+            if matches!(all[id].trigger, Trigger::Strike { .. })
+                && self.run.choices.search().is_some_and(Search::strikes_last)
+            {
+                all[id].aim = HoldAim::Never;
+            }
         } else if let Trigger::Strike { period: Some(period), .. } = all[id].trigger {
             let expected = paces[node.index()].expected(period, armed_at);
             all[id].aim = self.run.choices.search().map_or(HoldAim::Never, |search| search.aim_among(expected));

@@ -14,8 +14,10 @@ pub(crate) enum Odds {
     WholeFiles,
     /// That it loses some changes of length.
     Lengths,
-    /// That each of so many writes or changes of name is lost.
-    Among(usize),
+    /// That each of so many changes of name is lost.
+    Names(usize),
+    /// That each of so many writes is.
+    Writes(usize),
     /// That each piece of a write is lost, if the whole would have been with this chance.
     Tearing { chance: f64, pieces: usize },
 }
@@ -28,7 +30,8 @@ impl Odds {
         match self {
             Odds::WholeFiles => draw.one_of(&tuning::WHOLE_FILES_LOST),
             Odds::Lengths => tuning::LENGTHS_LOST,
-            Odds::Among(count) => among(draw, count),
+            Odds::Names(_) if draw.chance(tuning::NAMES_KEPT) => 0.0,
+            Odds::Names(count) | Odds::Writes(count) => among(draw, count),
             Odds::Tearing { chance, pieces } if draw.chance(chance * tuning::TEARS) => among(draw, pieces),
             Odds::Tearing { .. } => 0.0,
         }

@@ -143,6 +143,11 @@ impl Search {
         HoldAim::After(self.aside().up_to(points.saturating_sub(1)))
     }
 
+    /// Whether a crash passes every point by.
+    pub fn strikes_last(&mut self) -> bool {
+        self.aside().chance(tuning::STRIKES_LAST)
+    }
+
     pub fn odds(&mut self, odds: Odds) -> f64 {
         odds.draw(&mut self.aside())
     }

@@ -133,6 +133,10 @@ pub const WHOLE_FILES_LOST: [f64; 4] = [0.0, 0.1, 0.5, 0.9];
 pub const LENGTHS_LOST: f64 = 0.4;
 /// How often a loss that could be of any size is the largest.
 pub const LARGEST_LOSS: f64 = 0.25;
+/// How often every name is kept. A journal commits names sooner than data is written, and many bugs need just that.
+pub const NAMES_KEPT: f64 = 0.4;
+/// How often a crash that could take a point waits until the work is over, where the last call's loss shows.
+pub const STRIKES_LAST: f64 = 0.2;
 /// How many of a file's writes, a write's pieces or a disk's changes of name are lost, on average: about one, or half.
 pub const LOST_AMONG: [f64; 3] = [1.0, 2.0, f64::INFINITY];
 pub const MOST_LOST: f64 = 0.5;

@@ -219,7 +219,7 @@ fn the_report_says_what_was_lost_and_which_write_it_came_from() {
     let driver = rerace_testbed::driver!();
     let ran = driver.run("sweep disk/unsynced").exits(1);
     let (_, rest) = ran.out.split_once("power cut: lost 512 bytes at 4096 of wal, written at step ").expect(&ran.out);
-    let step = rest.split_whitespace().next().unwrap();
+    let step: u64 = rest.split_whitespace().next().unwrap().parse().unwrap();
     ran.says("(1 choice");
-    driver.run(&format!("replay seeds --steps {step}..+1")).exits(1).says("write wal: 512 bytes at 4096");
+    driver.run(&format!("replay seeds --steps {step}..{}", step + 1)).exits(1).says("write wal: 512 bytes at 4096");
 }

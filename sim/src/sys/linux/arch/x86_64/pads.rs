@@ -192,7 +192,8 @@ impl<'a> Pads<'a> {
             self.put_relative(JMP, instruction.near_branch_target(), &[]);
         } else if is_plain_call(instruction) {
             // No call expects r11 to be kept.
-            self.put_relative(LEA_R11_RIP, instruction.next_ip(), PUSH_R11);
+            self.put_relative(LEA_R11_RIP, instruction.next_ip(), &[]);
+            self.bytes.extend(PUSH_R11);
             match instruction.is_call_near() {
                 true => self.put_relative(JMP, instruction.near_branch_target(), &[]),
                 false => self.put_relative(JMP_THROUGH_RIP, instruction.ip_rel_memory_address(), &[]),
