@@ -1,8 +1,10 @@
 //! The fixture that a scenario declares: which server, and which migrations.
 
+use std::any::Any;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rerace::Fixture;
 
@@ -17,6 +19,8 @@ use crate::{DEFAULT_NAME, Error};
 pub struct Postgres {
     name: String,
     recipe: Recipe,
+    /// What tells each migration from any other.
+    migrations: Vec<String>,
     cluster: Option<Cluster>,
 }
 
@@ -24,11 +28,11 @@ impl Postgres {
     /// An empty database, under the name `postgres`.
     pub fn new() -> Self {
         let recipe = Recipe { programs: None, migrations: Vec::new(), gate_reads: true, locale: None };
-        Self { name: DEFAULT_NAME.to_owned(), recipe, cluster: None }
+        Self { name: DEFAULT_NAME.to_owned(), recipe, migrations: Vec::new(), cluster: None }
     }
 
-    /// Names the fixture and its node. Scenarios of one binary that give the same name share one cluster, so a second
-    /// server, or other migrations, need another name.
+    /// Names the fixture and its node. A scenario with two servers needs two names. Scenarios with the same name and
+    /// the same settings share one cluster.
     #[must_use]
     pub fn named(mut self, name: &str) -> Self {
         self.name = name.to_owned();
@@ -46,7 +50,9 @@ impl Postgres {
     /// Adds a migration written in SQL. Migrations run once, in order, outside the simulation.
     #[must_use]
     pub fn migrate_sql(mut self, sql: impl Into<String>) -> Self {
-        self.recipe.migrations.push(Migration::Sql(sql.into()));
+        let sql = sql.into();
+        self.migrations.push(sql.clone());
+        self.recipe.migrations.push(Migration::Sql(sql));
         self
     }
 
@@ -58,6 +64,10 @@ impl Postgres {
         F: Future<Output = Result<(), E>>,
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
+        static WITH_CAPTURES: AtomicU64 = AtomicU64::new(0);
+        // A function that captures nothing is known by its type.
+        let serial = (size_of_val(&migrate) > 0).then(|| WITH_CAPTURES.fetch_add(1, Relaxed));
+        self.migrations.push(format!("{:?} {serial:?}", Any::type_id(&migrate)));
         self.recipe.migrations.push(Migration::Client(Arc::new(move |url| {
             let mut runtime = tokio::runtime::Builder::new_current_thread();
             let migration = async { migrate(url).await.map_err(Into::into) };
@@ -99,7 +109,12 @@ impl Default for Postgres {
 /// A clone has the same settings, and will start a cluster of its own.
 impl Clone for Postgres {
     fn clone(&self) -> Self {
-        Self { name: self.name.clone(), recipe: self.recipe.clone(), cluster: None }
+        Self {
+            name: self.name.clone(),
+            recipe: self.recipe.clone(),
+            migrations: self.migrations.clone(),
+            cluster: None,
+        }
     }
 }
 
@@ -113,6 +128,11 @@ impl fmt::Debug for Postgres {
 impl Fixture for Postgres {
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn settings(&self) -> Option<String> {
+        let Recipe { programs, gate_reads, locale, migrations: _ } = &self.recipe;
+        Some(format!("{:?}", (programs, gate_reads, locale, &self.migrations)))
     }
 
     // The cluster makes a folder of its own: it may run as another user, and its socket needs a
@@ -131,5 +151,26 @@ impl Fixture for Postgres {
 
     fn tear_down(&mut self) {
         self.cluster = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_fixtures_that_would_make_the_same_cluster_have_the_same_settings() {
+        let plain = || Postgres::new().migrate(async |_| Ok::<_, Error>(()));
+        let capturing = |table: u8| Postgres::new().migrate(move |_| async move { Err(table.to_string()) });
+        assert_eq!(plain().migrate_sql("a").settings(), plain().migrate_sql("a").settings());
+        let others = [
+            plain(),
+            plain().migrate_sql("a"),
+            plain().migrate_sql("b"),
+            plain().locale("C"),
+            capturing(1),
+            capturing(2),
+        ];
+        assert_eq!(std::collections::BTreeSet::from_iter(others.iter().map(Postgres::settings)).len(), others.len());
     }
 }

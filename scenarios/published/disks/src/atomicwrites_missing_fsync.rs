@@ -20,7 +20,9 @@ pub fn body(sim: Sim) -> anyhow::Result<()> {
     store.disk().sync();
 
     let (cut, settings) = (store.power_cut_within(secs(1)), AtomicFile::new(&path, AllowOverwrite));
-    store.thread(move || (1..=3).for_each(|revision| settings.write(|file| file.write_all(&contents(revision))).unwrap()));
+    store.thread(move || {
+        (1..=3).for_each(|revision| settings.write(|file| file.write_all(&contents(revision))).unwrap())
+    });
     let _down = cut.wait()?;
 
     let found = fs::read(path)?;

@@ -27,7 +27,7 @@ pub(crate) struct Recipe {
 }
 
 /// How the database sorts text and changes its case.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) enum Locale {
     System(String),
     Icu(String),
