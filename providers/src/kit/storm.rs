@@ -43,6 +43,8 @@ async fn run(sim: Sim, factory: Factory, machine: Option<Node>) {
     let rig = Rig::new(factory, &["order-1", "order-2", "order-3"], 2 * skew);
     let client = rig.connect_here("main").await;
     rig.start_instances(&client, &client).await;
+    // The history does not know of the starts, so they must not be what is lost.
+    machine.iter().for_each(|machine| machine.disk().sync());
 
     let calm = sim.now() + LEASES * lease;
     let nodes = ["a", "b", "c"].map(|name| {

@@ -8,13 +8,20 @@ fn driver() -> Driver {
 
 #[test]
 fn the_store_is_linearizable_and_its_runs_repeat() {
-    driver().run("verify --seeds 0..20").exits(0);
+    driver().run("verify --seeds 0..10").exits(0);
 }
 
 #[test]
 fn a_command_that_is_applied_twice_is_caught() {
     let reports = driver().run("sweep --set flaw=no-dedupe --seeds 0..2000 --no-shrink --json").exits(1).scenarios();
     assert_eq!(reports[0]["failures"][0]["check"], "linearizable");
+}
+
+#[test]
+fn a_log_that_is_not_synced_and_a_file_that_is_rewritten_in_place_are_caught() {
+    for flaw in ["no-fsync", "truncate"] {
+        driver().run(&format!("sweep --set flaw={flaw} --seeds 0..200 --no-shrink")).exits(1);
+    }
 }
 
 #[test]

@@ -46,6 +46,20 @@ fn sleep_for_spinning(beyond: u64) {
     }
 }
 
+/// A loop such as that of `Condvar::wait_timeout_while` waits until the time is *past* its deadline, but is woken exactly at
+/// it. So a thread that keeps waiting for no time sleeps for a nanosecond, once between two real waits.
+pub(super) fn pass_a_deadline() {
+    /// More than a program makes that only asks, with no time to spare, whether something is ready.
+    const EMPTY_WAITS: u32 = 64;
+    if is_metered()
+        && local::with(|local| local.empty_waits.replace(local.empty_waits.get().saturating_add(1))) == EMPTY_WAITS
+    {
+        let until = kernel(|kernel| kernel.now() + Duration::from_nanos(1));
+        kernel(|kernel| kernel.sched().block(Call::Sleep, Some(until)));
+        suspend();
+    }
+}
+
 /// One turn of a spin loop.
 pub(super) fn pause() {
     if local::with(|local| local.pauses.replace((local.pauses.get() + 1) % (PAUSES + 1))) == PAUSES
@@ -62,6 +76,7 @@ pub(super) fn rest() {
     local::with(|local| {
         local.spins.set(0);
         local.pauses.set(0);
+        local.empty_waits.set(0);
     });
 }
 

@@ -15,6 +15,8 @@ pub(super) struct Local {
     pub spins: Cell<u64>,
     /// Turns of a spin loop since it last blocked or gave way.
     pub pauses: Cell<u32>,
+    /// Waits for no time since it last blocked.
+    pub empty_waits: Cell<u32>,
     /// How many tasks it has been about to poll.
     pub polls: Cell<u64>,
     /// Whether it is inside the program's own global allocator.
@@ -36,6 +38,7 @@ pub(super) fn with<R>(f: impl FnOnce(&Local) -> R) -> R {
                 unpreempted: Cell::new(0),
                 spins: Cell::new(0),
                 pauses: Cell::new(0),
+                empty_waits: Cell::new(0),
                 polls: Cell::new(0),
                 is_allocating: Cell::new(false),
                 sqlite_calls: Cell::new(0),

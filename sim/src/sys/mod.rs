@@ -52,9 +52,15 @@ pub(crate) fn yield_now() {
     spin(Spin::SystemCall);
 }
 
+/// A wait whose time is already up.
+pub(crate) fn wait_no_time() {
+    busy::pass_a_deadline();
+    yield_now();
+}
+
 pub(crate) fn sleep_until(until: Time) {
     if kernel(|kernel| kernel.now() >= until) {
-        return yield_now();
+        return wait_no_time();
     }
     wait_until(|kernel| {
         let over = kernel.now() >= until;

@@ -160,10 +160,9 @@ mod tests {
 
     /// How many of 2,000 seeds make each place their first target.
     fn firsts(places: &[SurveyedPlace]) -> Vec<u32> {
-        let (survey, mut counts) = (Survey { places: places.to_vec(), ..Survey::default() }, vec![0; places.len()]);
+        let mut counts = vec![0; places.len()];
         for seed in 0..2000 {
-            let aim = Aim::draw(&survey, &Request { seed, strategy: Strategy::Pct, ..Request::default() }, false);
-            counts[aim.targets[0].place.id as usize] += 1;
+            counts[few_targets(&mut generator(seed, 0, "", 0), places, false)[0].place.id as usize] += 1;
         }
         counts
     }

@@ -87,7 +87,7 @@ pub(crate) fn reduce(
 }
 
 /// Whether a failing run changes when its memory is moved, as it would be by a rebuild. hashbrown's default hasher has
-/// that effect. A run whose choices already tie it to its build is not tried.
+/// that effect. A run that is already tied to its build is not tried.
 pub(crate) fn uses_addresses(
     pools: &Pools,
     scenario: &Scenario,
@@ -96,7 +96,7 @@ pub(crate) fn uses_addresses(
 ) -> Result<bool, Error> {
     let is_portable =
         matches!(&request.plan, Plan::Script(script) if script.iter().all(|it| it.class != Class::Preemption));
-    if is_portable && known.failure.is_some() {
+    if is_portable && known.failure.is_some() && !known.was_busy {
         for relocation in 1..=RELOCATIONS {
             let moved = Request { relocation, keep: Keep::default(), ..request.clone() };
             if known.differs_from(&pools.first.run(scenario, &moved)?) {

@@ -118,3 +118,10 @@ fn sendfile_with_an_offset_copies_between_files(sim: Sim) -> std::io::Result<()>
     assert_eq!(std::fs::read(to)?, b"cdcd");
     Ok(())
 }
+
+#[rerace::test(seeds = 3)]
+fn a_wait_for_a_condition_ends_just_after_its_timeout(sim: Sim) {
+    let (lock, never) = (std::sync::Mutex::new(()), std::sync::Condvar::new());
+    assert!(never.wait_timeout_while(lock.lock().unwrap(), secs(1), |()| true).unwrap().1.timed_out());
+    assert_eq!(sim.now(), secs(1) + Duration::from_nanos(1));
+}

@@ -4,7 +4,7 @@ use rerace_testbed::driver;
 
 #[test]
 fn each_ending_is_named_and_costs_only_its_own_seed() {
-    let report = driver!().run("sweep ending --seeds 0..3 --keep-going --json").exits(1).json();
+    let report = driver!().run("sweep ending --seeds 0..3 --keep-going --no-shrink --json").exits(1).json();
     let scenarios = report["scenarios"].as_array().unwrap();
     let expected = [
         ("check", "check", "one and one is not three"),

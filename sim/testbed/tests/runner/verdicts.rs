@@ -247,3 +247,33 @@ fn a_signal_to_every_process_of_a_sweep_is_an_interruption() {
     let output = sweep.wait_with_output().unwrap();
     assert_eq!((output.status.code(), place.path("seeds").exists()), (Some(143), false), "{output:?}");
 }
+
+#[test]
+fn a_machine_that_cannot_trap_system_calls_is_told_so() {
+    const SYSCALL_USER_DISPATCH: u32 = 59;
+    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let (load, compare) = (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, libc::BPF_JMP | libc::BPF_JEQ);
+    // It refuses that one `prctl`, as an old Linux would.
+    let mut filter = [
+        step(load, 0, 0),
+        step(compare, 3, libc::SYS_prctl as u32),
+        step(load, 0, 16),
+        step(compare, 1, SYSCALL_USER_DISPATCH),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EINVAL as u32),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let place = Place::new();
+    let mut command = place.command("sweep runner/dice disk/unsynced --seeds 0..1");
+    // SAFETY: the closure makes two system calls, and the filter outlives the second.
+    unsafe {
+        command.pre_exec(move || {
+            let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+            libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+            match libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) {
+                0 => Ok(()),
+                _ => Err(std::io::Error::last_os_error()),
+            }
+        })
+    };
+    Ran::of(&mut command).exits(3).says("cannot be caught here").says("a disk, without syscall user dispatch");
+}

@@ -2,7 +2,7 @@
 
 use super::{clocks, memory, offer_preemption, refuse};
 use crate::kernel::{Call, Errno, Object, Result, Time};
-use crate::sys::{kernel, wait_until, yield_now};
+use crate::sys::{kernel, wait_no_time, wait_until};
 
 pub(super) unsafe fn futex(address: usize, operation: i32, value: u32, timeout: usize, bits: u32) -> Result<usize> {
     let clock = if operation & libc::FUTEX_CLOCK_REALTIME == 0 { libc::CLOCK_MONOTONIC } else { libc::CLOCK_REALTIME };
@@ -27,7 +27,7 @@ pub(super) unsafe fn futex(address: usize, operation: i32, value: u32, timeout: 
 /// Waits once for a wake at this address.
 pub(super) fn wait(address: usize, call: Call, until: Option<Time>) -> Result<()> {
     if until.is_some_and(|until| kernel(|kernel| kernel.now() >= until)) {
-        yield_now();
+        wait_no_time();
         return Err(Errno::TIMEDOUT);
     }
     let mut has_waited = false;

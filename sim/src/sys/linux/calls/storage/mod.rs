@@ -40,15 +40,17 @@ use crate::sys::linux::plain::Plain;
 use crate::sys::linux::{folders, real, signals};
 
 static IS_ACTIVE: Plain<bool> = Plain::new(false);
+static SEES_LIBC: Plain<bool> = Plain::new(false);
 static DISKS: SeedCell<BTreeMap<NodeId, &Path>> = SeedCell::new(BTreeMap::new());
 
 /// Begins to follow the run's own folders, unless its edition does not. False if glibc's calls cannot be seen.
 pub(in crate::sys) fn activate() -> bool {
-    if folders::is_private() && !IS_ACTIVE.get() && privately(signals::trap_libc) {
+    if folders::is_private() && !IS_ACTIVE.get() {
         IS_ACTIVE.set(true);
+        SEES_LIBC.set(privately(signals::trap_libc));
         kernel(lookup::begin);
     }
-    IS_ACTIVE.get()
+    SEES_LIBC.get()
 }
 
 /// The folder that a node's program is given. It lies one below the top of the disk, so that it can be removed.
