@@ -18,11 +18,17 @@ fn each_flaw_is_found_under_the_rule_that_it_breaks() {
         ("abandon-ignores-token", "renewal-race", "one-owner"),
         ("fetch-then-lock", "storm", "one-owner"),
         ("reused-token", "ack-after-takeover", "fenced-ack"),
-        ("unsynced-commits", "power-storm", "nothing-lost"),
     ] {
         let reports = sweep(&format!("lease/{scenario} --seeds 0..200 --set flaw={flaw}"), 1);
         assert_eq!(failures(&reports), [format!("lease/{scenario}: {rule}")], "{flaw}");
     }
+}
+
+#[test]
+fn only_a_power_cut_shows_commits_that_are_not_synced() {
+    sweep("lease/storm --seeds 0..5 --set flaw=unsynced-commits", 0);
+    sweep("lease/power-storm --seeds 0..10", 0);
+    sweep("lease/power-storm --seeds 0..10 --set flaw=unsynced-commits", 1);
 }
 
 #[test]

@@ -95,7 +95,7 @@ pub(super) struct Sweep {
     /// Save failures as they were found
     #[arg(long, conflicts_with = "shrink_for")]
     pub no_shrink: bool,
-    /// The CPU time for shrinking each failure [default: 1m]
+    /// The CPU time for shrinking each failure [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub shrink_for: Option<Duration>,
     /// Fail if some sometimes! was never reached
@@ -146,7 +146,7 @@ pub(super) struct Shrink {
     /// Write the result here, and leave FILE alone
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
-    /// The CPU time for the search [default: 1m]
+    /// The CPU time for the search [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub shrink_for: Option<Duration>,
 }

@@ -6,12 +6,10 @@
 
 use std::ffi::c_int;
 use std::ptr;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Handle;
 use super::connection::Connection;
-use crate::sys::{count_sqlite_mutex, weak};
+use crate::sys::{Plain, count_sqlite_mutex, weak};
 
 /// `sqlite3_mutex_methods`.
 #[derive(Clone, Copy)]
@@ -29,10 +27,10 @@ struct Methods {
 
 const OK: c_int = 0;
 
-/// SQLite's own table, once it has been wrapped.
-static REAL: OnceLock<Methods> = OnceLock::new();
+/// SQLite's own table, once it has been wrapped. An atomic would be a place to lose the turn, under one of its locks.
+static REAL: Plain<Option<&Methods>> = Plain::new(None);
 /// While this is set, no mutex is entered or left.
-static BYPASSED: AtomicBool = AtomicBool::new(false);
+static BYPASSED: Plain<bool> = Plain::new(false);
 
 /// Wraps the table, unless the program has initialised SQLite already.
 pub(super) fn install() {
@@ -48,7 +46,8 @@ pub(super) fn install() {
         unsafe {
             let mut read = || configure(GET_MUTEX, real.as_mut_ptr()) == OK;
             if read() && initialise() == OK && shut_down() == OK && read() {
-                let real = *REAL.get_or_init(|| real.assume_init());
+                let real = real.assume_init();
+                REAL.set(Some(Box::leak(Box::new(real))));
                 let (held, not_held) = (real.held.and(Some(held as _)), real.not_held.and(Some(not_held as _)));
                 let wrapped = Methods { free, enter, attempt, leave, held, not_held, ..real };
                 assert_eq!(configure(SET_MUTEX, &raw const wrapped), OK, "SQLite is not initialised");
@@ -104,9 +103,9 @@ pub(super) unsafe fn bypassing<R>(connection: &Connection, f: impl FnOnce(bool) 
             .get()
             .or_else(|| field_of(connection.handle))
             .map(|field| (field, field.replace(ptr::null_mut())));
-        BYPASSED.store(true, Relaxed);
+        BYPASSED.set(true);
         let result = f(taken.is_some_and(|(_, mutex)| mutex.addr() % 2 == 1));
-        BYPASSED.store(false, Relaxed);
+        BYPASSED.set(false);
         taken.inspect(|(field, mutex)| field.write(*mutex));
         result
     }
@@ -120,7 +119,7 @@ unsafe fn resolve(mutex: Handle) -> (Option<&'static Connection>, Option<(&'stat
     // SAFETY: no real mutex has an odd address, and each `Connection` is leaked.
     let connection = (mutex.addr() % 2 == 1).then(|| unsafe { &*mutex.byte_sub(1).cast::<Connection>() });
     let real = connection.map_or(mutex, |connection| connection.mutex.get());
-    (connection, REAL.get().zip((!real.is_null() && !BYPASSED.load(Relaxed)).then_some(real)))
+    (connection, REAL.get().zip((!real.is_null() && !BYPASSED.get()).then_some(real)))
 }
 
 fn entered(connection: Option<&Connection>) {

@@ -20,7 +20,7 @@ use crate::runner::observer::Stage;
 use crate::runner::pool::Pool;
 
 /// The CPU time for shrinking one failure, unless the user says otherwise.
-pub(crate) const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
+pub(crate) const DEFAULT_BUDGET: Duration = Duration::from_secs(120);
 
 type Take<'a> = dyn FnMut(Request, Outcome) -> ControlFlow<()> + Send + 'a;
 

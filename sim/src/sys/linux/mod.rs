@@ -47,6 +47,7 @@ pub(crate) use folders::{TEMPORARY, hide_scratch};
 pub(crate) use mode::{SeedCell, is_program_running, kernel, privately, real_io};
 pub(crate) use panics::escaped;
 pub(crate) use patch::{PLAN_VARIABLE, plan as patch_plan};
+pub(crate) use plain::Plain;
 pub(crate) use threads::{call_at_thread_start, global_subscriber, suspend};
 pub(super) use watch::{is_metered, spend};
 

@@ -5,7 +5,7 @@ use std::cell::UnsafeCell;
 /// In an unoptimised build even a relaxed load is a call that the program shares, at which a thread can be switched.
 /// So whatever the simulator reads on its way in from the program's code is one of these.
 #[repr(transparent)]
-pub(super) struct Plain<T>(UnsafeCell<T>);
+pub(crate) struct Plain<T>(UnsafeCell<T>);
 
 // SAFETY: one is written only before `main`, by the one thread of a worker that prepares for seeds, or in a seed's
 // process, which has one OS thread.
