@@ -24,6 +24,19 @@ fn an_unoptimised_build_shows_races_between_loads_and_stores() {
 }
 
 #[test]
+fn reports_have_the_lines_of_races_and_of_stuck_threads_and_tasks() {
+    for (scenario, lines) in [
+        ("last-ticket", &["is stopped before", "if !stock.is_empty()", "meanwhile", "stock.take()"][..]),
+        ("lock-order", &["main.1 waits in", "held by main.1", "held by main.2", "let _ledger = ledger.lock()"]),
+        ("task-lock-order", &["payer.await", "locks.1.lock().await", "same.0.lock().await"]),
+        ("livelock", &["task 1 on main.0 waits in", "inbox.recv().await"]),
+    ] {
+        let ran = driver().run(&format!("sweep bare/{scenario} --seeds 0..200")).exits(1);
+        lines.iter().for_each(|line| _ = ran.says(line));
+    }
+}
+
+#[test]
 fn busy_programs_end() {
     driver().run("sweep busy --seeds 0..2").exits(0);
 }

@@ -4,11 +4,13 @@
 mod busy;
 #[path = "../testbed/src/textbook.rs"]
 mod textbook;
+#[path = "../testbed/src/unannotated.rs"]
+mod unannotated;
 
 #[cfg(feature = "mimalloc")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    rerace::main(textbook::scenarios().into_iter().chain(busy::scenarios()).collect())
+    rerace::main([textbook::scenarios(), busy::scenarios(), unannotated::scenarios()].into_iter().flatten().collect())
 }

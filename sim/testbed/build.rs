@@ -23,6 +23,7 @@ fn main() {
     let with = |code: &str, test: &str| format!("pub mod counter {{\n{code}}}\n{test}");
     let examples = [
         ("readme.rs", failing(&blocks("README.md", "rust")[0], "panic")),
+        ("debugging.rs", failing(&blocks("docs/debugging.md", "rust")[0], "panic")),
         ("verdicts.rs", blocks("docs/verdicts.md", "rust").concat()),
         ("disks.rs", blocks("docs/disks.md", "rust").concat()),
         ("tutorial.rs", with(&tutorial[0], &failing(&tutorial[1], "no-lost-update"))),

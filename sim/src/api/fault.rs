@@ -8,7 +8,7 @@ use super::{Node, Sim, span};
 use crate::kernel::net::Impairment;
 use crate::kernel::{NodeId, nanos};
 use crate::model::source::Ask;
-use crate::model::{Class, EventKind};
+use crate::model::{Class, EventKind, Tag};
 use crate::sys::{self, Unpreempted, kernel};
 
 /// A fault in force. Dropping it heals the fault.
@@ -23,6 +23,7 @@ impl Fault {
     {
         let _whole = Unpreempted::begin();
         let step = sys::say(Some(node), EventKind::Fault, None, text);
+        kernel(|kernel| kernel.run.tag(step, Tag::Lasting));
         let undo = begin(step);
         Fault(vec![Box::new(move || {
             kernel(|kernel| kernel.run.say(node, EventKind::Heal, Some(step), healed));

@@ -194,6 +194,13 @@ impl Node {
         sys::say(Some(self.id()), kind, None, format_args!("{text}"));
     }
 
+    /// Adds a fault of the small, routine kind that every run is full of, such as a few milliseconds' delay. A story
+    /// tells of other faults first, and a sweep does not count it.
+    pub fn jitter(&self, text: impl Display) {
+        let step = sys::say(Some(self.id()), EventKind::Fault, None, format_args!("{text}"));
+        kernel(|kernel| kernel.run.mark_jitter(step));
+    }
+
     /// A way to hand over a task's result, and the way to receive it.
     fn track<T: Send + 'static>(
         &self,

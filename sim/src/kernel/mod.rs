@@ -59,6 +59,8 @@ pub(crate) enum Halt {
     End(Option<Failure>),
     /// Wait for a debugger.
     Break,
+    /// Tell the witness that a step has been taken.
+    Witness,
 }
 
 pub(crate) struct Kernel {
@@ -182,6 +184,7 @@ impl Kernel {
             Interruption::Abandoned => Halt::End(None),
             Interruption::OutOfSteps { step, at } => Halt::End(Some(self.threads.livelock(&self.run.nodes, step, at))),
             Interruption::Breakpoint => Halt::Break,
+            Interruption::Witnessed => Halt::Witness,
         })
     }
 

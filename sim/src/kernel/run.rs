@@ -80,6 +80,12 @@ impl Run {
         }
     }
 
+    /// Marks the fault that has just been recorded as jitter.
+    pub fn mark_jitter(&mut self, step: u64) {
+        self.trace.discount_fault();
+        self.tag(step, Tag::Jitter);
+    }
+
     /// Takes a step that names an instant.
     pub fn say_until(&mut self, node: NodeId, kind: EventKind, name: &str, at: Time) {
         let digest = mix(xxh3_64(name.as_bytes()), at.0);
@@ -205,6 +211,9 @@ impl Run {
         let step = self.trace.record(&self.nodes, self.clock.now(), step, |_| {
             format!("{} #{} = {}", stream.label, stream.occurrence, ask.value(answer))
         });
+        if stream.class >= Class::Order {
+            self.trace.vary_schedule(digest);
+        }
         self.tag(step, Tag::Choice(stream.class));
     }
 
@@ -214,7 +223,7 @@ impl Run {
             self.say(node, EventKind::Failure, None, &failure.message);
         }
         let mut outcome = Outcome { failure, simulated: self.clock.now().since_start(), ..Outcome::default() };
-        outcome.needs_survey = self.needs_survey;
+        (outcome.needs_survey, outcome.work) = (self.needs_survey, work);
         outcome.survey = self.surveyor.take().map(|surveyor| surveyor.conclude(work)).unwrap_or_default();
         self.trace.hand_over(&mut outcome);
         self.choices.hand_over(&mut outcome);

@@ -54,6 +54,10 @@ pub(crate) enum Tag {
     Choice(Class),
     /// A `Fault` that killed its node, and so ended the node's operations.
     Crash,
+    /// A `Fault` that is in force until it heals. Any other that has no `Heal` is over at once.
+    Lasting,
+    /// A `Fault` of the small, routine kind that every run is full of.
+    Jitter,
     /// A `Log` at the level of a warning or an error.
     Warning,
     /// The `Begin` or the end of an operation that the failure rests on.
@@ -75,8 +79,27 @@ pub(crate) struct Event {
     /// its name.
     pub text: String,
     /// The step that this one answers: the `Send` of a `Receive`, the `Begin` of an `End` or `Idle`, the `Fault` of a
-    /// `Heal`.
+    /// `Heal`. On any other kind it is a cause, as the write is that a fault has lost.
     pub link: Option<u64>,
+    /// For a `Run`, the latest step before the thread was started or woken, unless a timer woke it.
+    pub woken_after: Option<u64>,
     /// The instant that a `Deadline` names, or at which a `Lease` ends.
     pub until: Option<Duration>,
+}
+
+impl Event {
+    /// Whether it is the choice to switch threads in the midst of the program's code.
+    pub fn is_switch(&self) -> bool {
+        matches!(self.tag, Some(Tag::Choice(Class::Atomic | Class::Preemption)))
+    }
+
+    /// Whether it is a fault, and not jitter.
+    pub fn is_injected(&self) -> bool {
+        self.kind == EventKind::Fault && self.tag != Some(Tag::Jitter)
+    }
+
+    /// What faults of one kind have in common: the first word, as `paused` or `held`.
+    pub fn family(&self) -> &str {
+        self.text.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default()
+    }
 }

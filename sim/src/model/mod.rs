@@ -10,10 +10,12 @@ mod identity;
 mod numbers;
 mod outcome;
 mod request;
+mod scene;
 mod seeds;
 mod settings;
 pub(crate) mod source;
 mod survey;
+mod testimony;
 
 pub(crate) use choice::{Choice, Class, Key, Question, Value};
 pub use event::EventKind;
@@ -24,9 +26,13 @@ pub(crate) use identity::{Identity, gist, short_path};
 pub(crate) use numbers::{parse_date, parse_duration, parse_number, parse_seed};
 pub(crate) use outcome::{Failure, FailureKind, Outcome};
 pub(crate) use request::{Edition, Keep, Plan, Request, Strategy};
+pub(crate) use scene::{Frame, Origin, Passage, Remark, Scene, Shown};
 pub(crate) use seeds::{Seeds, Shard, Stride};
 pub(crate) use settings::Settings;
 pub(crate) use survey::{Place, Promise, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
+pub(crate) use testimony::{
+    Actor, Deed, Instruction, SeenTask, SeenThread, Sighting, Standing, Testimony, Touch, Watch,
+};
 
 /// The settings of a property test that tries the same cases in every run.
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Choice, Event, Histogram, Question, Survey};
+use super::{Choice, Event, Histogram, Question, Scene, Survey, Testimony};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -35,6 +35,11 @@ impl FailureKind {
             FailureKind::Diverged => "diverged",
             FailureKind::Internal => "internal",
         }
+    }
+
+    /// Whether the run fails by getting nowhere.
+    pub fn is_stuck(self) -> bool {
+        matches!(self, FailureKind::Deadlock | FailureKind::Livelock | FailureKind::Timeout)
     }
 
     /// Whether simpler runs that fail so are worth looking for.
@@ -68,7 +73,13 @@ pub(crate) struct Outcome {
     pub failure: Option<Failure>,
     /// A hash of every step. Two plans that make the same choices give the same one.
     pub fingerprint: u64,
+    /// A hash of the order in which threads ran, were switched and met each kind of step, whatever the time or the text.
+    pub schedule: u64,
     pub steps: u64,
+    /// How many faults took effect, [jitter](super::Tag::Jitter) aside.
+    pub faults: u64,
+    /// The work clock at the run's end.
+    pub work: u64,
     pub simulated: Duration,
     /// The CPU time of the seed's process.
     pub cpu: Duration,
@@ -97,4 +108,10 @@ pub(crate) struct Outcome {
     pub events: Vec<Event>,
     /// What was to be kept outgrew its buffer, so the lists above stop early.
     pub truncated: bool,
+    /// Only if the request had something watched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub testimony: Option<Box<Testimony>>,
+    /// What the runner has made of the testimony of the same run.
+    #[serde(skip)]
+    pub scene: Scene,
 }

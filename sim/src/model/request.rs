@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Choice;
 use super::source::Aim;
+use super::{Choice, Watch};
 
 /// How a search draws its choices. It is part of what a seed means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -59,6 +59,9 @@ pub(crate) struct Keep {
     pub preemptions: bool,
     /// The steps to keep. Unless this is empty, a failure also carries its backtraces, which are slow to make.
     pub events: Range<u64>,
+    /// What a witness is to see, for the outcome's testimony.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Box<Watch>>,
 }
 
 impl Keep {

@@ -21,7 +21,11 @@ pub(crate) fn answers(events: &[Event]) -> Vec<Option<usize>> {
                 continue;
             }
             EventKind::Fault if event.tag == Some(Tag::Crash) => begun.remove(event.node.as_str()).unwrap_or_default(),
-            _ => Vec::from_iter(event.link.and_then(|step| position(events, step))),
+            EventKind::End | EventKind::Idle | EventKind::Heal | EventKind::Receive => {
+                Vec::from_iter(event.link.and_then(|step| position(events, step)))
+            }
+            // Any other link is a cause.
+            _ => continue,
         };
         for asked in asked {
             answers[asked].get_or_insert(at);

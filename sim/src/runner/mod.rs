@@ -16,6 +16,7 @@
 //! | [`pool`] | Makes runs in parallel, and hands them back in order |
 //! | [`search`] | Shrinks a failure, finds a lost one again, and enumerates short scripts |
 //! | [`replay`] | Makes a known run again, notices a divergence, and judges a run against what is expected of it |
+//! | [`scene`] | Tells a failure in the terms of the source code |
 //! | [`sweep`] | Runs many seeds, counts them, and reduces each failure to the run that is worth saving |
 //! | [`explain`] | Finds the step that decided a failure |
 
@@ -28,6 +29,7 @@ mod observer;
 mod pool;
 pub(crate) mod process;
 pub(crate) mod replay;
+pub(crate) mod scene;
 pub(crate) mod search;
 mod status;
 pub(crate) mod sweep;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::kernel::{Kernel, NodeId};
-use crate::model::Failure;
+use crate::model::{Failure, Frame};
 
 fn absent() -> ! {
     unreachable!("no simulation starts on this target")
@@ -68,5 +68,9 @@ pub(crate) fn sync_disk(_: NodeId) {
 }
 
 pub(crate) fn cut_power(_: NodeId) {
+    absent()
+}
+
+pub(crate) fn resolve(_: u32) -> Vec<Frame> {
     absent()
 }

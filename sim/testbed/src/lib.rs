@@ -14,6 +14,7 @@ mod stable;
 mod story;
 mod textbook;
 mod traced;
+mod unannotated;
 mod verdicts;
 
 use rerace::Scenario;
@@ -30,6 +31,7 @@ pub fn scenarios() -> Vec<Scenario> {
         stable::scenarios(),
         traced::scenarios(),
         story::scenarios(),
+        unannotated::scenarios(),
         cluster::scenarios(),
         escapes::scenarios(),
         services::scenarios(),

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::Duration;
 
-use rerace::{Scenario, Sim, always, ms, note, operation, point, secs};
+use rerace::{Scenario, Sim, always, ms, note, operation, point, secs, sometimes};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -17,6 +17,21 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::blocking("story/quiet-answer", |sim| always!("retried", sim.chance("retry", 0.7))),
         Scenario::blocking("story/hostile", hostile),
         Scenario::new("story/echo", echo),
+        Scenario::new("story/stale-read", stale_read),
+        Scenario::blocking("story/jitter", jitter),
+        Scenario::blocking("story/logged", logged),
+        Scenario::blocking("story/requeued", requeued),
+        Scenario::blocking("story/monotonous", |_| sleep(secs(1))),
+        Scenario::blocking("story/explored", |sim| {
+            let pauses = sim.chance("pause", 0.5);
+            sim.current_node().jitter("slowed by 1 ms");
+            sometimes!("paused", pauses);
+            pauses.then(|| sim.node("a").pause());
+        }),
+        Scenario::blocking("story/late", |sim| {
+            let delay = sim.duration("delay", ms(1)..secs(60));
+            always!("in-time", delay < ms(100), "the reply came {delay:?} late");
+        }),
     ]
 }
 
@@ -93,4 +108,61 @@ async fn echo(sim: Sim) -> std::io::Result<()> {
         stream.read_u8().await?;
     }
     Ok(())
+}
+
+/// A replica is stale only while it is cut off, and is read in that time only after one rare, small delay.
+async fn stale_read(sim: Sim) {
+    let (leader, replica) = (sim.node("leader"), sim.node("replica"));
+    let partition = sim.chance("the link fails", 0.9).then(|| sim.partition([&replica], [&leader]));
+    let is_slow = sim.chance("the reader is slow", 0.05);
+    always!("fresh", partition.is_none() || !is_slow, "the replica served an old value");
+}
+
+/// One fault that was injected, and then hundreds of small delays.
+fn jitter(sim: Sim) {
+    let (client, server) = (sim.node("a"), sim.node("db"));
+    sim.reset_connections(&client, &server);
+    for number in 0..600 {
+        let query = operation(format_args!("query {number}"));
+        sim.current_node().jitter("slowed by 10 ms");
+        query.end("ok");
+    }
+    always!("drains", false, "a task is left");
+}
+
+/// An annotated run whose own log has the cause, behind long spans and among routine lines.
+fn logged(_: Sim) {
+    let id = "019d5da2-edf6-1762-81ca-4997d5a1453e";
+    let _span = tracing::info_span!("process_next_task", queue.name = "charges", task.id = id, attempt = id).entered();
+    for number in 0..40 {
+        let job = operation(format_args!("job {number}"));
+        tracing::info!("polled for {number} ms");
+        if number == 7 {
+            tracing::error!("the heartbeat has stopped");
+            println!("\x1b[31mgiving up\x1b[0m on the lease");
+        }
+        job.end("ok");
+    }
+    always!("drains", false, "a task is left");
+}
+
+/// A job runs twice, because another node's one statement, among its routine ones, has put it back.
+fn requeued(sim: Sim) {
+    let path = sim.scratch().join("jobs.db");
+    let on = |node: &str, statements: &'static [&str], job: Option<&'static str>| {
+        let path = path.clone();
+        let work = sim.node(node).thread(move || {
+            let database = rusqlite::Connection::open(path).unwrap();
+            statements.iter().for_each(|statement| database.execute_batch(statement).unwrap());
+            job.map(|job| operation(job).end("ok"))
+        });
+        work.wait().unwrap();
+    };
+    const CLAIM: &[&str] = &["UPDATE jobs SET state = 'running' WHERE state = 'due'"];
+    const BEAT: &str = "UPDATE workers SET seen = seen + 1";
+    on("a", &["CREATE TABLE jobs (state); CREATE TABLE workers (seen); INSERT INTO jobs VALUES ('due')"], None);
+    on("a", CLAIM, Some("run job-1"));
+    on("b", &[BEAT, "UPDATE jobs SET state = 'due' WHERE 1", BEAT, BEAT, BEAT], Some("start"));
+    on("b", CLAIM, Some("run job-1"));
+    always!("once", false, "job-1 ran twice");
 }

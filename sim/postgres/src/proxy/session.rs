@@ -234,7 +234,7 @@ impl Session {
         if chance > 0.0 && self.proxy.sim.chance(&label, chance) {
             let label = format!("{label}, by");
             let delay = self.proxy.sim.duration(&label, longest / 2..=longest);
-            self.node.event(EventKind::Fault, format_args!("slowed by {} ms before {name}", delay.as_millis()));
+            self.node.jitter(format_args!("slowed by {} ms before {name}", delay.as_millis()));
             tokio::time::sleep(delay).await;
         }
     }

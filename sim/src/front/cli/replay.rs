@@ -8,7 +8,7 @@ use super::Reply;
 use super::args::{Explain, Replay, Shrink};
 use crate::api::Scenario;
 use crate::front::context::{Context, Error};
-use crate::front::replay::{self, Detail, Subject, Views};
+use crate::front::replay::{self, Detail, Purpose, Subject, Views};
 use crate::report::results::{FORMAT, headline};
 use crate::report::seed_file;
 use crate::report::story::{self, Filter};
@@ -60,12 +60,13 @@ pub(super) fn shrink(context: &Context, scenarios: &[Scenario], args: &Shrink) -
 pub(super) fn explain(context: &Context, scenarios: &[Scenario], args: &Explain) -> Result<Reply, Error> {
     let subject = Subject::load(&args.file, scenarios)?;
     context.console.remark(format_args!("making a few hundred runs that branch off this one"));
-    let explanation = explain::explain(&context.pools.first, subject.scenario, &subject.request)?;
+    let mut explanation = explain::explain(&context.pools.first, subject.scenario, &subject.request)?;
     let run = subject.judge(&explanation.outcome);
     context.console.say(headline(&run));
     context.console.notify_all(&run.notices);
     context.console.say(story::explanation(&explanation).trim_end());
     if let Some(path) = &args.html {
+        replay::examine(context, subject.scenario, &subject.request, &mut explanation.outcome, Purpose::Timeline);
         replay::write(context, path, &story::html(&subject.request, &explanation.outcome, Some(&explanation)))?;
     }
     Ok(Reply::new(run.status(), &json!({ "format": FORMAT, "runs": [run], "explanation": explanation })))

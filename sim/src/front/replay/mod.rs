@@ -1,10 +1,12 @@
 //! Running one seed again: judging it against its seed file, showing it, and rewriting the file.
 
+mod lines;
 mod rewrite;
 mod views;
 
 use std::path::Path;
 
+pub(crate) use lines::{Purpose, examine};
 pub(crate) use rewrite::rewrite;
 pub(crate) use views::{Views, show, write};
 
@@ -53,9 +55,11 @@ pub(crate) fn replay(context: &Context, subject: &Subject<'_>, views: &Views, de
     let tells = |outcome: &Outcome, expected: bool| outcome.failure.is_some() && (detail == Detail::Story || !expected);
     if tells(&outcome, expected) || views.any() {
         outcome = story::outcome_of(trace(&context.pools, scenario, request, &outcome)?);
+        examine(context, scenario, request, &mut outcome, views.purpose());
         show(context, scenario, request, &outcome, views)?;
     }
-    let run = subject.judge(&outcome);
+    let mut run = subject.judge(&outcome);
+    run.detail = run.detail.map(|_| story::detail(&outcome));
     if detail != Detail::Nothing || !run.as_expected {
         let brief = detail == Detail::Line && run.as_expected && run.fingerprint_changed;
         context.console.say(headline(&run) + if brief { "; its fingerprint has changed" } else { "" });

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Purpose;
 use crate::api::Scenario;
 use crate::front::context::{Context, Error};
 use crate::model::{EventKind, Outcome, Request};
@@ -21,6 +22,14 @@ pub(crate) struct Views {
 impl Views {
     pub fn any(&self) -> bool {
         self.trace.is_some() || self.output || self.html.is_some() || self.perfetto.is_some()
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        match self {
+            Views { html: Some(_), .. } => Purpose::Timeline,
+            Views { trace: Some(_), .. } => Purpose::Trace,
+            _ => Purpose::Report,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Options;
 use crate::api::Scenario;
 use crate::front::context::{Context, Error};
-use crate::front::replay::{Views, show};
+use crate::front::replay::{Purpose, Views, examine, show};
 use crate::model::{FailureKind, Plan};
 use crate::report::seed_file::{self, Expect, SeedFile};
 use crate::report::{story, text};
@@ -27,19 +27,27 @@ pub(super) fn tell_and_save(
         return Ok(group);
     }
     let is_saved = scenario.expected_panic.is_none();
+    let original = first.outcome.failure.clone();
     let Finding { request, run, reduction, uses_addresses } =
         reduce(&context.pools, scenario, first, options.shrink.filter(|_| is_saved), SeedFile::has_room_for)?;
-    let outcome = story::outcome_of(run);
+    let mut outcome = story::outcome_of(run);
+    if !declared {
+        let purpose = if options.html_dir.is_some() { Purpose::Timeline } else { options.views.purpose() };
+        examine(context, scenario, &request, &mut outcome, purpose);
+    }
     let Some(failure) = &outcome.failure else { return Ok(group) };
     if failure.kind == FailureKind::Diverged {
         group = Group { count: group.count, replay: group.replay, ..Group::new(group.first_seed, failure) };
     }
-    group.detail.clone_from(&failure.detail);
+    group.detail = story::detail(&outcome);
     let told = !summary.declares(&group);
     if told {
         let (word, name) = (text::verdict("FAIL", false), text::line(&summary.name));
         context.console.say(format_args!("{word} {name}  seed {}  {}", request.seed, summary.share(&group)));
         context.console.say(story::broken_rule(failure));
+        if let Some(line) = original.and_then(|original| story::original(&original, failure)) {
+            context.console.say(line);
+        }
         context.console.say(story::account(&outcome));
     }
     if failure.kind == FailureKind::Diverged {

@@ -113,6 +113,9 @@ impl Host {
 /// Records a send or a fault, which a later [`answer`] about the same subject will point back to.
 fn open(subject: String, node: Option<NodeId>, kind: EventKind, text: impl Display) -> u64 {
     let step = sys::say(node, kind, None, format_args!("{text}"));
+    if kind == EventKind::Fault {
+        sys::kernel(|kernel| kernel.run.tag(step, crate::model::Tag::Lasting));
+    }
     OPEN.with_borrow_mut(|open| open.entry(subject).or_default().push(step));
     step
 }

@@ -13,7 +13,7 @@ use crate::kernel::choices::StreamId;
 use crate::kernel::ids::{NodeId, ThreadId};
 use crate::kernel::time::{Alarm, nanos};
 use crate::model::source::{Access, Ask, Openings, Stall};
-use crate::model::{Class, EventKind, Promise};
+use crate::model::{Class, EventKind, Promise, Tag};
 
 /// Says what lies at the place of an operation. That is slow, so it is asked once at most.
 pub(crate) trait Describe {
@@ -25,8 +25,6 @@ pub(crate) trait Describe {
 
 /// A thread has lost its turn before an operation, and must switch away.
 pub(crate) struct Switch {
-    /// That of the choice.
-    pub step: u64,
     /// The step of the fault, if the stall takes time. The thread heals it when it runs again.
     pub fault: Option<u64>,
 }
@@ -67,7 +65,7 @@ impl Scheduler<'_> {
             self.run.choices.keep_question(stream, &ask, step);
         }
         let answer = self.run.choose_in(stream, &ask);
-        (answer != 0).then(|| Switch { step, fault: self.stall(Stall::of(answer), access) })
+        (answer != 0).then(|| Switch { fault: self.stall(Stall::of(answer), access) })
     }
 
     /// Takes the stalled thread that goes on, now that no other can run.
@@ -128,6 +126,7 @@ impl Scheduler<'_> {
                 let length = Duration::from_nanos(nanos);
                 let text = format!("stalls for {length:?} before {}", self.threads.places.labels[&access.place.id]);
                 let step = self.run.say(self.threads.current_node(), EventKind::Fault, None, &text);
+                self.run.tag(step, Tag::Lasting);
                 let alarm = self.run.clock.set_alarm(self.run.clock.now() + length, Alarm::Wake(id));
                 let thread = self.stop_running(State::Blocked);
                 (thread.call, thread.alarm) = (Call::Stall, Some(alarm));

@@ -13,7 +13,7 @@ use crate::kernel::ids::{HoldId, NodeId};
 use crate::kernel::table::Table;
 use crate::kernel::time::{Alarm, AlarmId, Time, nanos};
 use crate::model::source::{Ask, HoldAim, PointKind, Pull, Search, name_hash};
-use crate::model::{Class, EventKind};
+use crate::model::{Class, EventKind, Tag};
 
 const FAILURE: &str = "the disk fails";
 
@@ -238,6 +238,7 @@ impl Scheduler<'_> {
             }
         };
         let step = text.map(|text| self.run.say(node, EventKind::Fault, None, &text));
+        step.inspect(|&step| self.run.tag(step, Tag::Lasting));
         let hold = &mut self.threads.holds.all[id];
         let alarm = until.map(|until| self.run.clock.set_alarm(until, Alarm::Release(id)));
         hold.point = Some(point.to_owned());

@@ -80,6 +80,8 @@ struct Thread {
     awaits: Option<Object>,
     alarm: Option<AlarmId>,
     timed_out: bool,
+    /// How many steps had been taken when it was started or woken. Zero once it has run, or if a timer woke it.
+    woken_at: u64,
     /// Its streams of choices, by [`Decision`], made on first use.
     streams: [Option<StreamId>; 4],
 }
@@ -248,6 +250,7 @@ impl Scheduler<'_> {
             awaits: None,
             alarm: None,
             timed_out: false,
+            woken_at: self.run.trace.steps(),
             streams: [None; 4],
         });
         self.enqueue(id, false);
@@ -290,11 +293,13 @@ impl Scheduler<'_> {
         let thread = self.threads.get_mut(id);
         (thread.alarm, thread.timed_out) = (None, true);
         self.unblock(id);
+        self.threads.get_mut(id).woken_at = 0;
     }
 
     #[inline]
     pub(super) fn unblock(&mut self, id: ThreadId) {
         debug_assert_eq!(self.threads.get(id).state, State::Blocked, "a thread was woken twice");
+        self.threads.get_mut(id).woken_at = self.run.trace.steps();
         self.stop_waiting(id);
         self.enqueue(id, false);
     }
@@ -380,7 +385,11 @@ impl Scheduler<'_> {
                 thread.turns += 1;
                 self.run.trace.set_actor(Some((thread.home, thread.ordinal)));
                 let step = Step { node: thread.node, kind: EventKind::Run, link: None, digest: id.into() };
-                self.run.record(step, |_| thread.name.clone());
+                let step = self.run.record(step, |_| thread.name.clone());
+                let woken_at = std::mem::take(&mut thread.woken_at);
+                if let Some(event) = self.run.trace.kept(step) {
+                    event.woken_after = woken_at.checked_sub(1);
+                }
                 return Some(id);
             }
         }

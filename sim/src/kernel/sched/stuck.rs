@@ -6,7 +6,7 @@ use super::{Call, Object, State, Threads};
 use crate::kernel::ids::ThreadId;
 use crate::kernel::nodes::Nodes;
 use crate::kernel::time::Time;
-use crate::model::{Failure, FailureKind};
+use crate::model::{Failure, FailureKind, SeenThread, Standing};
 
 impl Threads {
     /// As in `a.1 (tokio-runtime-w)`.
@@ -23,6 +23,24 @@ impl Threads {
     /// The threads that are neither finished nor dead, by node.
     pub fn live(&self) -> Vec<ThreadId> {
         self.groups.iter().flat_map(|group| group.live.iter().copied()).collect()
+    }
+
+    /// Every thread that the run has had, as it now stands.
+    pub fn seen(&self, nodes: &Nodes) -> Vec<SeenThread> {
+        let see = |id: ThreadId| {
+            let standing = match (self.get(id).state, self.get(id).awaits) {
+                (State::Running, _) => Standing::Running,
+                (State::Ready, _) => Standing::Ready,
+                (State::Parked, _) => Standing::Stopped,
+                (State::Blocked, Some(Object::Thread(other))) => Standing::Joining(other),
+                (State::Blocked, _) => Standing::Waiting,
+                (State::Exited, _) => Standing::Exited,
+                (State::Dead, _) => Standing::Dead,
+            };
+            let (label, description) = (self.labels[id as usize].clone(), self.describe(nodes, id));
+            SeenThread { label, description, standing, left_at: None }
+        };
+        (0..self.all.len() as ThreadId).map(see).collect()
     }
 
     pub(in crate::kernel) fn deadlock(&self, nodes: &Nodes) -> Failure {

@@ -13,7 +13,7 @@ pub(crate) use findings::Findings;
 use super::ids::NodeId;
 use super::nodes::Nodes;
 use super::time::Time;
-use crate::model::{Event, EventKind, Failure, Outcome, Request};
+use crate::model::{Event, EventKind, Failure, Outcome, Request, Watch};
 
 /// The most events, or questions, that one run keeps.
 pub(super) const KEPT_LIMIT: usize = 1_000_000;
@@ -40,6 +40,8 @@ pub(super) enum Interruption {
     Abandoned,
     /// The step that a debugger asked for has been taken.
     Breakpoint,
+    /// A step has been taken that a witness may want to see.
+    Witnessed,
 }
 
 /// All of a step but its text.
@@ -55,6 +57,9 @@ pub(super) struct Step {
 pub(crate) struct Trace {
     steps: u64,
     fingerprint: u64,
+    /// See [`Outcome::schedule`] and [`Outcome::faults`].
+    schedule: u64,
+    faults: u64,
     /// The thread that is running, as the node that it was started on and its ordinal there.
     actor: Option<(NodeId, u32)>,
     interruption: Option<Interruption>,
@@ -64,6 +69,10 @@ pub(crate) struct Trace {
     kept_text: usize,
     max_steps: u64,
     break_at: Option<u64>,
+    /// Until the witness takes it.
+    pub watch: Option<Box<Watch>>,
+    /// The first step that the witness is told of.
+    witnessed_from: Option<u64>,
     /// No step before this one is kept or interrupts the run.
     plain_until: u64,
     /// Follows `steps`, for the watchdog.
@@ -74,9 +83,14 @@ impl Trace {
     pub(super) fn new(request: &Request, max_steps: u64, progress: &'static AtomicU64) -> Trace {
         let Request { keep, break_at, .. } = request;
         let first_kept = keep.events.clone().next();
+        let witnessed_from = keep.watch.as_ref().map(|it| it.steps.iter().copied().fold(it.from_step, u64::min));
         Trace {
             steps: 0,
             fingerprint: 0,
+            schedule: 0,
+            faults: 0,
+            watch: keep.watch.clone(),
+            witnessed_from,
             actor: None,
             interruption: None,
             events: Vec::new(),
@@ -85,7 +99,7 @@ impl Trace {
             kept_text: 0,
             max_steps,
             break_at: *break_at,
-            plain_until: [first_kept, *break_at].into_iter().flatten().fold(max_steps, u64::min),
+            plain_until: [first_kept, *break_at, witnessed_from].into_iter().flatten().fold(max_steps, u64::min),
             progress,
         }
     }
@@ -111,12 +125,29 @@ impl Trace {
         let number = self.steps;
         let place = nodes.hash(step.node) ^ (step.kind as u64) ^ (step.link.map_or(0, |link| link + 1) << 8);
         self.fingerprint = mix(mix(mix(self.fingerprint, now.0), place), step.digest);
+        match step.kind {
+            EventKind::Run => self.vary_schedule(step.digest),
+            // Most choices are delays and workloads, which show in the order of other steps if they change it.
+            EventKind::Choice => {}
+            _ => self.vary_schedule(place),
+        }
+        self.faults += u64::from(matches!(step.kind, EventKind::Fault));
         self.steps += 1;
         self.progress.store(self.steps, Ordering::Relaxed);
         if number >= self.plain_until {
             self.keep_or_interrupt(nodes, now, step, text);
         }
         number
+    }
+
+    #[inline(always)]
+    pub(super) fn vary_schedule(&mut self, word: u64) {
+        self.schedule = mix(self.schedule, word);
+    }
+
+    /// Takes the fault that has just been recorded off the count.
+    pub(super) fn discount_fault(&mut self) {
+        self.faults -= 1;
     }
 
     #[cold]
@@ -129,6 +160,8 @@ impl Trace {
             self.end_with(Interruption::OutOfSteps { step: number, at: now });
         } else if Some(number) == self.break_at {
             self.interruption.get_or_insert(Interruption::Breakpoint);
+        } else if self.witnessed_from.is_some_and(|first| number >= first) {
+            self.interruption.get_or_insert(Interruption::Witnessed);
         }
     }
 
@@ -146,19 +179,24 @@ impl Trace {
         let node = nodes.name(node).to_owned();
         let thread = ordinal.map(|ordinal| format!("{node}.{ordinal}")).unwrap_or_default();
         let (step, time) = (self.steps - 1, now.since_start());
-        self.events.push(Event { step, time, node, thread, kind, tag: None, text, link, until: None });
+        self.events.push(Event {
+            step,
+            time,
+            node,
+            thread,
+            kind,
+            tag: None,
+            text,
+            link,
+            woken_after: None,
+            until: None,
+        });
     }
 
     /// The event of the step that has just been taken, if it was kept.
     #[inline]
     pub fn kept(&mut self, step: u64) -> Option<&mut Event> {
         self.events.last_mut().filter(|event| event.step == step)
-    }
-
-    /// The event of any step that was kept.
-    pub fn event(&mut self, step: u64) -> Option<&mut Event> {
-        let index = self.events.binary_search_by_key(&step, |event| event.step).ok()?;
-        Some(&mut self.events[index])
     }
 
     /// Ends the run as soon as the current call leaves the kernel. The first failure stands.
@@ -172,7 +210,7 @@ impl Trace {
     }
 
     fn end_with(&mut self, ending: Interruption) {
-        if matches!(self.interruption, None | Some(Interruption::Breakpoint)) {
+        if matches!(self.interruption, None | Some(Interruption::Breakpoint | Interruption::Witnessed)) {
             self.interruption = Some(ending);
         }
     }
@@ -188,6 +226,7 @@ impl Trace {
 
     pub(super) fn hand_over(&mut self, outcome: &mut Outcome) {
         (outcome.steps, outcome.fingerprint) = (self.steps, self.fingerprint);
+        (outcome.schedule, outcome.faults) = (self.schedule, self.faults);
         outcome.events = std::mem::take(&mut self.events);
         outcome.truncated |= self.truncated;
     }

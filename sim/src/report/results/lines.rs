@@ -9,7 +9,7 @@ use super::Report;
 use crate::model::{Shard, Strategy};
 use crate::report::text;
 use crate::runner::replay::{Ending, Run};
-use crate::runner::sweep::{Measure, Mode, Problem, Summary};
+use crate::runner::sweep::{Explored, Measure, Mode, Problem, Summary};
 use crate::runner::{Status, words};
 
 /// The scenario's name, with its parameters and any strategy but the default. Not yet escaped.
@@ -70,6 +70,9 @@ pub(crate) fn describe(summary: &Summary, problems: &[Problem], counts: bool) ->
     if summary.stopped_early && summary.failed > 0 {
         return out;
     }
+    if good && summary.mode == Mode::Sweep && summary.seeds > 1 {
+        summary.explored.iter().for_each(|explored| add(exploration(explored)));
+    }
     for (label, Measure(it)) in &summary.measures {
         let [min, median, p95, max] = [it.min, it.quantile(0.5), it.quantile(0.95), it.max].map(figure);
         add(format!("{label}: min {min}, median {median}, p95 {p95}, max {max}"));
@@ -79,6 +82,21 @@ pub(crate) fn describe(summary: &Summary, problems: &[Problem], counts: bool) ->
         summary.unreached.iter().for_each(|label| add(format!("never reached   {label}")));
     }
     out
+}
+
+/// How much the runs differed, and whether more of them would differ too.
+fn exploration(explored: &Explored) -> String {
+    let about = if explored.schedules.is_exact() { "" } else { "about " };
+    let trend = match 100.0 * explored.chance_of_new() {
+        0.0 => "no new ones turning up".to_owned(),
+        ..1.0 => "a new one in under 1% of seeds".to_owned(),
+        percent => format!("still a new one in {percent:.0}% of seeds"),
+    };
+    let faults = match explored.faults {
+        0 => "no faults".to_owned(),
+        faults => format!("{} in {}", words::count(faults, "fault"), words::count(explored.runs_with_faults, "seed")),
+    };
+    format!("explored {about}{}, {trend}; {faults}", words::count(explored.distinct_schedules(), "schedule"))
 }
 
 /// The verdict on a replayed run, in one line.

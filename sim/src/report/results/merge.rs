@@ -99,6 +99,10 @@ fn add(mut total: Summary, part: Summary) -> Summary {
     grow(&mut total.steps, part.steps);
     total.simulated_s += part.simulated_s;
     total.cpu_s += part.cpu_s;
+    total.explored = total.explored.zip(part.explored).map(|(mut explored, more)| {
+        explored.merge(&more);
+        explored
+    });
     total.exhausted &= part.exhausted;
     total.stopped_early |= part.stopped_early;
     total.require_reached |= part.require_reached;

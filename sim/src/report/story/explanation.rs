@@ -6,7 +6,7 @@ use super::beside::beside;
 use super::short::sentence;
 use super::table::{BOLD, DIM};
 use super::wording::clip;
-use crate::runner::explain::{Decision, Explanation, obstacle};
+use crate::runner::explain::{Decision, Explanation, NeededFault, obstacle};
 
 const WIDTH: usize = 130;
 
@@ -41,6 +41,13 @@ fn write(f: &mut impl fmt::Write, explanation: &Explanation) -> fmt::Result {
         };
     };
     writeln!(f, "{BOLD}decided at step {}{BOLD:#} on {}\n", decided.step, decision_line(decided))?;
+
+    for NeededFault { step, node, text, .. } in &explanation.needed_faults {
+        writeln!(f, "it needs the fault at step {step} on {}: {}", clip(node, WIDTH), clip(text, WIDTH))?;
+    }
+    if !explanation.needed_faults.is_empty() {
+        writeln!(f)?;
+    }
 
     let width = explanation.outcome.steps.to_string().len().max(4);
     writeln!(f, "{DIM}  {:>width$}   failing, of {draws}   decision{DIM:#}", "step")?;

@@ -1,23 +1,33 @@
 //! Picks, from a trace of any length, the few events that led to its end.
 //!
-//! Nothing here knows what the events mean. It goes by three signs: an event is close to the failure, it names
-//! something that the failure's message names, or it is a fault, or was cut across by one.
+//! Nothing here knows what the events mean. It goes by four signs: an event is close to the failure, it names something
+//! that the failure's message names, it is a fault or was cut across by one, or it is among the causes of such an event.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::causes::{Causes, mentions_table, shape, written_table};
+use super::logs;
 use crate::model::{Class, Event, EventKind, Tag};
-use crate::runner::events::answers;
+use crate::runner::events::{answers, position};
 
 /// A trace with fewer headlines than this is told through its lesser events as well.
 const FEW_HEADLINES: usize = 3;
 /// How many lesser events stand in for missing headlines.
 const LESSER_EVENTS: usize = 8;
+/// How many log lines, statements and jitters a story has at most, beside its headlines.
+const MOST_OF_A_KIND: usize = 4;
+/// How far a chain of causes is followed, and how many of the latest log lines and statements are weighed.
+const REACH: usize = 4_000;
+/// A word of the failure's message is rare if no more headlines than this have it.
+const RARE: usize = 3;
 
 /// A trace, indexed for telling. Events are referred to by position.
 pub(super) struct Plot<'a> {
     events: &'a [Event],
     answers: Vec<Option<usize>>,
+    causes: Causes,
+    is_annotated: bool,
     /// For each event, the beginning of the latest operation under way on its node.
     inside: Vec<Option<usize>>,
     /// Notes and operations, without idle polls, and without the beginning of an operation that nothing interrupted.
@@ -28,7 +38,8 @@ pub(super) struct Plot<'a> {
 impl<'a> Plot<'a> {
     pub fn new(events: &'a [Event]) -> Plot<'a> {
         let answers = answers(events);
-        let mut plot = Plot { events, inside: inside(events, &answers), answers, headlines: Vec::new() };
+        let (inside, causes) = (inside(events, &answers), Causes::new(events));
+        let mut plot = Plot { events, inside, answers, causes, is_annotated: false, headlines: Vec::new() };
         let busy = |at: usize| match events[at].kind {
             EventKind::Note | EventKind::End => true,
             EventKind::Begin => plot.answers[at].is_none_or(|end| events[end].kind != EventKind::Idle),
@@ -37,20 +48,32 @@ impl<'a> Plot<'a> {
         let all: Vec<usize> = (0..events.len()).filter(|&at| busy(at)).collect();
         let ends_at_once = |i: usize| plot.answers[all[i]].is_some_and(|end| all.get(i + 1) == Some(&end));
         plot.headlines = (0..all.len()).filter(|&i| !ends_at_once(i)).map(|i| all[i]).collect();
-        if plot.headlines.len() < FEW_HEADLINES {
-            let spoken = |&at: &usize| matches!(events[at].kind, EventKind::Log | EventKind::Output);
-            plot.headlines.extend((0..events.len()).filter(spoken));
+        plot.is_annotated = plot.headlines.len() >= FEW_HEADLINES;
+        if !plot.is_annotated {
+            plot.headlines.extend((0..events.len()).filter(|&at| is_logged(&events[at]) && !is_echo(events, at)));
             plot.headlines.sort_unstable();
         }
         plot
     }
 
+    /// Whether the run has enough notes and operations to be told through them.
+    pub fn is_annotated(&self) -> bool {
+        self.is_annotated
+    }
+
     /// At most `rows` events, in order.
-    pub fn choose(&self, message: &str, rows: usize) -> Vec<usize> {
-        let mut chosen = BTreeSet::new();
-        for at in self.by_importance(message, rows) {
+    pub fn choose(&self, message: &str, rows: usize, is_wanted: impl Fn(&Event) -> bool) -> Vec<usize> {
+        let (mut chosen, mut shapes) = (BTreeSet::new(), BTreeMap::new());
+        for at in self.by_importance(message, rows).into_iter().filter(|&at| is_wanted(&self.events[at])) {
             if chosen.len() == rows {
                 break;
+            }
+            if is_logged(&self.events[at]) && !chosen.contains(&at) {
+                let told: &mut usize = shapes.entry(shape(&logs::message(&self.events[at].text))).or_default();
+                *told += 1;
+                if *told > MOST_OF_A_KIND {
+                    continue;
+                }
             }
             chosen.insert(at);
         }
@@ -67,23 +90,44 @@ impl<'a> Plot<'a> {
         // The message names what the story is about, and the story starts where that first comes up.
         let start = named.last().copied().filter(|_| named.len() > 1 && self.headlines.len() > rows);
 
+        let (failure, evidence, echoed) = (self.latest(is_failure).next(), self.evidence(), self.echoed(message));
+        let keys = failure.iter().chain(evidence.iter().take(2)).chain(&echoed).chain(named.iter().take(2));
+        let paths = BTreeSet::from_iter(keys.flat_map(|&key| self.causes.of(key).take(REACH)));
+        let path_nodes = BTreeSet::from_iter(paths.iter().map(|&at| &self.events[at].node));
+
         let mut faults: Vec<usize> = self.latest(|event| event.kind == EventKind::Fault).collect();
         faults.retain(|&fault| self.answers[fault].is_none_or(|healed| Some(healed) > start));
         faults.sort_by_cached_key(|&fault| {
-            let cut = self.interrupted(fault);
-            Reverse((cut.iter().any(|&at| is_named(at)), !cut.is_empty()))
+            let (event, cut) = (&self.events[fault], self.interrupted(fault));
+            let cuts_named = cut.iter().any(|&at| is_named(at));
+            Reverse((event.is_injected(), cuts_named, !cut.is_empty(), path_nodes.contains(&event.node)))
         });
+        faults.truncate(faults.partition_point(|&fault| self.events[fault].is_injected()) + MOST_OF_A_KIND);
+        // A fault inside an operation that the message names tells the story, so only what its node did afterwards is added.
+        let is_told_by_a_fault = faults.first().is_some_and(|&fault| self.interrupted(fault).into_iter().any(is_named));
+        let from = named.last().copied().filter(|_| named.len() > 1).unwrap_or(0);
+        let spoken = if self.is_annotated { self.logged(from, &paths, &is_named) } else { Vec::new() };
+        let statements = match named.first().filter(|_| is_told_by_a_fault) {
+            Some(&last) => self.statements(last, &paths, Some(&self.events[faults[0]].node)),
+            None => self.statements(from, &paths, None),
+        };
+
         let mut names = BTreeSet::new();
         let deadlines = self.latest(|event| event.kind == EventKind::Deadline);
         let deadlines = deadlines.filter(|&at| names.insert(&self.events[at].text)).take(2);
 
-        let mut order: Vec<usize> = self.latest(|event| event.kind == EventKind::Failure).collect();
-        order.extend(self.evidence());
+        let mut order = Vec::from_iter(failure);
+        order.extend(evidence);
+        order.extend(faults.first().filter(|&&fault| self.events[fault].is_injected()));
+        order.extend(echoed.iter().flat_map(|&at| [Some(at), self.trigger(at)]).flatten());
         order.extend(results().take(2));
         order.extend(faults.iter().take(1).flat_map(|&fault| self.scene(fault)));
         order.extend(named.iter().take(5).chain(named.last()));
         order.extend(faults.iter().skip(1).take(4));
-        order.extend(self.latest(is_warning).take(2));
+        order.extend(faults.iter().take(3).filter_map(|&fault| self.linked(fault)));
+        order.extend(self.latest(is_warning).take(if self.is_annotated { 0 } else { 2 }));
+        order.extend(spoken.iter().take(2).chain(statements.iter().take(2)));
+        order.extend(spoken.iter().chain(&statements));
         order.extend(&named);
         order.extend(faults.iter().take(5).filter_map(|&fault| self.answers[fault]));
         order.extend(results().take(4));
@@ -94,7 +138,11 @@ impl<'a> Plot<'a> {
             order.extend(faults);
         }
         if self.headlines.len() < FEW_HEADLINES {
-            order.extend(self.latest(is_lesser).take(LESSER_EVENTS));
+            // The choices that are left after shrinking are needed, and a message matters if the failure followed from it.
+            let is_cause = |at: &usize| self.events[*at].kind == EventKind::Choice || paths.contains(at);
+            let lesser = self.latest(is_lesser).filter(is_cause).chain(self.latest(is_lesser));
+            let mut seen = BTreeSet::new();
+            order.extend(lesser.filter(|&at| seen.insert(at)).take(LESSER_EVENTS));
         }
         if order.len() <= 1 {
             order.extend(self.latest(|_| true).take(LESSER_EVENTS));
@@ -108,9 +156,72 @@ impl<'a> Plot<'a> {
         let mut told: Vec<usize> = self.latest(|event| event.tag == Some(Tag::Evidence)).filter(is_told).collect();
         if let (Some(&last), Some(&first)) = (told.first(), told.last()) {
             let in_force = |&at: &usize| at < last && self.answers[at].is_none_or(|healed| healed > first);
-            told.extend(self.latest(|event| event.kind == EventKind::Fault).filter(in_force).take(4));
+            told.extend(self.latest(Event::is_injected).filter(in_force).take(4));
         }
         told
+    }
+
+    /// The headlines that the failure's message all but quotes. Each has a rare word of it, and one of its numbered
+    /// things, such as `rollout 1`.
+    fn echoed(&self, message: &str) -> Vec<usize> {
+        let terms = |text: &str| {
+            let words = Vec::from_iter(words(text).filter(|word| !word.is_empty()));
+            let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
+            let numbered = words.windows(2).filter(|pair| !is_number(pair[0]) && is_number(pair[1]));
+            let long = words.iter().filter(|word| word.len() > 4).map(|word| (*word).to_owned());
+            BTreeSet::from_iter(numbered.map(|pair| pair.join(" ")).chain(long))
+        };
+        let wanted = terms(message);
+        if !wanted.iter().any(|term| term.contains(' ')) {
+            return Vec::new();
+        }
+        let shared = |&at: &usize| (at, &terms(&self.events[at].text) & &wanted);
+        let shared = Vec::from_iter(self.headlines.iter().rev().take(REACH).map(shared));
+        let mut uses: BTreeMap<&String, usize> = BTreeMap::new();
+        shared.iter().flat_map(|(_, terms)| terms).for_each(|term| *uses.entry(term).or_default() += 1);
+        let quotes = |terms: &BTreeSet<String>| {
+            terms.iter().any(|term| term.contains(' ')) && terms.iter().any(|it| !it.contains(' ') && uses[it] <= RARE)
+        };
+        shared.iter().filter(|(_, terms)| quotes(terms)).map(|(at, _)| *at).take(2).collect()
+    }
+
+    /// The headline or fault that led straight to an event, with no timer in between.
+    fn trigger(&self, at: usize) -> Option<usize> {
+        let is_timer = |&at: &usize| self.events[at].kind == EventKind::Run && self.events[at].woken_after.is_none();
+        let mut chain = self.causes.of(at).take(REACH).take_while(|cause| !is_timer(cause));
+        chain.find(|cause| self.events[*cause].kind == EventKind::Fault || self.headlines.binary_search(cause).is_ok())
+    }
+
+    /// The step that a fault names as its cause, such as the write that it lost.
+    fn linked(&self, fault: usize) -> Option<usize> {
+        position(self.events, self.events[fault].link?)
+    }
+
+    /// The program's own lines from this position on that are worth a row: warnings, those that name a subject, and those
+    /// among the causes. One of each shape is told, and the rarest first.
+    fn logged(&self, from: usize, paths: &BTreeSet<usize>, is_named: &dyn Fn(usize) -> bool) -> Vec<usize> {
+        let lines = self.latest(is_logged).filter(|&at| !is_echo(self.events, at)).take(REACH);
+        let weight =
+            |at: usize| (is_warning(&self.events[at]), at >= from && is_named(at), at >= from && paths.contains(&at));
+        let shapes = lines.map(|at| (shape(&logs::message(&self.events[at].text)), at));
+        rarest(shapes, |at| Some(weight(at)).filter(|&it| it != (false, false, false)))
+    }
+
+    /// The statements from this position on that wrote to a table which the causes then used. One of each shape is told,
+    /// and the rarest first, since what is done all the time seldom explains what happened once.
+    fn statements(&self, from: usize, paths: &BTreeSet<usize>, node: Option<&str>) -> Vec<usize> {
+        let is_sql = |event: &Event| event.kind == EventKind::Sql;
+        let mut used = BTreeMap::new();
+        for &at in paths.iter().filter(|&&at| is_sql(&self.events[at])) {
+            used.insert(shape(&self.events[at].text), at);
+        }
+        let is_used =
+            |table: &str, at: usize| used.values().any(|&by| by >= at && mentions_table(&self.events[by].text, table));
+        let writes = self.latest(is_sql).take(REACH).filter(|&at| written_table(&self.events[at].text).is_some());
+        rarest(writes.map(|at| (shape(&self.events[at].text), at)), |at| {
+            (at >= from && node.is_none_or(|node| node == self.events[at].node))
+                .then(|| written_table(&self.events[at].text).is_some_and(|table| is_used(&table, at)))
+        })
     }
 
     /// A fault, the operation that it cut across, what the other nodes did meanwhile, and its end.
@@ -171,6 +282,36 @@ fn inside(events: &[Event], answers: &[Option<usize>]) -> Vec<Option<usize>> {
         open
     };
     (0..events.len()).map(latest_open).collect()
+}
+
+/// Takes events with their shapes, the latest first. Returns the weightiest of each shape, by weight and then by rarity.
+fn rarest<W: Ord + Copy>(
+    shapes: impl Iterator<Item = (String, usize)>,
+    weight: impl Fn(usize) -> Option<W>,
+) -> Vec<usize> {
+    let mut kinds: BTreeMap<String, (usize, Option<(W, usize)>)> = BTreeMap::new();
+    for (shape, at) in shapes {
+        let (count, best) = kinds.entry(shape).or_default();
+        *count += 1;
+        *best = (*best).max(weight(at).map(|weight| (weight, at)));
+    }
+    let ranked = kinds.into_values().filter_map(|(count, best)| best.map(|(weight, at)| (weight, Reverse(count), at)));
+    BTreeSet::from_iter(ranked).into_iter().rev().take(MOST_OF_A_KIND).map(|(.., at)| at).collect()
+}
+
+fn is_failure(event: &Event) -> bool {
+    event.kind == EventKind::Failure
+}
+
+fn is_logged(event: &Event) -> bool {
+    matches!(event.kind, EventKind::Log | EventKind::Output)
+}
+
+/// Whether the event is the program's own subscriber printing the `tracing` event before it.
+fn is_echo(events: &[Event], at: usize) -> bool {
+    let before = at.checked_sub(1).map(|before| &events[before]).filter(|before| before.kind == EventKind::Log);
+    events[at].kind == EventKind::Output
+        && before.is_some_and(|before| logs::message(&before.text) == logs::message(&events[at].text))
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Event, EventKind, Failure, FailureKind, Outcome, Tag};
+use crate::model::{Event, EventKind, Failure, FailureKind, Frame, Outcome, Passage, Remark, Shown, Tag};
 
 /// A trace being written.
 #[derive(Default)]
@@ -20,7 +20,18 @@ impl Sample {
     pub fn add(&mut self, node: &str, kind: EventKind, text: &str) -> u64 {
         let (step, thread) = (self.events.len() as u64, format!("{node}.0"));
         let (node, text) = (node.to_owned(), text.to_owned());
-        self.events.push(Event { step, time: self.now, node, thread, kind, tag: None, text, link: None, until: None });
+        self.events.push(Event {
+            step,
+            time: self.now,
+            node,
+            thread,
+            kind,
+            tag: None,
+            text,
+            link: None,
+            woken_after: None,
+            until: None,
+        });
         step
     }
 
@@ -29,6 +40,11 @@ impl Sample {
         let step = self.add(node, EventKind::Fault, "crashed");
         self.events[step as usize].tag = Some(Tag::Crash);
         step
+    }
+
+    /// Changes an event that has been added.
+    pub fn event(&mut self, step: u64) -> &mut Event {
+        &mut self.events[step as usize]
     }
 
     pub fn answer(&mut self, link: u64, node: &str, kind: EventKind, text: &str) {
@@ -109,4 +125,46 @@ pub(crate) fn takeover(noise: usize) -> Outcome {
     run.answer(ack, "a", EventKind::End, "ack(t1) -> ok");
     unrelated(&mut run, "y");
     run.failed("consumed-once", "m1 was delivered to b under t2, and yet a's ack(t1) consumed it")
+}
+
+/// Twelve nodes with six operations under way on each. The last loses a reply and a message, and is then cut off.
+pub(crate) fn storm() -> Outcome {
+    let mut run = Sample::default();
+    for round in 0..5 {
+        for node in (0..12).map(|number| format!("n{number}")) {
+            let begun =
+                Vec::from_iter((0..6).map(|call| run.add(&node, EventKind::Begin, &format!("call {round}.{call}"))));
+            run.wait(10);
+            begun.into_iter().for_each(|begin| run.answer(begin, &node, EventKind::End, "call -> ok"));
+        }
+    }
+    run.add("n11", EventKind::Fault, "reply lost");
+    run.add("n11", EventKind::Send, "4 bytes to n0: ping");
+    let cut = run.add("n11", EventKind::Fault, "cut off");
+    run.event(cut).tag = Some(Tag::Lasting);
+    run.call("n11", "ack(t1)", EventKind::End, "ok");
+    run.failed("once", "t1 was used twice")
+}
+
+/// Two threads of one node, of which the second runs a task. `remarks` says how many the scene has, each with frames
+/// of every rank.
+pub(crate) fn race(remarks: usize) -> Outcome {
+    let mut run = Sample::default();
+    for (thread, kind, text) in [(1, EventKind::Run, ""), (2, EventKind::Run, ""), (2, EventKind::Log, "INFO paid")] {
+        let step = run.add("a", kind, text);
+        run.event(step).thread = format!("a.{thread}");
+    }
+    let mut outcome = run.failed("panic", "overdrawn");
+    let frame = |line| Frame { function: "bank::pay".to_owned(), line: Some(("/nowhere/bank.rs".to_owned(), line)) };
+    let remark = |number| Remark {
+        words: format!("a.1 is stopped, part {number}"),
+        frames: (0..5).map(|rank| Shown { frame: frame(10 + u32::from(rank)), rank }).collect(),
+        step: Some(number as u64 % 2),
+        ..Remark::default()
+    };
+    outcome.scene.passages =
+        vec![Passage { title: "the switch".to_owned(), remarks: (0..remarks).map(remark).collect() }];
+    outcome.scene.tasks.insert(2, 7);
+    outcome.scene.sources.insert(2, vec![frame(42)]);
+    outcome
 }

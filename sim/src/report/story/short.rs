@@ -1,16 +1,23 @@
 //! The short story of a failure report.
 
+use super::passages;
 use super::plot::Plot;
 use super::table::{Columns, DIM};
-use super::wording::{clip, describe};
-use crate::model::{Event, EventKind, Failure, FailureKind, Outcome, Tag};
+use super::wording::{TEXT_WIDTH, clip, describe};
+use crate::model::{Event, EventKind, Failure, FailureKind, Outcome, Scene, Tag};
 use crate::report::text::{self, escape};
+use crate::runner::replay::MIGHT_BE_HANDLED;
 use crate::runner::words::count;
 
-/// The lines that the sentence and the table share. The rest of a report has to fit in what is left of 30.
+/// The lines that the sentence and the table share.
 const LINES: usize = 21;
+/// The lines that those share with the source lines and the backtraces. The rest of a report fits in what is left of 40.
+const ALL_LINES: usize = 30;
 const SENTENCE_LINES: usize = 8;
-const TEXT_WIDTH: usize = 110;
+/// The rows that the table keeps, however much else there is to say.
+const LEAST_ROWS: usize = 7;
+/// A statement's `WHERE` comes last, and a message may follow long names.
+const LONG_WIDTH: usize = 220;
 
 /// The broken rule. A divergence is a table, and is shown whole.
 pub(crate) fn broken_rule(failure: &Failure) -> String {
@@ -20,12 +27,46 @@ pub(crate) fn broken_rule(failure: &Failure) -> String {
     }
 }
 
-/// The events that led to the failure and then its backtraces, set off by empty lines.
+/// The events that led to the failure, its source lines and its backtraces, set off by empty lines.
 pub(crate) fn account(outcome: &Outcome) -> String {
-    let detail = outcome.failure.iter().flat_map(|failure| failure.detail.lines());
-    let detail = detail.map(|line| format!("  {}\n", escape(line))).collect();
-    let parts = [tell(outcome), detail].into_iter().filter(|part| !part.is_empty());
+    let plot = Plot::new(&outcome.events);
+    let sentence_lines = outcome.failure.as_ref().map_or(0, |failure| sentence(failure).lines().count());
+    let mut story = chosen(&plot, outcome);
+    // The table has an empty line, a header and a footer, and each other part an empty line.
+    let room = |rows: usize| ALL_LINES.saturating_sub(sentence_lines + rows + 4);
+    let least = if outcome.scene.passages.is_empty() || plot.is_annotated() { LEAST_ROWS } else { LEAST_ROWS / 2 };
+    let mut left = room(story.len().min(least));
+
+    let mut backtraces = Vec::from_iter(backtraces(outcome).map(|line| format!("  {}\n", escape(line))));
+    let scene = passages::tell(&outcome.scene, Some(left.saturating_sub(backtraces.len().min(4))));
+    left -= scene.lines().count();
+    if backtraces.len() > left {
+        backtraces.truncate(left.saturating_sub(1));
+        backtraces.extend((left > 0).then(|| format!("{DIM}  (--json has the rest){DIM:#}\n")));
+    }
+    let rest = scene + &backtraces.concat();
+    let rows = (room(0) + usize::from(rest.is_empty())).saturating_sub(rest.lines().count());
+    if story.len() > rows {
+        story = choose(&plot, outcome, rows);
+    }
+    let parts = [table(outcome, &story), rest].into_iter().filter(|part| !part.is_empty());
     parts.map(|part| format!("\n{part}")).collect()
+}
+
+/// The lines of the failure's detail that its scene does not stand in for.
+fn backtraces(outcome: &Outcome) -> impl Iterator<Item = &str> {
+    let lines = outcome.failure.iter().flat_map(|failure| failure.detail.lines());
+    lines.filter(|&line| !outcome.scene.replaces_backtraces || line == MIGHT_BE_HANDLED)
+}
+
+/// All the source lines and the backtraces of a failure, as plain text.
+pub(crate) fn detail(outcome: &Outcome) -> String {
+    text::plain(&passages::tell(&outcome.scene, None)) + outcome.failure.as_ref().map_or("", |failure| &failure.detail)
+}
+
+/// The steps of a run's story.
+pub(crate) fn told_steps(outcome: &Outcome) -> Vec<u64> {
+    chosen(&Plot::new(&outcome.events), outcome).into_iter().map(|at| outcome.events[at].step).collect()
 }
 
 /// The broken rule as `check: message`, escaped, in a few lines at most and with no final newline.
@@ -38,10 +79,9 @@ pub(super) fn sentence(failure: &Failure) -> String {
     format!("{}: {}", escape(&failure.check), lines.join("\n  | "))
 }
 
-/// The events that led to the end of a run, as a table. Together with the [`sentence`] it takes at most 21 lines.
-pub(super) fn tell(outcome: &Outcome) -> String {
-    let plot = Plot::new(&outcome.events);
-    let rows: Vec<&Event> = chosen(&plot, outcome).into_iter().map(|at| &outcome.events[at]).collect();
+/// The events at these positions, as a table.
+fn table(outcome: &Outcome, story: &[usize]) -> String {
+    let rows: Vec<&Event> = story.iter().map(|&at| &outcome.events[at]).collect();
     if rows.is_empty() {
         return String::new();
     }
@@ -52,6 +92,7 @@ pub(super) fn tell(outcome: &Outcome) -> String {
             (EventKind::Failure, Some(failure)) => format!("{}  <- failure", clip(&failure.check, TEXT_WIDTH)),
             (EventKind::Fault, _) => format!("{}  <- fault", clip(&event.text, TEXT_WIDTH)),
             _ if event.tag == Some(Tag::Evidence) => format!("{}  <- evidence", clip(&describe(event), TEXT_WIDTH)),
+            (EventKind::Sql | EventKind::Log | EventKind::Output, _) => clip(&describe(event), LONG_WIDTH),
             _ => clip(&describe(event), TEXT_WIDTH),
         };
         text += &columns.row(event, &words);
@@ -74,10 +115,21 @@ pub(super) fn tell(outcome: &Outcome) -> String {
     text
 }
 
-/// The positions of the story's events, in order.
+/// The positions of the story's events, in order. As a table, together with the [`sentence`], they take at most 21 lines.
 pub(super) fn chosen(plot: &Plot<'_>, outcome: &Outcome) -> Vec<usize> {
     let sentence_lines = outcome.failure.as_ref().map_or(0, |failure| sentence(failure).lines().count());
-    let message = outcome.failure.as_ref().map_or("", |failure| &failure.message);
     // The table has a header and a footer.
-    plot.choose(message, LINES - sentence_lines - 2)
+    choose(plot, outcome, LINES - sentence_lines - 2)
+}
+
+fn choose(plot: &Plot<'_>, outcome: &Outcome, rows: usize) -> Vec<usize> {
+    let message = outcome.failure.as_ref().map_or("", |failure| &failure.message);
+    // Source lines say more than whose turn it was, or than the name of a switch.
+    let Scene { passages, .. } = &outcome.scene;
+    let is_remarked = |event: &Event| passages.iter().flat_map(|it| &it.remarks).any(|it| it.step == Some(event.step));
+    let is_wanted = |event: &Event| match event.kind {
+        EventKind::Run => passages.is_empty(),
+        _ => !(event.is_switch() && is_remarked(event)),
+    };
+    plot.choose(message, rows, is_wanted)
 }

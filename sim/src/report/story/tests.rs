@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::beside::beside;
 use super::divergence::divergence;
-use super::sample::{Sample, leases, takeover};
-use super::short::{sentence, tell};
+use super::sample::{Sample, leases, race, takeover};
+use super::short::sentence;
 use super::wording::KINDS;
 use super::*;
 use crate::model::{EventKind, Outcome, Request};
@@ -16,6 +16,11 @@ use crate::runner::events::operation_at;
 
 fn plain(styled: &str) -> String {
     anstream::adapter::strip_str(styled).to_string()
+}
+
+/// The story's table.
+fn tell(outcome: &Outcome) -> String {
+    account(outcome).trim_start_matches('\n').to_owned()
 }
 
 #[derive(Parser)]
@@ -81,6 +86,44 @@ fn a_run_without_notes_is_told_through_its_lesser_events() {
     run.add("a", EventKind::Output, "balance 7");
     let story = plain(&tell(&run.failed("panic", "overdrawn")));
     assert!(story.contains("prints balance 7") && !story.contains("runs"), "{story}");
+}
+
+#[test]
+fn a_story_follows_a_fault_to_the_write_that_it_lost() {
+    let mut run = Sample::default();
+    let write = run.add("a", EventKind::Point, "write 512 bytes to wal");
+    (0..40).for_each(|job| run.call("a", &format!("put {job}"), EventKind::End, "ok"));
+    run.answer(write, "a", EventKind::Fault, "power cut: lost the write");
+    let outcome = run.failed("durable", "a value is gone");
+    let story = plain(&tell(&outcome));
+    assert!(story.contains("at write 512 bytes to wal") && story.contains("lost the write"), "{story}");
+    assert_eq!(crate::runner::events::answers(&outcome.events)[write as usize], None, "a cause is no answer");
+}
+
+#[test]
+fn a_story_has_what_the_message_quotes_and_what_woke_that() {
+    let mut run = Sample::default();
+    let noise =
+        |run: &mut Sample| (0..30).for_each(|job| _ = run.add("c", EventKind::Note, &format!("job {job} ends")));
+    let cause = run.add("a", EventKind::Note, "a newer one is queued");
+    noise(&mut run);
+    let woken = run.add("b", EventKind::Run, "");
+    run.event(woken).woken_after = Some(cause);
+    run.add("b", EventKind::Note, "deploy 1 ends: cancelled");
+    noise(&mut run);
+    let story = plain(&tell(&run.failed("deployed", "deploy 1 ended as cancelled")));
+    assert!(story.contains("ends: cancelled") && story.contains("a newer one is queued"), "{story}");
+}
+
+#[test]
+fn source_lines_give_way_from_the_least_telling_and_a_report_says_what_it_left_out() {
+    let told = |remarks| plain(&account(&race(remarks)));
+    assert!(told(1).contains("bank.rs:14 in pay"), "{}", told(1));
+    let crowded = told(8);
+    assert!(crowded.matches("bank.rs:10").count() == 8 && !crowded.contains("bank.rs:14"), "{crowded}");
+    let overfull = told(60);
+    assert!(overfull.contains("more; --json") && overfull.lines().count() < 30, "{overfull}");
+    assert_eq!(detail(&race(60)).matches("bank.rs:14").count(), 60);
 }
 
 #[test]

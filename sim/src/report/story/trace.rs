@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use clap::builder::PossibleValuesParser;
 
+use super::logs::without_colour;
+use super::sources::Sources;
 use super::table::Columns;
 use super::wording::{KINDS, kind_name, seconds};
 use crate::model::{Event, EventKind, Outcome};
@@ -58,8 +60,13 @@ pub(crate) fn trace(outcome: &Outcome, filter: &Filter, out: &mut dyn Write) -> 
     let columns = Columns::fit(shown.iter().copied(), 6);
     let width = shown.iter().map(|event| escape(&event.thread).chars().count()).fold(6, usize::max);
     out.write_all(columns.header(&format!("{:width$}  {:8}  event", "thread", "kind")).as_bytes())?;
+    let mut sources = Sources::default();
     for event in &shown {
-        let rest = format!("{:width$}  {:8}  {}", escape(&event.thread), kind_name(event.kind), whole(event));
+        let mut rest = format!("{:width$}  {:8}  {}", escape(&event.thread), kind_name(event.kind), whole(event));
+        let frames = outcome.scene.sources.get(&event.step).filter(|_| event.is_switch());
+        if let Some(frame) = frames.and_then(|frames| frames.first()).filter(|frame| frame.line.is_some()) {
+            rest += &format!("  (at {})", sources.place(frame));
+        }
         out.write_all(columns.row(event, &rest).as_bytes())?;
     }
 
@@ -82,9 +89,12 @@ pub(crate) fn trace(outcome: &Outcome, filter: &Filter, out: &mut dyn Write) -> 
 
 /// An event's text, with the step and the instant that it refers to.
 pub(super) fn whole(event: &Event) -> String {
-    let text = escape(&event.text);
+    let is_logged = matches!(event.kind, EventKind::Log | EventKind::Output);
+    let text = if is_logged { without_colour(&event.text) } else { event.text.as_str().into() };
+    let text = escape(&text);
     match (event.link, event.until) {
         (Some(step), _) if event.kind == EventKind::Receive => format!("{text}  (sent at step {step})"),
+        (Some(step), _) if event.kind == EventKind::Fault => format!("{text}  (see step {step})"),
         (Some(step), _) => format!("{text}  (since step {step})"),
         (None, Some(until)) if event.kind == EventKind::Lease => format!("{text}  (until {})", seconds(until, 6)),
         (None, Some(until)) => format!("{text}  (at {})", seconds(until, 6)),

@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
+use super::logs;
 use crate::model::{Event, EventKind};
 use crate::report::text::escape;
+
+/// The room that a row of a story has for most events.
+pub(super) const TEXT_WIDTH: usize = 110;
 
 /// Escapes the text and cuts it to at most `width` characters.
 pub(crate) fn clip(text: &str, width: usize) -> String {
@@ -29,12 +33,13 @@ pub(crate) fn describe(event: &Event) -> String {
         (EventKind::Choice, _) => format!("chose {text}"),
         (EventKind::Point, _) => format!("at {text}"),
         (EventKind::Begin, _) => format!("{text} begins"),
-        (EventKind::Deadline, Some(until)) => format!("{text} is at {}", seconds(until, 3)),
+        (EventKind::Deadline, Some(until)) => format!("sets a deadline for {}: {text}", seconds(until, 3)),
         (EventKind::Lease, Some(until)) if until == event.time => format!("{text} is given up"),
         (EventKind::Lease, Some(until)) => format!("{text} until {}", seconds(until, 3)),
         (EventKind::Send, _) => format!("sends {text}"),
         (EventKind::Receive, _) => format!("receives {text}"),
-        (EventKind::Output, _) => format!("prints {text}"),
+        (EventKind::Log, _) => logs::brief(text, TEXT_WIDTH),
+        (EventKind::Output, _) => format!("prints {}", logs::brief(text, TEXT_WIDTH - "prints ".len())),
         _ => text.clone(),
     }
 }

@@ -4,6 +4,7 @@
 //! fails. The count rises at the decisions that matter.
 
 mod curve;
+mod needed;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,7 +32,10 @@ pub(crate) struct Explanation {
     pub chances: Vec<Chance>,
     /// The decisions that raised the chance, in step order.
     pub decisions: Vec<Decision>,
-    /// The step of the decision that multiplied the chance most, preferring holds and the scenario's own choices.
+    /// The faults without which the run passes, in step order.
+    pub needed_faults: Vec<NeededFault>,
+    /// The step of the decision that multiplied the chance most. One that brings a needed fault comes first, and then
+    /// holds and the scenario's own choices.
     pub decided_at: Option<u64>,
     /// With the steps before this one kept, every continuation failed.
     pub certain_from: Option<u64>,
@@ -62,6 +66,15 @@ pub(crate) struct Decision {
     pub failed_after: u32,
 }
 
+#[derive(Debug, Serialize)]
+pub(crate) struct NeededFault {
+    pub step: u64,
+    pub node: String,
+    pub text: String,
+    /// The step of the choice that brings it.
+    pub chosen_at: u64,
+}
+
 impl Explanation {
     pub fn decided(&self) -> Option<&Decision> {
         self.decisions.iter().find(|decision| Some(decision.step) == self.decided_at)
@@ -81,13 +94,27 @@ pub(crate) fn explain(pool: &Pool, scenario: &Scenario, request: &Request) -> Re
     let mut study =
         Study { pool, scenario, request: &request, outcome: &outcome, steps, passing_salts: BTreeMap::new() };
 
-    let curve = Curve::measure(study.steps.len(), &study.suspects(), |place| study.failures(place))?;
-    let rises = curve.rises();
+    let needed = needed::faults(pool, scenario, &request, &outcome)?;
+    let faulty = Vec::from_iter(needed.iter().rev().take(SUSPECTS).map(|it| study.place_of(it.choice)));
+    let suspects = [&study.suspects()[..], &faulty].concat();
+    let curve = Curve::measure(study.steps.len(), &suspects, |place| study.failures(place))?;
+    let mut rises = curve.rises();
+    rises.retain(|rise| !faulty.contains(&rise.place));
+    rises.extend(faulty.iter().map(|&place| Rise { place, before: curve.0[&place], after: curve.0[&(place + 1)] }));
+    rises.sort_by_key(|rise| rise.place);
+    rises.dedup();
     // Passing one point unheld raises the chance of a hold at the next, but the hold is what a reader needs to hear of.
-    let deliberate = |rise: &Rise| study.is_deliberate(rise.place);
+    let deliberate = |rise: &Rise| (faulty.contains(&rise.place), study.is_deliberate(rise.place));
     let decided = rises.iter().max_by(|a, b| deliberate(a).cmp(&deliberate(b)).then(a.factor().total_cmp(&b.factor())));
     let passing = decided.map(|rise| study.nearest_pass(rise.place)).transpose()?.flatten();
+    let needed_faults = needed.iter().map(|needed::Needed { choice, fault }| NeededFault {
+        step: fault.step,
+        node: fault.node.clone(),
+        text: fault.text.clone(),
+        chosen_at: *choice,
+    });
     Ok(Explanation {
+        needed_faults: needed_faults.collect(),
         continuations: DRAWS,
         chances: curve.0.iter().map(|(&place, &failed)| Chance { step: study.kept(place), failed }).collect(),
         decisions: rises.iter().map(|rise| study.decision(rise)).collect(),
@@ -125,7 +152,11 @@ impl Study<'_> {
     fn suspects(&self) -> Vec<usize> {
         let mut choices: Vec<&Choice> = self.outcome.choices.iter().rev().collect();
         choices.sort_by_key(|choice| choice.class);
-        choices.iter().take(SUSPECTS).map(|choice| self.steps.partition_point(|&step| step < choice.step)).collect()
+        choices.iter().take(SUSPECTS).map(|choice| self.place_of(choice.step)).collect()
+    }
+
+    fn place_of(&self, step: u64) -> usize {
+        self.steps.partition_point(|&earlier| earlier < step)
     }
 
     /// Whether the decision at `place` was a hold, or a fault or a workload that the scenario offered, and was taken.

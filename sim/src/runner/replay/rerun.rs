@@ -12,6 +12,8 @@ const PAGE: u64 = 200_000;
 const TAIL: u64 = 2_000;
 /// How often two launches are compared in the hope of seeing a divergence again.
 pub(crate) const ATTEMPTS: usize = 4;
+/// The line that stands before the backtrace of a panic that would not have escaped.
+pub(crate) const MIGHT_BE_HANDLED: &str = "  If the program handles this panic itself, set allow_panics = true.";
 
 /// A run that was made again.
 pub(crate) enum Rerun {
@@ -55,7 +57,7 @@ pub(crate) fn trace(pools: &Pools, scenario: &Scenario, request: &Request, known
     if let Some(failure) = traced.failure.as_mut()
         && might_be_handled(pools, scenario, request, failure)?
     {
-        failure.detail.insert_str(0, "  If the program handles this panic itself, set allow_panics = true.\n");
+        failure.detail.insert_str(0, &format!("{MIGHT_BE_HANDLED}\n"));
     }
     compare(pools, scenario, request, known, traced)
 }

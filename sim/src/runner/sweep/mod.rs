@@ -1,5 +1,6 @@
 //! Running many seeds of a scenario, and counting what they show.
 
+mod explored;
 mod finding;
 mod problems;
 pub(crate) mod sites;
@@ -10,6 +11,8 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+pub(crate) use explored::Explored;
+use explored::Variety;
 pub(crate) use finding::{Finding, FirstFailure, Reduction, reduce, uses_addresses};
 pub(crate) use problems::Problem;
 pub(crate) use summary::{Group, Measure, Mode, Summary};
@@ -20,6 +23,10 @@ use crate::runner::Error;
 use crate::runner::catalog::Target;
 use crate::runner::pool::Pool;
 use crate::runner::search::{Coverage, Exhaust, Simulator, Workers};
+
+/// A sweep of at least so many seeds is remarked on if this share of them made one run.
+const ENOUGH_TO_COMPARE: u64 = 50;
+const NEARLY_ALL: f64 = 0.95;
 
 /// Which runs a sweep makes, and what it demands of them.
 pub(crate) struct Scope {
@@ -56,16 +63,16 @@ pub(crate) fn sweep(
     scope: &Scope,
     summary: &mut Summary,
 ) -> (Vec<FirstFailure>, Result<(), Error>) {
-    let mut firsts = Vec::new();
-    let result = explore(pool, target, scope, summary, &mut firsts);
+    let (mut firsts, mut runs) = (Vec::new(), Variety::default());
+    let result = explore(pool, target, scope, summary, &mut firsts, &mut runs);
     summary.stopped_early |= result.is_err();
     summary.update_covered();
-    summary.notices.extend(shortfalls(scope, summary));
+    summary.notices.extend(shortfalls(scope, summary, &runs));
     (firsts, result)
 }
 
-/// The ways in which a sweep showed less than its options suggest.
-fn shortfalls(scope: &Scope, summary: &Summary) -> Vec<String> {
+/// The ways in which a sweep showed less than its options suggest. `runs` has counted its fingerprints.
+fn shortfalls(scope: &Scope, summary: &Summary, runs: &Variety) -> Vec<String> {
     let (name, asked) = (&summary.name, scope.shard.share(summary.range).len());
     let is_bounded = summary.mode == Mode::Sweep && summary.range.end.is_some();
     let out_of_time = (is_bounded && !summary.stopped_early && summary.seeds < asked)
@@ -84,7 +91,17 @@ fn shortfalls(scope: &Scope, summary: &Summary) -> Vec<String> {
             "the work that {name} gives to a node at {place} never ran in a seed that passed; wait for it in the body"
         )
     });
-    [out_of_time, no_labels, too_broad].into_iter().flatten().chain(never_began).collect()
+    let is_monotonous = summary.mode == Mode::Sweep
+        && summary.failed == 0
+        && summary.seeds >= ENOUGH_TO_COMPARE
+        && runs.commonest() as f64 >= NEARLY_ALL * summary.seeds as f64;
+    let monotonous = is_monotonous.then(|| {
+        format!(
+            "nearly every seed of {name} took the same steps, so more seeds show little; seeds differ where threads or \
+             tasks race, nodes talk, or the scenario asks for choices or faults"
+        )
+    });
+    [out_of_time, no_labels, too_broad, monotonous].into_iter().flatten().chain(never_began).collect()
 }
 
 fn explore(
@@ -93,6 +110,7 @@ fn explore(
     scope: &Scope,
     summary: &mut Summary,
     firsts: &mut Vec<FirstFailure>,
+    runs: &mut Variety,
 ) -> Result<(), Error> {
     let (range, share) = (summary.range, scope.shard.share(summary.range));
     let total = range.end.filter(|_| scope.exhaust.is_none()).map(|_| share.len());
@@ -103,6 +121,7 @@ fn explore(
     let mut take = |request: Request, outcome: Outcome| {
         let is_news = outcome.failure.as_ref().is_some_and(|it| !summary.declares_failure(it.kind, it.identity()));
         let stop = is_news && !scope.keep_going;
+        runs.record(outcome.fingerprint);
         if summary.record(request.seed, &outcome) {
             if let Some(group) = summary.failures.last().filter(|_| scope.keep_going) {
                 pool.observer().failure_found(&summary.name, &group.identity().to_string(), request.seed);

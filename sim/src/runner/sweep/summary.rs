@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::Explored;
 use crate::model::{Failure, FailureKind, Histogram, Identity, Outcome, Seeds, Shard, Strategy, Stride};
 use crate::runner::Status;
 use crate::runner::catalog::{Params, Target};
@@ -42,6 +43,9 @@ pub(crate) struct Summary {
     pub steps: u64,
     pub simulated_s: f64,
     pub cpu_s: f64,
+    /// Reports of the first release lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explored: Option<Explored>,
     pub exhausted: bool,
     /// It ended at its first undeclared failure, or at an interrupt.
     pub stopped_early: bool,
@@ -69,7 +73,7 @@ pub(crate) struct Group {
     pub place: Option<String>,
     /// Of the first seed, before it was shrunk.
     pub message: String,
-    /// Backtraces of the run that was saved, where there are any.
+    /// The lines of source and the backtraces of the run that was saved, where there are any.
     pub detail: String,
     pub count: u64,
     pub first_seed: u64,
@@ -119,6 +123,7 @@ impl Summary {
             steps: 0,
             simulated_s: 0.0,
             cpu_s: 0.0,
+            explored: Some(Explored::default()),
             exhausted: false,
             stopped_early: false,
             reached: BTreeMap::new(),
@@ -139,6 +144,7 @@ impl Summary {
         self.steps += outcome.steps;
         self.simulated_s += outcome.simulated.as_secs_f64();
         self.cpu_s += outcome.cpu.as_secs_f64();
+        self.explored.iter_mut().for_each(|explored| explored.record(outcome));
         for (label, &reached) in &outcome.reached {
             if reached {
                 *self.reached.entry(label.clone()).or_default() += 1;

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::model::short_path;
+use super::code;
+use super::names::Name;
+use crate::model::{self, short_path};
 
 const OURS: [&str; 3] = ["rerace::", "rerace_hooks::", "backtrace::"];
 const LIBRARIES: [&str; 8] = ["std::", "core::", "alloc::", "tokio::", "mio::", "parking_lot", "lock_api::", "_"];
@@ -40,14 +42,19 @@ impl Frame {
     fn is_shown(&self, with_libraries: bool) -> bool {
         // With line tables alone, an inlined function has a place but no path in its name.
         let is_foreign = !self.function.contains("::") && !self.place.contains(".rs");
-        let is_library = self.is_among(&LIBRARIES) || self.place.starts_with("library/") || is_foreign;
+        let is_library = self.is_among(&LIBRARIES)
+            || self.place.starts_with("library/")
+            || self.place.starts_with("tokio-1.")
+            || is_foreign;
         !self.is_among(&OURS) && !self.is_in_this_crate && (with_libraries || !is_library)
     }
 }
 
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.function, if self.place.is_empty() { "" } else { " at " }, self.place)
+        // The generic arguments of an async function can fill a screen.
+        let name = Name::of_plain(&self.function);
+        write!(f, "{}{}{}", name.as_str(), if self.place.is_empty() { "" } else { " at " }, self.place)
     }
 }
 
@@ -90,17 +97,34 @@ pub(super) fn frame_size(stack: usize) -> Option<usize> {
     size
 }
 
-/// The innermost line that is not std's, of the call that returns to this address. It needs debug information.
-pub(super) fn source_line(address: usize) -> Option<String> {
-    let (working_folder, mut line) = (std::env::current_dir().unwrap_or_default(), None);
+/// The return addresses of the current stack that lie in the executable, counted from the start of its image.
+pub(super) fn addresses() -> Vec<u32> {
+    /// An unoptimised chain of awaits can be a hundred frames deep.
+    const DEEPEST: usize = 192;
+    let (mut addresses, code) = (Vec::with_capacity(64), code::of_executable());
     // SAFETY: as in `frames`.
     unsafe {
-        backtrace::resolve_unsynchronized(address as _, |symbol| {
-            let Frame { place, .. } = Frame::of(symbol, &working_folder);
-            line = line.take().or(Some(place).filter(|place| !place.is_empty() && !place.starts_with("library/")));
+        backtrace::trace_unsynchronized(|frame| {
+            let address = frame.ip() as usize;
+            if address >= code.start && address < code.end {
+                addresses.push((address - code.start) as u32);
+            }
+            addresses.len() < DEEPEST
         });
     }
-    line
+    addresses
+}
+
+/// The functions that a return address lies in, innermost first. Any process of the same executable can tell.
+pub(crate) fn resolve(address: u32) -> Vec<model::Frame> {
+    let mut frames = Vec::new();
+    backtrace::resolve((code::image() + address as usize) as _, |symbol| {
+        let name = symbol.name().and_then(|name| name.as_str()).unwrap_or_default();
+        let function = Name::of(name).unwrap_or_else(|| Name::of_plain(name)).as_str().to_owned();
+        let line = symbol.filename().map(|file| (file.to_string_lossy().into_owned(), symbol.lineno().unwrap_or(0)));
+        frames.push(model::Frame { function, line });
+    });
+    frames
 }
 
 #[cfg(test)]

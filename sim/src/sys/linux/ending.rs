@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::mode::{self, KERNEL, Mode, PARENT, SeedCell, kernel, kernel_unchecked};
-use super::{backtrace, meter, output, threads, watch};
+use super::{backtrace, meter, output, threads, witness};
 use crate::kernel::{Halt, ThreadId};
 use crate::model::{Failure, FailureKind, Outcome, gist};
 
@@ -18,8 +18,8 @@ pub(crate) fn finish(failure: Option<Failure>) -> ! {
             Some(kernel) => {
                 output::flush_all(kernel);
                 let failure = failure.map(|failure| elaborate(failure, kernel.run.trace.is_kept()));
-                watch::add_source_lines(kernel);
-                kernel.conclude(failure, meter::now())
+                let testimony = witness::conclude(kernel, failure.as_ref().is_some_and(|it| it.kind.is_stuck()));
+                Outcome { testimony, ..kernel.conclude(failure, meter::now()) }
             }
             None => Outcome { failure, ..Outcome::default() },
         });
@@ -39,7 +39,7 @@ fn elaborate(mut failure: Failure, is_traced: bool) -> Failure {
         Panic | Crash | Livelock => is_traced,
         Check | Deadlock | Diverged => false,
     };
-    if wants_backtrace && failure.detail.is_empty() {
+    if wants_backtrace && failure.detail.is_empty() && !witness::is_present() {
         failure.detail = backtrace::capture(matches!(failure.kind, Unsupported | Internal), 16);
     }
     failure
@@ -51,6 +51,7 @@ pub(super) fn halt() {
     match kernel_unchecked(|kernel| kernel.take_halt()) {
         Some(Halt::End(failure)) => finish(failure),
         Some(Halt::Break) => mode::privately(wait_for_debugger),
+        Some(Halt::Witness) => witness::has_stepped(),
         None => {}
     }
 }

@@ -10,6 +10,7 @@
 //! | [`signals`], [`panics`], [`ending`], [`backtrace`] | The ways in which a run ends |
 //! | [`code`], [`names`] | Where the program's code lies, and what its functions are called |
 //! | [`patch`], [`watch`] | Redirect the program's atomic instructions, and put them to the kernel |
+//! | [`witness`] | Sees who does what, and where, in the run that a report is made from |
 //! | [`meter`], [`plain`] | The work clock, and the statics that patched code shares with the simulator |
 //! | [`arch`], [`glibc`] | All that is specific to the processor, and to the C library's insides |
 
@@ -34,11 +35,13 @@ mod real;
 mod signals;
 mod threads;
 mod watch;
+mod witness;
 
 use std::io;
 use std::path::Path;
 
 pub(crate) use arch::weak;
+pub(crate) use backtrace::resolve;
 pub(crate) use calls::identity::END_REQUESTS;
 pub(crate) use calls::refuse;
 pub(crate) use calls::storage::{cut_power, disk_path, sync_disk};

@@ -25,6 +25,13 @@ impl Name {
         Some(name)
     }
 
+    /// Of a name that is not mangled, as debug information has them.
+    pub fn of_plain(text: &str) -> Name {
+        let mut name = Name::default();
+        name.write_str(text).expect("a name takes all");
+        name
+    }
+
     pub fn as_str(&self) -> &str {
         std::str::from_utf8(&self.text).expect("it is cut only at ASCII characters")
     }

@@ -162,3 +162,20 @@ unsafe extern "C" fn trapped(_: c_int, _: *mut siginfo_t, context: *mut c_void) 
         }
     }
 }
+
+/// Has the run end as a timeout after a little more CPU time, or if it is blocked, a little more real time. If Linux
+/// refuses, the watchdog still ends it.
+pub(super) fn overrun_soon() {
+    for (clock, seconds) in [(libc::CLOCK_PROCESS_CPUTIME_ID, 2), (libc::CLOCK_MONOTONIC, 8)] {
+        // SAFETY: all zeroes is valid for both structures, and the calls only use them and the timer's number.
+        unsafe {
+            let (mut event, mut when, mut timer) =
+                (std::mem::zeroed::<libc::sigevent>(), std::mem::zeroed::<libc::itimerspec>(), 0_i32);
+            (event.sigev_notify, event.sigev_signo, when.it_value.tv_sec) = (libc::SIGEV_SIGNAL, OVERRUN, seconds);
+            let create = [clock as usize, &raw mut event as usize, &raw mut timer as usize, 0, 0, 0];
+            if arch::system_call(libc::SYS_timer_create, create) == 0 {
+                arch::system_call(libc::SYS_timer_settime, [timer as usize, 0, &raw const when as usize, 0, 0, 0]);
+            }
+        }
+    }
+}

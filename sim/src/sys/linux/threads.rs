@@ -11,7 +11,7 @@ use super::arch::Start;
 use super::glibc::ThreadIdField;
 use super::mode::{self, Mode, SeedCell, kernel, privately};
 use super::prebuilt::{Prebuilt, Stack, Stacks};
-use super::{arch, calls, ending};
+use super::{arch, calls, ending, witness};
 use crate::kernel::{Call, NodeId, Object, ThreadId};
 use crate::model::source::generator;
 use crate::sys::{local, wait_until};
@@ -224,6 +224,9 @@ unsafe extern "C" fn leave(round: *mut c_void) {
 /// Runs other threads until the current one, which the kernel has blocked, parked or queued, is picked again.
 pub(crate) fn suspend() {
     let mode = mode::set(Mode::Kernel);
+    if witness::is_present() {
+        witness::waits();
+    }
     let (from, to) = mode::kernel_unchecked(|kernel| (kernel.threads.current(), kernel.next_thread()));
     let Some(to) = to else { ending::deadlock() };
     if to != from {

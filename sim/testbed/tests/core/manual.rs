@@ -4,6 +4,10 @@ mod readme {
     include!(concat!(env!("OUT_DIR"), "/readme.rs"));
 }
 
+mod debugging {
+    include!(concat!(env!("OUT_DIR"), "/debugging.rs"));
+}
+
 mod tutorial {
     include!(concat!(env!("OUT_DIR"), "/tutorial.rs"));
 }

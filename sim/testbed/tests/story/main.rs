@@ -1,5 +1,8 @@
 //! Reports, exports, `explain` and `--break-at`, on failures whose cause is known.
 
+mod causes;
+mod lines;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};

@@ -1,7 +1,7 @@
 // The header, the list of events, the details, and what the mouse and keyboard do.
 
 const byId = (id) => document.getElementById(id);
-const [list, search] = [byId("list"), byId("search")];
+const [list, search, timeline] = [byId("list"), byId("search"), byId("timeline")];
 const LINE = 22;
 
 /** An element. A child that is a string becomes a text node, never markup. */
@@ -38,14 +38,14 @@ function showHeader() {
   }
 }
 
-function addFilter(id, names, hidden) {
+function addFilter(id, names, key) {
   for (const name of names) {
     const onchange = ({ target }) => {
-      if (target.checked) hidden.delete(name);
-      else hidden.add(name);
+      if (target.checked) view[key].delete(name);
+      else view[key].add(name);
       change({});
     };
-    byId(id).append(element("label", {}, element("input", { type: "checkbox", checked: true, value: name, onchange }), name));
+    byId(id).append(element("label", {}, element("input", { type: "checkbox", checked: true, autocomplete: "off", value: name, onchange }), name));
   }
 }
 
@@ -53,10 +53,10 @@ function addFilter(id, names, hidden) {
 function drawList() {
   const first = Math.floor(list.scrollTop / LINE);
   const rows = view.shown.slice(first, first + Math.ceil(list.clientHeight / LINE) + 1).map((event, index) => {
-    const cells = [`${event.step}`, seconds(event.time, 6), event.node, event.kind, describe(event)];
+    const texts = cells(event).with(2, laneName(event));
     const className = `row ${event.kind}${view.matches.has(event) ? " match" : ""}`;
-    const properties = { className, role: "option", ariaSelected: event === view.selected, onclick: () => select(event) };
-    const row = element("div", properties, ...cells.map((cell) => element("span", {}, cell)));
+    const properties = { className, role: "option", ariaSelected: event === view.selected, onclick: () => choose(event) };
+    const row = element("div", properties, ...texts.map((cell) => element("span", {}, cell)));
     row.style.top = `${(first + index) * LINE}px`;
     row.children[3].style.color = `var(--${tone(event.kind)})`;
     return row;
@@ -67,19 +67,24 @@ function drawList() {
 function drawDetails() {
   const event = view.selected;
   if (!event) return byId("details").replaceChildren("No event is shown.");
-  const facts = [["time", seconds(event.time, 9)], ["node", event.thread ? `${event.node}, thread ${event.thread}` : event.node]];
+  const who = [event.node, event.thread && `thread ${event.thread}`, event.task !== null && `task ${event.task}`];
+  const facts = [["time", seconds(event.time, 9)], ["node", who.filter(Boolean).join(", ")]];
+  const link = (other, words) => element("button", { className: "link", onclick: () => reveal(other) }, words);
   const other = partner(event);
   if (other) {
     const name = { send: "sent", receive: "received" }[other.kind] ?? (event.asked ? "began" : "ended");
     const gap = `${seconds(Math.abs(other.time - event.time), 6)} ${event.asked ? "earlier" : "later"}`;
-    facts.push([name, element("button", { className: "link", onclick: () => reveal(other) }, `step ${other.step}, ${gap}`)]);
+    facts.push([name, link(other, `step ${other.step}, ${gap}`)]);
   }
+  if (isLost(event)) facts.push(["received", "never: it was lost, or was still on its way when the run ended"]);
+  if (event.cause) facts.push([event.kind === "run" ? "woken after" : "cause", link(event.cause, `step ${event.cause.step}`)]);
   facts.push(["debug", element("code", {}, `--break-at ${event.step}`)]);
+  const code = event.remarks.map(({ text }) => text).join("\n") || event.source;
   byId("details").replaceChildren(
     element("h2", {}, `Step ${event.step} · ${event.kind}`),
-    element("pre", {}, describe(event)),
+    element("pre", {}, event.whole === event.text ? describe(event) : event.whole),
     element("dl", {}, ...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)])),
-    element("pre", {}, event === failure ? run.failure.detail : ""),
+    element("pre", {}, (event === failure && run.failure.detail) || code),
   );
 }
 
@@ -89,32 +94,48 @@ function select(event) {
   if (event) {
     const [at, top] = [place(event), rank(event) * LINE];
     if (at < scene.from || at > scene.to) frame(scene.to - scene.from, at, (scene.gutter + scene.width) / 2);
+    measure();
+    const lane = laneOf(event);
+    const inSight = Math.min(lane.top - AXIS, Math.max(timeline.scrollTop, lane.top + lane.height - timeline.clientHeight));
+    if (view.chosen) timeline.scrollTop = inSight;
     list.scrollTop = Math.min(top - LINE, Math.max(list.scrollTop, top + 2 * LINE - list.clientHeight));
-    const [lane, box] = [scene.lanes.get(event.node), byId("timeline")];
-    box.scrollTop = Math.min(lane.top, Math.max(box.scrollTop, lane.top + lane.height - box.clientHeight));
   }
   draw();
   drawList();
   drawDetails();
+  writeAddress();
 }
 
-/** Selects any event, showing more of the run if that is what it takes. */
+/** Selects an event for the reader, who then keeps it through any change of the view. */
+function choose(event) {
+  view.chosen = event;
+  const isArrow = event.kind === "send" || event.kind === "receive";
+  if (!isShown(event) || (isArrow && partner(event) && !isShown(partner(event)))) change({});
+  else select(event);
+}
+
+/** Selects any event, even one that a filter hides. */
 function reveal(event) {
   if (!event) return;
-  if (!isShown(event)) {
-    view.hiddenNodes.delete(event.node);
-    view.hiddenKinds.delete(event.kind);
-    change({ level: [view.level, "activity", "all"].find((level) => LEVELS[level](event)) });
-  }
-  select(event);
+  view.hiddenNodes.delete(event.node);
+  view.hiddenKinds.delete(event.kind);
+  choose(event);
 }
 
-/** Changes the view, keeping the zoom, and the selection or else the nearest event still shown. */
+function toggleLanes(node) {
+  if (!view.opened.delete(node)) view.opened.add(node);
+  change({});
+}
+
+/** Changes the view, keeping the zoom, and the chosen event or else the nearest one still shown. */
 function change(changes) {
   const [[first, last], length] = [extent(), scene.to - scene.from];
   const zoomed = view.shown.length > 0 && length < 0.99 * (last - first) && (changes.axis ?? view.axis) === view.axis;
   Object.assign(view, changes);
   refilter();
+  if (search.value !== view.query) search.value = view.query;
+  document.documentElement.style.colorScheme = view.theme;
+  readColours();
   for (const button of document.querySelectorAll("[data-level], [data-axis]")) {
     button.ariaPressed = button.dataset.level === view.level || button.dataset.axis === view.axis;
   }
@@ -126,20 +147,22 @@ function change(changes) {
   byId("count").textContent = `${view.query ? `${found} found · ` : ""}${shown} of ${all} steps`;
   byId("rows").style.height = `${view.shown.length * LINE}px`;
   layOut();
-  const selected = view.shown[view.selected ? rank(view.selected) : 0] ?? view.shown.at(-1);
+  const widest = Math.max(4, ...[...scene.lanes.keys()].map((name) => name.length));
+  list.style.setProperty("--node-width", `${Math.min(16, widest)}ch`);
+  const selected = view.shown[view.chosen ? rank(view.chosen) : 0] ?? view.shown.at(-1);
   if (zoomed && selected) frame(length, place(selected), (scene.gutter + scene.width) / 2);
   select(selected);
 }
 
 function stepBy(count) {
-  if (view.selected) select(view.shown[Math.max(0, Math.min(rank(view.selected) + count, view.shown.length - 1))]);
+  if (view.selected) choose(view.shown[Math.max(0, Math.min(rank(view.selected) + count, view.shown.length - 1))]);
 }
 
 function nextMatch(backward) {
   const [matches, here] = [[...view.matches], view.selected?.index ?? -1];
   if (!matches.length) return;
   const beyond = backward ? matches.findLast(({ index }) => index < here) : matches.find(({ index }) => index > here);
-  select(beyond ?? matches.at(backward ? -1 : 0));
+  choose(beyond ?? matches.at(backward ? -1 : 0));
 }
 
 /** Zooms about a screen position: by default the selected event's, if it is in sight. */
@@ -149,28 +172,28 @@ function zoom(factor, x = view.selected ? toX(place(view.selected)) : -1) {
   draw();
 }
 
-function recolour() {
-  readColours();
-  draw();
-}
-
 const KEYS = new Map(Object.entries({
   ArrowLeft: () => stepBy(-1), ArrowUp: () => stepBy(-1), k: () => stepBy(-1),
   ArrowRight: () => stepBy(1), ArrowDown: () => stepBy(1), j: () => stepBy(1),
   PageUp: () => stepBy(-20), PageDown: () => stepBy(20),
   Home: () => stepBy(-Infinity), End: () => stepBy(Infinity),
-  l: () => reveal(view.selected && partner(view.selected)),
+  l: () => reveal(view.selected && (partner(view.selected) ?? view.selected.cause)),
+  o: () => view.selected && toggleLanes(view.selected.node),
   t: () => change({ axis: view.axis === "step" ? "time" : "step" }),
   1: () => change({ level: "story" }), 2: () => change({ level: "activity" }), 3: () => change({ level: "all" }),
   "+": () => zoom(2), "=": () => zoom(2), "-": () => zoom(0.5), 0: () => zoom(0),
   "/": () => search.select(), n: () => nextMatch(false), N: () => nextMatch(true),
-  Escape: () => (byId("filters").open = false),
+  Escape: () => (byId("filters").open ? (byId("filters").open = false) : change({ query: "" })),
 }));
 
 addEventListener("keydown", (press) => {
   if (press.target === search) {
-    if (press.key === "Enter") nextMatch(press.shiftKey);
-    if (press.key === "Escape") list.focus();
+    if (press.key !== "Enter" && press.key !== "Escape") return;
+    // Both leave the box, so that the keys work again. The browser would clear it on Escape without telling the page.
+    press.preventDefault();
+    list.focus();
+    if (press.key === "Escape") change({ query: "" });
+    else nextMatch(press.shiftKey);
   } else if (KEYS.has(press.key) && !press.ctrlKey && !press.metaKey && !press.altKey) {
     press.preventDefault();
     KEYS.get(press.key)();
@@ -186,20 +209,21 @@ byId("zoom-in").onclick = () => zoom(2);
 byId("zoom-out").onclick = () => zoom(0.5);
 byId("zoom-fit").onclick = () => zoom(0);
 list.onscroll = drawList;
+timeline.onscroll = draw;
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-prefersDark.onchange = recolour;
-byId("theme").onclick = () => {
-  const { style } = document.documentElement;
-  style.colorScheme = (style.colorScheme ? style.colorScheme === "dark" : prefersDark.matches) ? "light" : "dark";
-  recolour();
-};
+prefersDark.onchange = () => change({});
+byId("theme").onclick = () => change({ theme: (view.theme ? view.theme === "dark" : prefersDark.matches) ? "light" : "dark" });
 
 canvas.addEventListener("wheel", (wheel) => {
   const sideways = Math.abs(wheel.deltaX) > Math.abs(wheel.deltaY);
-  // Over the names, the wheel scrolls through the lanes.
-  if (wheel.offsetX < scene.gutter) return;
   wheel.preventDefault();
+  // Where there are more lanes than fit, the wheel scrolls through them, and zooms only with Ctrl.
+  const scrolls = timeline.scrollHeight > timeline.clientHeight && !wheel.ctrlKey && !wheel.metaKey;
+  if (!sideways && (scrolls || wheel.offsetX < scene.gutter)) {
+    timeline.scrollTop += wheel.deltaY * (wheel.deltaMode === wheel.DOM_DELTA_PIXEL ? 1 : ROW);
+    return draw();
+  }
   if (!sideways) return zoom(Math.exp(-wheel.deltaY / 300), wheel.offsetX);
   frame(scene.to - scene.from, fromX(wheel.offsetX + wheel.deltaX), wheel.offsetX);
   draw();
@@ -212,22 +236,24 @@ canvas.onpointermove = ({ offsetX, offsetY, buttons }) => {
     frame(scene.to - scene.from, drag.at, offsetX);
     return draw();
   }
-  const event = eventAt(offsetX, offsetY);
-  canvas.title = event ? `${event.step}: ${describe(event)}` : "";
-  canvas.style.cursor = event ? "pointer" : "grab";
+  const [event, node] = [eventAt(offsetX, offsetY), nodeAt(offsetX, offsetY)];
+  canvas.title = event ? `${event.step}: ${describe(event)}` : node === null ? "" : "Open or close its threads and tasks (o)";
+  canvas.style.cursor = event || node !== null ? "pointer" : "grab";
 };
 canvas.onclick = ({ offsetX, offsetY }) => {
-  const event = !drag?.moved && eventAt(offsetX, offsetY);
-  if (event) select(event);
+  const [event, node] = [eventAt(offsetX, offsetY), nodeAt(offsetX, offsetY)];
+  if (drag?.moved) return;
+  if (event) choose(event);
+  else if (node !== null) toggleLanes(node);
 };
 
 showHeader();
-addFilter("nodes", nodes, view.hiddenNodes);
-addFilter("kinds", run.kinds.filter((kind) => events.some((event) => event.kind === kind)), view.hiddenKinds);
-list.style.setProperty("--node-width", `${Math.min(16, Math.max(4, ...nodes.map((node) => node.length)))}ch`);
-readColours();
-view.selected = (run.explanation?.decided && atStep(run.explanation.decided.step)) ?? failure ?? null;
-change({});
+addFilter("nodes", nodes, "hiddenNodes");
+addFilter("kinds", run.kinds.filter((kind) => events.some((event) => event.kind === kind)), "hiddenKinds");
+change(readAddress());
+addEventListener("hashchange", () => change(readAddress()));
+// On Back, a browser may put its own memory of the controls in place after the scripts have run.
+addEventListener("pageshow", () => change({}));
 // The first layout can bring a scroll bar with it.
 new ResizeObserver(() => canvas.clientWidth !== scene.width && requestAnimationFrame(() => change({}))).observe(canvas);
-addEventListener("resize", drawList);
+addEventListener("resize", () => select(view.selected));

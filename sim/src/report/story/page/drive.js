@@ -19,9 +19,33 @@ function labels(action) {
   return drawn.slice();
 }
 
-function clickLabel({ x, y }) {
+function clickAt(x, y) {
   const { left, top } = one("canvas").getBoundingClientRect();
-  one("canvas").dispatchEvent(new MouseEvent("click", { clientX: left + x + 12, clientY: top + y }));
+  one("canvas").dispatchEvent(new MouseEvent("click", { clientX: left + x, clientY: top + y }));
+}
+
+const clickLabel = ({ x, y }) => clickAt(x + 12, y);
+const selected = () => textOf("#details h2");
+
+/** Turns the wheel over the middle of the timeline. */
+function wheel(deltaY, ctrlKey = false) {
+  const { left, top, width, height } = one("#timeline").getBoundingClientRect();
+  const where = { clientX: left + width / 2, clientY: top + height / 2 };
+  one("canvas").dispatchEvent(new WheelEvent("wheel", { deltaY, ctrlKey, cancelable: true, ...where }));
+}
+
+/** Whether the middle of an element is in the window, and is not covered or scrolled away. */
+function isInSight(selector) {
+  const { left, top, width, height } = one(selector).getBoundingClientRect();
+  const isWithin = left >= 0 && left + width <= innerWidth;
+  return isWithin && one(selector).contains(document.elementFromPoint(left + width / 2, top + height / 2));
+}
+
+/** The labels that an action leaves in the part of the canvas that is not scrolled away. */
+function labelsInSight(action) {
+  const found = labels(action);
+  const { scrollTop, clientHeight } = one("#timeline");
+  return found.filter(({ y }) => y > scrollTop && y < scrollTop + clientHeight).map(({ text }) => text);
 }
 
 function expect(actual, wanted) {

@@ -12,17 +12,25 @@ use serde_json::{Value, json};
 
 use super::beside::parted;
 use super::explanation::decision_line;
+use super::logs;
+use super::passages::lines_of;
 use super::plot::Plot;
-use super::short::chosen;
-use super::wording::{KINDS, describe, seconds};
-use crate::model::{Event, Outcome, Request, Tag};
+use super::short::{chosen, detail};
+use super::sources::Sources;
+use super::wording::{KINDS, TEXT_WIDTH, describe, seconds};
+use crate::model::{Event, EventKind, Outcome, Request, Scene, Tag};
 use crate::report::text::escape;
 use crate::runner::events::position;
 use crate::runner::explain::Explanation;
 
 const MARKUP: &str = include_str!("page.html");
 const STYLES: &str = include_str!("page.css");
-const SCRIPTS: &str = concat!(include_str!("model.js"), include_str!("timeline.js"), include_str!("controls.js"));
+const SCRIPTS: &str = concat!(
+    include_str!("model.js"),
+    include_str!("address.js"),
+    include_str!("timeline.js"),
+    include_str!("controls.js")
+);
 
 /// The page for a run, with the chance of failure and the nearest passing run if it has been explained.
 pub(crate) fn html(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>) -> String {
@@ -34,17 +42,19 @@ pub(crate) fn html(request: &Request, outcome: &Outcome, explanation: Option<&Ex
 
 /// Numbers each distinct text, since most of a trace repeats.
 #[derive(Default)]
-struct Texts<'a> {
-    numbers: BTreeMap<&'a str, usize>,
+struct Texts {
+    numbers: BTreeMap<String, usize>,
     list: Vec<String>,
 }
 
-impl<'a> Texts<'a> {
-    fn number(&mut self, text: &'a str) -> usize {
-        *self.numbers.entry(text).or_insert_with(|| {
-            self.list.push(lines(text));
-            self.list.len() - 1
-        })
+impl Texts {
+    fn number(&mut self, text: &str) -> usize {
+        if let Some(&number) = self.numbers.get(text) {
+            return number;
+        }
+        self.numbers.insert(text.to_owned(), self.list.len());
+        self.list.push(lines(text));
+        self.list.len() - 1
     }
 }
 
@@ -55,26 +65,48 @@ fn lines(text: &str) -> String {
 
 fn data(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>) -> String {
     let (mut texts, events) = (Texts::default(), &outcome.events);
+    let Scene { passages, tasks, sources: places, .. } = &outcome.scene;
+    let mut sources = Sources::default();
     // `model.js` reads these by position.
     let row = |event| {
-        let &Event { step, time, ref node, ref thread, kind, tag, ref text, link, until } = event;
-        let kind = KINDS.iter().position(|&(_, known)| known == kind);
-        let (link, until) = (link.and_then(|step| position(events, step)), until.map(|until| until.as_secs_f64()));
+        let &Event { step, time, ref node, ref thread, kind, tag, ref text, link, woken_after, until } = event;
+        let is_logged = matches!(kind, EventKind::Log | EventKind::Output);
+        let (brief, whole) = match is_logged {
+            true => (texts.number(&logs::brief(text, TEXT_WIDTH)), texts.number(&logs::without_colour(text))),
+            false => (texts.number(text), texts.number(text)),
+        };
+        let source = places.get(&step).map(|frames| Vec::from_iter(frames.iter().map(|it| sources.describe(it))));
+        let flag = match tag {
+            Some(Tag::Crash) => 2,
+            Some(Tag::Lasting) => 1,
+            _ => 0,
+        };
         json!([
             step,
             time.as_secs_f64(),
             texts.number(node),
             texts.number(thread),
-            kind,
-            texts.number(text),
-            link,
-            until,
-            tag == Some(Tag::Crash)
+            KINDS.iter().position(|&(_, known)| known == kind),
+            brief,
+            whole,
+            link.or(woken_after).and_then(|step| position(events, step)),
+            until.map(|until| until.as_secs_f64()),
+            flag,
+            tasks.get(&step),
+            source.map(|lines| texts.number(&lines.join("\n"))),
         ])
     };
     let rows: Vec<Value> = events.iter().map(row).collect();
+    let remarks = passages.iter().flat_map(|passage| &passage.remarks).filter_map(|remark| {
+        let at = position(events, remark.step?)?;
+        let place = remark.frames.iter().find(|shown| shown.rank == 0).map(|shown| sources.place(&shown.frame));
+        let text = Vec::from_iter(lines_of(remark, &mut sources).into_iter().map(|(line, _)| line)).join("\n");
+        let label = format!("{} ({})", escape(remark.words.trim()), place?.rsplit('/').next()?);
+        Some(json!({"at": at, "label": label, "text": text}))
+    });
+    let remarks = Vec::from_iter(remarks);
     let failure = outcome.failure.as_ref().map(|failure| {
-        json!({"check": escape(&failure.check), "message": lines(&failure.message), "detail": lines(&failure.detail)})
+        json!({"check": escape(&failure.check), "message": lines(&failure.message), "detail": lines(&detail(outcome))})
     });
     let params: Vec<String> = request.params.iter().map(|(key, value)| lines(&format!("{key}={value}"))).collect();
     let mut data = json!({
@@ -89,6 +121,7 @@ fn data(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>)
         "failure": failure,
         "story": chosen(&Plot::new(events), outcome),
         "evidence": Vec::from_iter((0..events.len()).filter(|&at| events[at].tag == Some(Tag::Evidence))),
+        "remarks": remarks,
         "kinds": KINDS.map(|(name, _)| name),
         "texts": texts.list,
         "explanation": explanation.map(explained),

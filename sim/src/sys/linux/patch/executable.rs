@@ -92,3 +92,13 @@ impl<'a> Executable<'a> {
         Executable { segments: vec![(address, code)], start: 0, text, functions: Vec::new(), names: &[] }
     }
 }
+
+/// Where the static lies whose mangled name has all these parts, counted from the start of the image.
+pub(super) fn find_static(bytes: &[u8], parts: &[&str]) -> Option<u64> {
+    let file = ElfFile64::<Le>::parse(bytes).ok()?;
+    let start = file.elf_program_headers().iter().find(|header| header.p_type(Le) == elf::PT_LOAD)?.p_vaddr(Le);
+    let symbols = file.elf_symbol_table();
+    let mut statics = symbols.symbols().iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT);
+    let is_wanted = |name: &[u8]| str::from_utf8(name).is_ok_and(|name| parts.iter().all(|part| name.contains(part)));
+    statics.find(|symbol| symbol.name(Le, symbols.strings()).is_ok_and(is_wanted))?.st_value(Le).checked_sub(start)
+}

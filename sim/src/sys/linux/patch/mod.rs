@@ -54,6 +54,12 @@ pub(super) fn applied() -> Result<&'static Table<'static>, &'static str> {
     APPLIED.get()
 }
 
+/// The address of the static whose mangled name has all these parts.
+pub(super) fn find_static(parts: &[&str]) -> Option<usize> {
+    let file = map(OsStr::new("/proc/self/exe")).ok()?;
+    executable::find_static(&file, parts).map(|offset| code::image() + offset as usize)
+}
+
 fn map(path: &OsStr) -> io::Result<Mmap> {
     // SAFETY: Linux lets nobody write to a running executable, and a plan lies in its worker's private folder.
     unsafe { Mmap::map(&File::open(path)?) }

@@ -7,7 +7,7 @@
 //! | [`tasks`] | Puts off the poll of a tokio task |
 //! | [`allocator`] | Keeps the simulator out of a program's own global allocator |
 //!
-//! Under the first edition none of them does anything.
+//! Under the first edition none of them changes the run. Each tells the [witness](super::witness), if there is one.
 
 mod allocator;
 mod places;
@@ -16,12 +16,12 @@ mod tasks;
 use std::io;
 
 use places::Trail;
-pub(super) use places::add_source_lines;
+pub(super) use tasks::{FUNCTIONS as TASK_FUNCTIONS, Header as TaskHeader};
 
 use super::mode::{self, Mode, kernel};
 use super::patch::{self, Kind, Table, WATCHED};
 use super::plain::Plain;
-use super::{heap, meter, real, threads};
+use super::{heap, meter, real, threads, witness};
 use crate::kernel::{Kernel, Switch, TICK};
 use crate::model::source::Access;
 use crate::model::{Edition, EventKind};
@@ -54,7 +54,9 @@ pub(super) fn begin() {
             if !serves_rust {
                 kernel.run.findings.notice(allocator::NOT_PREEMPTED);
             }
-            return;
+            // Nothing here keeps the witness out of a program's own allocator.
+            witness::begin(kernel, serves_rust);
+            return look_again(kernel);
         }
         IS_METERED.set(true);
         match patch::applied() {
@@ -65,6 +67,7 @@ pub(super) fn begin() {
             }
             Ok(table) => begin_switching(kernel, table, serves_rust),
         }
+        witness::begin(kernel, IS_SWITCHING.get());
         look_again(kernel);
     });
 }
@@ -118,7 +121,8 @@ pub(crate) fn spend(units: i32) {
 #[inline]
 fn look_again(kernel: &mut Kernel) {
     let look = if IS_SWITCHING.get() { kernel.run.next_look() } else { u64::MAX };
-    meter::expire_at(if IS_METERED.get() { look.min(NEXT_TICK.get()) } else { u64::MAX });
+    let look = if IS_METERED.get() { look.min(NEXT_TICK.get()) } else { u64::MAX };
+    meter::expire_at(if witness::is_present() { look.min(witness::next_look()) } else { look });
 }
 
 #[inline]
@@ -152,7 +156,12 @@ pub(super) extern "C" fn reach(word: usize, site: u32, stack: usize) {
             mode::privately(|| kernel(look_again));
         }
     } else {
-        mode::privately(|| offer_switch(table, word, site, stack));
+        mode::privately(|| {
+            offer_switch(table, word, site, stack);
+            if witness::is_present() {
+                witness::touches(word, || Trail::follow(table, site, stack).map(|trail| trail.touch(word)));
+            }
+        });
     }
     real::set_errno(errno);
 }
@@ -178,9 +187,12 @@ fn offer_switch(table: &'static Table<'static>, word: usize, site: u32, stack: u
         }
         let switch = kernel.sched().reach_atomic(&access, &trail);
         look_again(kernel);
-        switch.inspect(|switch| trail.remember(kernel, switch.step))
+        switch
     });
-    if let Some(Switch { fault, .. }) = switch {
+    if let Some(Switch { fault }) = switch {
+        if witness::is_present() {
+            witness::stops_before(trail.touch(word));
+        }
         threads::suspend();
         if fault.is_some() {
             kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Heal, fault, "goes on"));

@@ -12,9 +12,8 @@ use memmap2::{MmapOptions, MmapRaw};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::kernel::{Describe, Kernel};
-use crate::model::{Place, Promise};
-use crate::sys::linux::mode::SeedCell;
+use crate::kernel::Describe;
+use crate::model::{Instruction, Place, Promise, Touch};
 use crate::sys::linux::names::Name;
 use crate::sys::linux::patch::{Kind, Table};
 use crate::sys::linux::plain::Plain;
@@ -23,8 +22,6 @@ use crate::sys::linux::{arch, backtrace, code};
 /// How many frames are passed over at most.
 const DEEPEST: usize = 24;
 const CACHED_FRAMES: usize = 1 << 13;
-/// How many of a trace's latest switches are given their source line.
-const MOST_LINES: usize = 256;
 
 /// Whose function it is. The first three end a trail.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -136,8 +133,6 @@ impl Frame {
 
 /// Packed frames, by a hash of their address. A later one takes an earlier one's slot.
 static CACHE: Plain<&[Plain<u64>]> = Plain::new(&[]);
-/// Each switch of a kept trace: its step, and the address in the program's code.
-static SWITCHES: SeedCell<Vec<(u64, usize)>> = SeedCell::new(Vec::new());
 
 pub(super) fn prepare() -> io::Result<()> {
     let file = std::fs::File::from(memfd_create(c"rerace-frames", MFdFlags::MFD_CLOEXEC)?);
@@ -239,11 +234,16 @@ impl Trail {
         self.is_outlined
     }
 
-    /// Notes that this step switched here, if a trace is being kept.
-    pub fn remember(&self, kernel: &Kernel, step: u64) {
-        if kernel.run.trace.is_kept() {
-            SWITCHES.with(|switches| switches.push((step, code::image() + self.caller as usize)));
-        }
+    /// The operation, as a witness tells of it.
+    pub fn touch(&self, word: usize) -> Touch {
+        let instruction = match self.table.sites[self.place.site as usize].kind() {
+            Kind::Load => Instruction::Load,
+            Kind::Store => Instruction::Store,
+            Kind::Swap => Instruction::Swap,
+            Kind::CompareAndSwap => Instruction::CompareAndSwap,
+            _ => Instruction::Update,
+        };
+        Touch { word, instruction, is_routine: self.place.promise == Promise::Routine }
     }
 
     fn name(&self, at: u32) -> Option<Name> {
@@ -271,19 +271,5 @@ impl Describe for Trail {
         // tokio's scheduler is seldom what a test is about, and its channels and locks often are.
         let is_runtime = name.starts_with_any(&["tokio::runtime::"]);
         xxh3_64(name.as_str().split("::").next().unwrap_or_default().as_bytes()) ^ u64::from(is_runtime)
-    }
-}
-
-/// Adds its source line to each switch of the trace. That is left to the run's end, because reading debug information
-/// initialises statics that the program may share.
-pub(in crate::sys) fn add_source_lines(kernel: &mut Kernel) {
-    // SAFETY: the run is ending, so whatever was interrupted never runs again.
-    for &(step, address) in unsafe { SWITCHES.seize() }.iter().rev().take(MOST_LINES) {
-        if let Some(event) = kernel.run.trace.event(step)
-            && let Some(line) = backtrace::source_line(address)
-        {
-            // A story cuts long rows short, so the line goes first.
-            event.text = event.text.replacen(" at ", &format!(" at {line}, "), 1);
-        }
     }
 }

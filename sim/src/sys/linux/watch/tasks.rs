@@ -10,19 +10,19 @@
 use crate::kernel::Kernel;
 use crate::sys::linux::patch::{self, Table};
 use crate::sys::linux::plain::Plain;
-use crate::sys::linux::{code, mode};
+use crate::sys::linux::{code, mode, witness};
 use crate::sys::{kernel, local};
 
 /// The functions of a task's table come first, in any order.
-const FUNCTIONS: usize = 7;
+pub(in crate::sys) const FUNCTIONS: usize = 7;
 /// Kinds of task beyond this many share their counts.
 const KINDS: usize = 1024;
 
 #[repr(C)]
-pub(super) struct Header {
+pub(in crate::sys) struct Header {
     state: usize,
     next: usize,
-    table: usize,
+    pub table: usize,
     /// Zero for a blocking task, which has no queue to go back to.
     owner: u64,
 }
@@ -49,7 +49,11 @@ pub(super) unsafe extern "C-unwind" fn poll(
     rest: Function,
     site: u32,
 ) {
-    let mut function = rest;
+    let (mut put_off, is_witnessed) = (None, witness::is_present() && mode::is_program_running());
+    if is_witnessed {
+        // SAFETY: the caller vouches for the task.
+        witness::enters(unsafe { &*task });
+    }
     if IS_REORDERING.get() && mode::is_program_running() {
         let count = local::with(|local| local.polls.replace(local.polls.get() + 1));
         let passing = &PASSING[site as usize % KINDS];
@@ -57,11 +61,18 @@ pub(super) unsafe extern "C-unwind" fn poll(
         passing.set(passing.get().saturating_sub(1));
         if is_due || IS_SCRIPTED.get() {
             // SAFETY: the caller vouches for the task.
-            function = offer_deferral(unsafe { &*task }, site, count, is_due).unwrap_or(rest);
+            put_off = offer_deferral(unsafe { &*task }, site, count, is_due);
         }
     }
+    if is_witnessed {
+        witness::polls(put_off.is_some());
+    }
     // SAFETY: either function takes the task, and the caller's reference to it.
-    unsafe { function(task) }
+    unsafe { put_off.unwrap_or(rest)(task) };
+    // Hashers use stack addresses, so the call above must not become a jump only where there is no witness.
+    if std::hint::black_box(is_witnessed) {
+        witness::leaves();
+    }
 }
 
 /// The function that puts the task off, if that is the choice.
