@@ -88,6 +88,7 @@ fn task(record: &Record<'_>, task: &SeenTask) -> Waiter {
     let touches = Vec::from_iter(record.touches(record.all().filter(is_in_poll)).filter(is_shown));
     let last = touches.last().map(|&(at, _)| at);
     let clones = touches.iter().filter(|(_, touch)| touch.word == task.word && touch.writes()).map(|&(at, _)| at);
+    let clones = clones.filter(|&at| !frames::is_dropping_a_future(&record.stack(at)));
     // A future that already has the waker does not clone it again.
     let polls = Vec::from_iter(clones.chain(last.filter(|&at| frames::is_polling(&record.stack(at)))));
     let line = |at: usize| frames::pick_outer(&record.stack(at)).into_iter().find(|it| it.rank == 0);
