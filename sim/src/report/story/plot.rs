@@ -126,6 +126,7 @@ impl<'a> Plot<'a> {
         order.extend(faults.iter().skip(1).take(4));
         order.extend(faults.iter().take(3).filter_map(|&fault| self.linked(fault)));
         order.extend(self.latest(is_warning).take(if self.is_annotated { 0 } else { 2 }));
+        order.extend(self.refused());
         order.extend(spoken.iter().take(2).chain(statements.iter().take(2)));
         order.extend(spoken.iter().chain(&statements));
         order.extend(&named);
@@ -190,6 +191,14 @@ impl<'a> Plot<'a> {
         let is_timer = |&at: &usize| self.events[at].kind == EventKind::Run && self.events[at].woken_after.is_none();
         let mut chain = self.causes.of(at).take(REACH).take_while(|cause| !is_timer(cause));
         chain.find(|cause| self.events[*cause].kind == EventKind::Fault || self.headlines.binary_search(cause).is_ok())
+    }
+
+    /// The latest error of a database's, with the statement that met it.
+    fn refused(&self) -> Vec<usize> {
+        let is_error = |event: &Event| event.kind == EventKind::Sql && event.text.starts_with("error ");
+        let Some(error) = self.latest(is_error).next() else { return Vec::new() };
+        let is_its_statement = |event: &Event| event.kind == EventKind::Sql && event.node == self.events[error].node;
+        [error].into_iter().chain(self.events[..error].iter().rposition(is_its_statement)).collect()
     }
 
     /// The step that a fault names as its cause, such as the write that it lost.
