@@ -2,7 +2,8 @@
 //! crate as its docs describe. The only faults are power cuts, at points that the seed picks.
 
 mod atomicwrites_missing_fsync;
-mod redb_power_cuts;
+mod redb_cut_after_lazy_commit;
+mod redb_cut_while_growing;
 
 use std::process::ExitCode;
 
@@ -11,8 +12,8 @@ use rerace::Scenario;
 fn main() -> ExitCode {
     let cases = [
         Scenario::blocking("atomicwrites-missing-fsync", atomicwrites_missing_fsync::body),
-        Scenario::blocking("redb-cut-while-growing", redb_power_cuts::while_growing),
-        Scenario::blocking("redb-cut-while-repairing", redb_power_cuts::while_repairing),
+        Scenario::blocking("redb-cut-while-growing", redb_cut_while_growing::body),
+        Scenario::blocking("redb-cut-after-lazy-commit", redb_cut_after_lazy_commit::body),
     ];
     rerace::main(cases.map(|case| case.seeds(1000)).into())
 }
