@@ -27,6 +27,7 @@
 //! | Run a simulation | [`#[rerace::test]`](macro@test), or [`Scenario`] with [`main`] for a command line |
 //! | Sweep from your own code, and get data back | [`Sweep`] |
 //! | Run code on simulated machines | [`Sim::node`], [`Node::start`], [`Node::spawn`] |
+//! | Run a real server, or a function with statics of its own | [`Node::exec`], [`command`], [`Node::signal`], [`Node::exited`] |
 //! | Vary the workload by seed | [`Sim::number`], [`Sim::duration`], [`Sim::pick`], [`Sim::pick_value`], [`Sim::chance`] |
 //! | Choose a variant with `--set` | [`Scenario::param`], or [`named!`] and [`Scenario::param_of`] for an enum |
 //! | Place a race | [`Sim::deadline`], [`Node::hold_across`], [`point`] |
@@ -56,7 +57,7 @@ mod sys;
 
 pub use api::{
     Chaos, ChaosPlan, Crashed, Deadline, Disk, Fault, FaultKind, FileSystem, Fixture, Gate, Hold, Named, Node,
-    Scenario, Sim, Task, Verdict, ms, real_io, secs,
+    Scenario, Sim, Task, Verdict, command, ms, real_io, secs,
 };
 pub use front::{Sweep, SweepError, SweepFailure, SweepReport, main};
 #[cfg(feature = "turmoil")]

@@ -20,6 +20,10 @@ use std::fmt::{Arguments, Display};
 
 use __private::backend;
 
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod __program;
+
 /// Fails the seed, under the check's name, if the condition is false.
 ///
 /// The message should say in a sentence what went wrong. Outside a simulation nothing is evaluated.

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::{mpsc, oneshot};
 
 use super::endings::Uncaught;
+use super::program::Program;
 use super::scenario::sealed::Verdict as _;
 use super::task::{Errand, stoppable};
 use super::{Task, Verdict, fail_with_error, runtime, uncaught};
@@ -23,7 +24,8 @@ type Job = Box<dyn FnOnce() + Send>;
 
 /// A simulated machine: a group of threads with a host name, a wall clock and entropy of its own.
 ///
-/// A thread belongs to the node of the thread that started it. Nodes share the process's memory and its files.
+/// A thread belongs to the node of the thread that started it. Nodes share the process's memory and its files, except
+/// for the programs that they [`exec`](Node::exec).
 #[derive(Clone)]
 pub struct Node(Arc<Shared>);
 
@@ -42,11 +44,13 @@ pub(super) struct Process {
     programs: Vec<Arc<dyn Fn() + Send + Sync>>,
     /// Likewise, each on a thread of its own.
     blocking_programs: Vec<Arc<dyn Fn() + Send + Sync>>,
+    /// Likewise, each a process of its own.
+    pub executables: Vec<Arc<Program>>,
     /// The sender of each unfinished task's result. A crash drops them, which is how the tasks' owners learn of it.
     results: BTreeMap<u64, Box<dyn Any + Send>>,
     tasks_started: u64,
     /// The crashes that have not been healed.
-    crashes: u32,
+    pub crashes: u32,
 }
 
 /// Starts a thread on a node, with the stack that a program's main thread has.
@@ -66,7 +70,7 @@ impl Node {
         self.0.id
     }
 
-    fn process<R>(&self, f: impl FnOnce(&mut Process) -> R) -> R {
+    pub(super) fn process<R>(&self, f: impl FnOnce(&mut Process) -> R) -> R {
         let _whole = Unpreempted::begin();
         f(&mut self.0.process.lock().unwrap_or_else(PoisonError::into_inner))
     }
@@ -202,7 +206,7 @@ impl Node {
     }
 
     /// A way to hand over a task's result, and the way to receive it.
-    fn track<T: Send + 'static>(
+    pub(super) fn track<T: Send + 'static>(
         &self,
         process: &mut Process,
     ) -> (impl FnOnce(Option<T>) + Send + use<T>, oneshot::Receiver<T>) {
@@ -261,6 +265,7 @@ impl Node {
             for program in process.blocking_programs.iter().filter(|_| process.crashes == 0).cloned() {
                 start_thread(self.id(), self.name(), move || program());
             }
+            process.executables.iter().filter(|_| process.crashes == 0).for_each(|program| program.start(self));
         });
     }
 }

@@ -80,6 +80,8 @@ pub struct Scenario {
     pub(crate) expected_panic: Option<String>,
     /// Why a setting cannot be followed.
     pub(crate) bad_setting: Option<String>,
+    /// The name of each that it needs, and how to install it.
+    pub(super) programs: Vec<(String, String)>,
     known_failures: Vec<(Condition, String)>,
     fixtures: Vec<(Condition, String, SharedFixture)>,
 }
@@ -119,6 +121,7 @@ impl Scenario {
             log_filter: "info".to_owned(),
             expected_panic: None,
             bad_setting: None,
+            programs: Vec::new(),
             known_failures: Vec::new(),
             fixtures: Vec::new(),
         }

@@ -17,6 +17,7 @@ impl Errno {
     }
 
     pub const NOENT: Errno = Errno(2);
+    pub const INTR: Errno = Errno(4);
     pub const IO: Errno = Errno(5);
     pub const BADF: Errno = Errno(9);
     pub const AGAIN: Errno = Errno(11);

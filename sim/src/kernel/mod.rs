@@ -135,6 +135,25 @@ impl Kernel {
         self.run.nodes.fill_random(self.current_node(), bytes);
     }
 
+    pub fn fill_random_of(&mut self, node: NodeId, bytes: &mut [u8]) {
+        self.run.nodes.fill_random(node, bytes);
+    }
+
+    /// Each with its name.
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &str)> {
+        (0..self.run.nodes.count() as u16).map(|id| (NodeId(id), self.run.nodes.name(NodeId(id))))
+    }
+
+    /// The process id of a node's program, given how many it has started.
+    pub fn program_id(&self, node: NodeId, starts: u64) -> i32 {
+        self.run.nodes.program_id(node, starts)
+    }
+
+    /// What may explain a failure: that a node was left waiting on a thread of one that had stopped.
+    pub fn tell_stranding(&self) -> Option<String> {
+        self.threads.tell_stranding(&self.run.nodes)
+    }
+
     /// The current node's.
     pub fn process_id(&self) -> i32 {
         self.run.nodes.process_id(self.current_node())

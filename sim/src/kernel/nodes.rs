@@ -60,8 +60,15 @@ impl Nodes {
 
     /// New after each crash, and above any that Linux hands out, so it can never name a real process.
     pub(super) fn process_id(&self, id: NodeId) -> i32 {
-        let node = &self.all[id.index()];
-        5_000_000 + (xxh3_64_with_seed(node.name.as_bytes(), node.crashes) % 900_000_000) as i32
+        self.numbered(id, self.all[id.index()].crashes)
+    }
+
+    pub(super) fn program_id(&self, id: NodeId, starts: u64) -> i32 {
+        self.numbered(id, !starts)
+    }
+
+    fn numbered(&self, id: NodeId, number: u64) -> i32 {
+        5_000_000 + (xxh3_64_with_seed(self.name(id).as_bytes(), number) % 900_000_000) as i32
     }
 
     pub(super) fn count_crash(&mut self, id: NodeId) {

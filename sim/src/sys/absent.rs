@@ -74,3 +74,23 @@ pub(crate) fn cut_power(_: NodeId) {
 pub(crate) fn resolve(_: u32) -> Vec<Frame> {
     absent()
 }
+
+pub(crate) fn name_function(_: fn()) -> std::ffi::OsString {
+    "rerace-function".into()
+}
+
+pub(crate) fn is_installed(_: &str) -> bool {
+    true
+}
+
+pub(crate) fn start_program(_: NodeId, _: &super::Recipe, _: std::sync::Arc<dyn super::Owner>) -> super::ProgramId {
+    absent()
+}
+
+pub(crate) fn signal_program(_: super::ProgramId, _: i32) {
+    absent()
+}
+
+pub(crate) fn exit_status(_: i32) -> std::process::ExitStatus {
+    absent()
+}

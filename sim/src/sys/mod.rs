@@ -6,6 +6,7 @@ mod busy;
 #[cfg(native)]
 mod linux;
 mod local;
+mod program;
 
 use std::fmt::Arguments;
 
@@ -17,6 +18,7 @@ pub(crate) use linux::*;
 #[cfg(native)]
 pub(crate) use local::count_sqlite_mutex;
 pub(crate) use local::{Unpreempted, spawn_on};
+pub(crate) use program::{Exit, Owner, ProgramId, Recipe};
 
 use crate::kernel::{Call, Kernel, NodeId, Time};
 use crate::model::EventKind;
@@ -58,12 +60,13 @@ pub(crate) fn wait_no_time() {
     yield_now();
 }
 
+/// Only a program's thread, when it is sent a signal, wakes any sooner.
 pub(crate) fn sleep_until(until: Time) {
     if kernel(|kernel| kernel.now() >= until) {
         return wait_no_time();
     }
     wait_until(|kernel| {
-        let over = kernel.now() >= until;
+        let over = kernel.now() >= until || kernel.threads.is_signalled();
         if !over {
             kernel.sched().block(Call::Sleep, Some(until));
         }

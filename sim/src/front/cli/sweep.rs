@@ -1,5 +1,6 @@
 //! The commands that end in a report: `sweep`, `verify` and `merge`.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -88,7 +89,15 @@ pub(super) fn merge(context: &Context, args: &Merge) -> Result<Reply, Error> {
 }
 
 fn select<'a>(context: &Context, scenarios: &'a [Scenario], args: &Selection) -> Result<Vec<Target<'a>>, String> {
-    let (targets, left_out) = catalog::select(scenarios, &args.patterns, &args.set)?;
+    let (mut targets, left_out) = catalog::select(scenarios, &args.patterns, &args.set)?;
+    let mut lacking = BTreeMap::<String, Vec<&str>>::new();
+    targets.retain(|it| it.scenario.missing_program().map(|why| lacking.entry(why).or_default().push(it.scenario.name())).is_none());
+    for (why, names) in lacking {
+        if targets.is_empty() || !args.patterns.is_empty() {
+            return Err(format!("cannot run {}: {why}", names.join(", ")));
+        }
+        context.console.remark(format_args!("note: left out {}: {why}", names.join(", ")));
+    }
     if left_out > 0 {
         let left_out = count(left_out as u64, "scenario");
         context.console.remark(format_args!("note: left out {left_out} without the values that --set asks for"));

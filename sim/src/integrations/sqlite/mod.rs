@@ -6,10 +6,12 @@
 //! | [`connection`] | Knows who uses each connection, and refuses one that died in a crash |
 //! | [`mutex`] | Sees every call on a connection, by standing in for its mutex |
 //! | [`crash`] | Frees the locks of a crashed node's connections |
+//! | [`program`] | Gives the same points and events for a program's own SQLite |
 
 mod connection;
 mod crash;
 mod mutex;
+mod program;
 mod statement;
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -31,6 +33,7 @@ const TRACE_STMT: c_uint = 1;
 const TRACE_CLOSE: c_uint = 8;
 
 pub(super) fn install() {
+    crate::sys::set_probe(&program::PROBE);
     if let Some(register) = weak!(sqlite3_auto_extension: unsafe extern "C" fn(Extension) -> c_int) {
         mutex::install();
         // SAFETY: `opened` has the signature of an extension's entry point.
@@ -85,20 +88,7 @@ unsafe fn statement_begins(connection: &Connection, statement: Handle, sql: *con
                 return;
             }
             connection.note_use();
-            if kernel(|kernel| kernel.threads.heeds_points()) {
-                let name = privately(|| statement::point_name(&CStr::from_ptr(sql).to_string_lossy()));
-                let kind = match name.split(' ').next() {
-                    Some("PRAGMA" | "CREATE") => PointKind::Call,
-                    _ if autocommit(connection.handle) != 0 => PointKind::Boundary,
-                    _ => PointKind::Inside,
-                };
-                checkpoint(&name, kind);
-            } else {
-                kernel(|kernel| {
-                    let node = kernel.current_node();
-                    kernel.sched().count_point(node);
-                });
-            }
+            reach_statement(CStr::from_ptr(sql), || autocommit(connection.handle) != 0);
             let line = privately(|| {
                 let expanded = expand(statement);
                 let text = CStr::from_ptr(if expanded.is_null() { sql } else { expanded }).to_string_lossy();
@@ -111,5 +101,24 @@ unsafe fn statement_begins(connection: &Connection, statement: Handle, sql: *con
             });
             kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Sql, None, &line));
         }
+    }
+}
+
+/// The point before a statement.
+#[inline]
+fn reach_statement(sql: &CStr, is_between_transactions: impl FnOnce() -> bool) {
+    if kernel(|kernel| kernel.threads.heeds_points()) {
+        let name = privately(|| statement::point_name(&sql.to_string_lossy()));
+        let kind = match name.split(' ').next() {
+            Some("PRAGMA" | "CREATE") => PointKind::Call,
+            _ if is_between_transactions() => PointKind::Boundary,
+            _ => PointKind::Inside,
+        };
+        checkpoint(&name, kind);
+    } else {
+        kernel(|kernel| {
+            let node = kernel.current_node();
+            kernel.sched().count_point(node);
+        });
     }
 }

@@ -160,6 +160,16 @@ impl<D> Files<'_, D> {
         Ok(())
     }
 
+    /// The current thread is waking whoever watches this file.
+    #[inline]
+    pub(super) fn check_stranding(&mut self, file: FileId) {
+        for interest in &self.table.files[file].watchers {
+            if self.sched.threads.may_strand() {
+                self.sched.threads.check_stranding(&self.table.files[interest.epoll].waiters);
+            }
+        }
+    }
+
     /// Tells one of the file's watchers that these bits may have become true.
     #[inline(always)]
     pub(super) fn raise(&mut self, file: FileId, watcher: usize, bits: u32) {

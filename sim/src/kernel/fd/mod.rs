@@ -231,7 +231,10 @@ impl<D> Files<'_, D> {
     pub(super) fn write(&mut self, file: FileId, bytes: &[u8]) -> Result<usize> {
         match &mut self.table.files[file].kind {
             &mut Kind::Pipe(end) => self.write_pipe(end, bytes),
-            Kind::Event(counter) => counter.write(bytes).inspect(|_| self.notify(file, ready::IN)),
+            Kind::Event(counter) => counter.write(bytes).inspect(|_| {
+                self.check_stranding(file);
+                self.notify(file, ready::IN);
+            }),
             Kind::Random => Ok(bytes.len()),
             Kind::Epoll(_) | Kind::Device(_) => Err(Errno::INVAL),
         }

@@ -29,6 +29,12 @@ pub(crate) enum Call {
 }
 
 impl Call {
+    /// Whether a signal ends it.
+    pub fn is_interruptible(self) -> bool {
+        use Call::*;
+        matches!(self, Sleep | Futex | Read | Write | Connect | Accept | Poll | EpollWait)
+    }
+
     /// Seed files hold these names.
     pub fn name(self) -> &'static str {
         match self {

@@ -6,10 +6,10 @@
 //! | `Running` | `Ready` | It yields, is preempted, stalls, or has kept another waiting for too long |
 //! | `Running` | `Blocked` | It waits, or stalls for some time |
 //! | `Running` | `Exited` | Its last destructor has run |
-//! | `Blocked` | `Ready` | It is woken, or its time is up. A new thread starts so too |
+//! | `Blocked` | `Ready` | It is woken or signalled, or its time is up. A new thread starts so too |
 //! | Any that would be `Ready` or `Running` | `Parked` | Its node is stopped, by a pause or a hold |
 //! | `Parked` | `Ready` | The last stop of its node ends |
-//! | Any but `Exited` | `Dead` | Its node crashes |
+//! | Any but `Exited` | `Dead` | Its node crashes, or its program ends |
 //!
 //! The run's choices decide two things: where a thread joins the queue, and whether the running one is preempted. With
 //! quiet answers, threads run first in, first out, each until it blocks. A stalled thread waits in a second queue, which
@@ -20,6 +20,7 @@ mod call;
 mod fairness;
 mod hold;
 mod preempt;
+mod stranded;
 mod stuck;
 #[cfg(test)]
 mod tests;
@@ -80,6 +81,10 @@ struct Thread {
     awaits: Option<Object>,
     alarm: Option<AlarmId>,
     timed_out: bool,
+    /// It is a program's, and has a signal to take, so it must not begin a wait that a signal would end.
+    is_signalled: bool,
+    /// Other nodes may rely on it. See [`stranded`].
+    is_shareable: bool,
     /// How many steps had been taken when it was started or woken. Zero once it has run, or if a timer woke it.
     woken_at: u64,
     /// Its streams of choices, by [`Decision`], made on first use.
@@ -129,6 +134,8 @@ pub(crate) struct Threads {
     /// By node.
     groups: Vec<Group>,
     pub holds: Holds,
+    has_had_stops: bool,
+    stranding: Option<stranded::Stranding>,
 }
 
 impl Threads {
@@ -176,6 +183,12 @@ impl Threads {
     /// Whether the current thread's last wait ran out of time.
     pub fn timed_out(&self) -> bool {
         self.get(self.current).timed_out
+    }
+
+    /// Whether the current thread has a signal to take.
+    #[inline(always)]
+    pub fn is_signalled(&self) -> bool {
+        self.get(self.current).is_signalled
     }
 
     pub fn rename(&mut self, id: ThreadId, name: String) {
@@ -250,6 +263,8 @@ impl Scheduler<'_> {
             awaits: None,
             alarm: None,
             timed_out: false,
+            is_signalled: false,
+            is_shareable: false,
             woken_at: self.run.trace.steps(),
             streams: [None; 4],
         });
@@ -310,6 +325,20 @@ impl Scheduler<'_> {
         thread.wakes += 1;
         thread.awaits = None;
         self.run.clock.cancel_alarm(thread.alarm.take());
+    }
+
+    /// The current thread has joined some wait lists, and will not block after all.
+    pub fn leave_wait_lists(&mut self) {
+        self.stop_waiting(self.threads.current);
+    }
+
+    /// Says whether a thread has a signal to take. If so, that ends any wait that a signal would.
+    pub fn mark_signalled(&mut self, id: ThreadId, is_signalled: bool) {
+        let thread = self.threads.get_mut(id);
+        thread.is_signalled = is_signalled;
+        if is_signalled && thread.state == State::Blocked && thread.call.is_interruptible() {
+            self.unblock(id);
+        }
     }
 
     /// Puts the current thread back in the queue. It may be waiting for one that has stalled, so those join it too.
@@ -398,6 +427,7 @@ impl Scheduler<'_> {
     /// Keeps the node's threads from running until a matching [`resume`](Scheduler::resume).
     pub fn stop(&mut self, node: NodeId) {
         self.threads.groups[node.index()].stops += 1;
+        self.threads.has_had_stops = true;
         if !self.run.settings.longest_stall.is_zero() {
             // A thread that stalls may be inside a lock that nodes share, and must run on like any that was preempted.
             let stalls = |id: &ThreadId| {
@@ -417,6 +447,20 @@ impl Scheduler<'_> {
                 debug_assert_eq!(self.threads.get(thread).state, State::Parked);
                 self.enqueue(thread, false);
             }
+        }
+    }
+
+    /// Ends a thread where it stands, unless it has ended. It must not be running.
+    pub fn kill_thread(&mut self, id: ThreadId) {
+        let Threads { all, groups, ready, stalled, .. } = self.threads;
+        let group = &mut groups[all[id as usize].home.index()];
+        if group.live.remove(&id) {
+            assert!(all[id as usize].state != State::Running, "a thread is killed by another");
+            group.parked.retain(|&other| other != id);
+            ready.retain(|&other| other != id);
+            stalled.retain(|&other| other != id);
+            self.stop_waiting(id);
+            self.threads.get_mut(id).state = State::Dead;
         }
     }
 

@@ -41,6 +41,11 @@ impl WaitList {
         self.first.is_none() && self.rest.is_empty()
     }
 
+    /// Stale ones too.
+    pub(super) fn entries(&self) -> impl Iterator<Item = Waiter> {
+        self.first.iter().chain(&self.rest).copied()
+    }
+
     /// Adds the current thread, once.
     #[inline(always)]
     pub fn join(&mut self, threads: &Threads) {
@@ -90,6 +95,9 @@ impl Scheduler<'_> {
     /// Wakes up to `limit` threads, and says how many.
     pub fn wake(&mut self, object: Object, limit: usize) -> usize {
         let Some(mut list) = self.threads.waits.remove(&object) else { return 0 };
+        if self.threads.may_strand() && matches!(object, Object::Address(_)) {
+            self.threads.check_stranding(&list);
+        }
         let mut woken = 0;
         while woken < limit
             && let Some(id) = list.pop(self.threads)

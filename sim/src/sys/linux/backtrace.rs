@@ -5,10 +5,14 @@ use std::path::Path;
 
 use super::code;
 use super::names::Name;
+use super::programs::{self, Annex};
 use crate::model::{self, short_path};
 
 const OURS: [&str; 3] = ["rerace::", "rerace_hooks::", "backtrace::"];
 const LIBRARIES: [&str; 8] = ["std::", "core::", "alloc::", "tokio::", "mio::", "parking_lot", "lock_api::", "_"];
+
+/// An unoptimised chain of awaits can be a hundred frames deep.
+const DEEPEST: usize = 192;
 
 /// A function on the stack, inlined or not.
 struct Frame {
@@ -72,6 +76,22 @@ pub(super) fn innermost() -> Option<String> {
 /// At least `limit` of the innermost frames, if there are so many.
 fn frames(with_libraries: bool, limit: usize) -> Vec<Frame> {
     let (working_folder, mut frames) = (std::env::current_dir().unwrap_or_default(), Vec::new());
+    if let Some((returns, annex)) = programs::stack() {
+        let offsets = offsets_in(returns, annex);
+        for (offset, annex) in offsets.into_iter().zip(std::iter::repeat(annex).flatten()) {
+            if annex.is_ours {
+                let add = |symbol: &_| frames.push(Frame::of(symbol, &working_folder));
+                // SAFETY: as below.
+                unsafe { backtrace::resolve_unsynchronized((code::image() + offset as usize) as _, add) };
+            } else if let Some(function) = annex.patched.table.function_at(offset - 1) {
+                let symbol = annex.patched.table.name_of(function);
+                let function = Name::of(symbol).map_or(symbol.to_owned(), |name| name.as_str().to_owned());
+                frames.push(Frame { function, place: String::new(), is_in_this_crate: false });
+            }
+        }
+        frames.retain(|frame| !frame.function.is_empty() && frame.is_shown(with_libraries));
+        return frames;
+    }
     // SAFETY: a seed's process has one OS thread. The crate's own lock may be held by a thread that was switched away.
     unsafe {
         backtrace::trace_unsynchronized(|frame| {
@@ -99,8 +119,9 @@ pub(super) fn frame_size(stack: usize) -> Option<usize> {
 
 /// The return addresses of the current stack that lie in the executable, counted from the start of its image.
 pub(super) fn addresses() -> Vec<u32> {
-    /// An unoptimised chain of awaits can be a hundred frames deep.
-    const DEEPEST: usize = 192;
+    if let Some((returns, annex)) = programs::stack() {
+        return offsets_in(returns, annex.filter(|annex| annex.is_ours));
+    }
     let (mut addresses, code) = (Vec::with_capacity(64), code::of_executable());
     // SAFETY: as in `frames`.
     unsafe {
@@ -113,6 +134,12 @@ pub(super) fn addresses() -> Vec<u32> {
         });
     }
     addresses
+}
+
+/// Those of a program's return addresses that lie in its executable, counted from the start of that.
+fn offsets_in(returns: impl Iterator<Item = usize>, annex: Option<Annex>) -> Vec<u32> {
+    let image = annex.map_or(0..0, |annex| annex.patched.start..annex.patched.end);
+    returns.take(DEEPEST).filter(|address| image.contains(address)).map(|address| (address - image.start) as u32).collect()
 }
 
 /// The functions that a return address lies in, innermost first. Any process of the same executable can tell.

@@ -17,7 +17,8 @@ pub(crate) fn finish(failure: Option<Failure>) -> ! {
         parent.deliver(&match unsafe { KERNEL.seize() } {
             Some(kernel) => {
                 output::flush_all(kernel);
-                let failure = failure.map(|failure| elaborate(failure, kernel.run.trace.is_kept()));
+                let mut failure = failure.map(|failure| elaborate(failure, kernel.run.trace.is_kept()));
+                failure.iter_mut().for_each(|failure| failure.detail.extend(kernel.tell_stranding()));
                 let testimony = witness::conclude(kernel, failure.as_ref().is_some_and(|it| it.kind.is_stuck()));
                 Outcome { testimony, ..kernel.conclude(failure, meter::now()) }
             }

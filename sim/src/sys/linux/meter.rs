@@ -46,3 +46,14 @@ pub(super) fn spend(units: i32) -> bool {
     COUNTDOWN.set(COUNTDOWN.get() - units);
     COUNTDOWN.get() < 0
 }
+
+/// Hands the count, which must be stopped, to a program whose pads have a word of their own for it.
+#[inline(always)]
+pub(super) fn lend(countdown: &Plain<i32>) {
+    countdown.set(SAVED.get());
+}
+
+#[inline(always)]
+pub(super) fn take_back(countdown: &Plain<i32>) {
+    SAVED.set(countdown.get());
+}

@@ -5,13 +5,14 @@
 //! | [`entries`], [`real`] | Define libc's symbols, and find the functions that they hide |
 //! | [`calls`] | Decode a call's C arguments, and put it to the kernel |
 //! | [`mode`] | Knows whose code is running, and holds the kernel |
-//! | [`threads`], [`prebuilt`] | Run every simulated thread on one OS thread |
+//! | [`threads`], [`prebuilt`], [`helpers`] | Run every simulated thread on one OS thread |
 //! | [`heap`], [`folders`], [`output`] | A seed's memory, folders and standard output |
 //! | [`signals`], [`panics`], [`ending`], [`backtrace`] | The ways in which a run ends |
 //! | [`code`], [`names`] | Where the program's code lies, and what its functions are called |
 //! | [`patch`], [`watch`] | Redirect the program's atomic instructions, and put them to the kernel |
 //! | [`witness`] | Sees who does what, and where, in the run that a report is made from |
 //! | [`meter`], [`plain`] | The work clock, and the statics that patched code shares with the simulator |
+//! | [`programs`] | Load and run whole programs |
 //! | [`arch`], [`glibc`] | All that is specific to the processor, and to the C library's insides |
 
 mod arch;
@@ -23,6 +24,7 @@ mod entries;
 mod folders;
 mod glibc;
 mod heap;
+mod helpers;
 mod meter;
 mod mode;
 mod names;
@@ -31,6 +33,7 @@ mod panics;
 mod patch;
 mod plain;
 mod prebuilt;
+mod programs;
 mod real;
 mod signals;
 mod threads;
@@ -51,6 +54,7 @@ pub(crate) use mode::{SeedCell, is_program_running, kernel, privately, real_io};
 pub(crate) use panics::escaped;
 pub(crate) use patch::{PLAN_VARIABLE, plan as patch_plan};
 pub(crate) use plain::Plain;
+pub(crate) use programs::{Guest, Probe, is_installed, name_function, set_probe, signal_program, start_program};
 pub(crate) use threads::{call_at_thread_start, global_subscriber, suspend};
 pub(super) use watch::{is_metered, spend};
 
@@ -79,6 +83,7 @@ pub(crate) fn prepare(root: &Path) -> io::Result<()> {
     folders::prepare(root)?;
     threads::prepare()?;
     watch::prepare()?;
+    programs::prepare()?;
     signals::install()?;
     panics::install_hook();
     code::premap();
@@ -130,8 +135,14 @@ pub(crate) fn scratch() -> &'static Path {
     path
 }
 
-/// Closes the files and frees the locks of a node that has crashed, as the end of a process would.
+/// From what `wait` gives.
+pub(crate) fn exit_status(status: i32) -> std::process::ExitStatus {
+    std::os::unix::process::ExitStatusExt::from_raw(status)
+}
+
+/// Clears away the programs, files and locks of a node that has crashed, as the end of a process would.
 pub(crate) fn release_files_of(node: NodeId) {
+    programs::kill_all_of(node);
     calls::release_locks(node);
     calls::storage::close_files_of(node);
 }

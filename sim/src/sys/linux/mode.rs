@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::OnceLock;
 
 use super::plain::Plain;
-use super::{Parent, ending, meter};
+use super::{Parent, ending, meter, signals};
 use crate::kernel::Kernel;
 
 /// Each entry point simulates its call from some mode upward, and is libc's below it. It compares the low byte.
@@ -62,6 +62,15 @@ pub(super) fn set(mode: Mode) -> Mode {
 #[inline(always)]
 pub(crate) fn privately<R>(f: impl FnOnce() -> R) -> R {
     let before = set(Mode::Kernel);
+    let result = f();
+    set(before);
+    result
+}
+
+/// Runs code on behalf of a [program](super::programs), as if a node had called it.
+#[inline(always)]
+pub(super) fn as_program<R>(f: impl FnOnce() -> R) -> R {
+    let before = set(Mode::Simulated);
     let result = f();
     set(before);
     result
@@ -142,6 +151,7 @@ struct BackToSimulated;
 
 impl Drop for BackToSimulated {
     fn drop(&mut self) {
+        signals::trap_counter(true);
         set(Mode::Simulated);
     }
 }
@@ -152,6 +162,7 @@ pub(crate) fn real_io<T>(what: &str, io: impl FnOnce() -> T) -> T {
     }
     REAL_IO.with(|text| what.clone_into(text));
     set(Mode::Real);
+    signals::trap_counter(false);
     let _back = BackToSimulated;
     io()
 }

@@ -46,8 +46,12 @@ pub(super) fn write(is_error: bool, bytes: &[u8]) {
 }
 
 pub(super) fn flush_thread() {
+    flush(kernel(|kernel| kernel.threads.current()));
+}
+
+pub(super) fn flush(thread: ThreadId) {
     kernel(|kernel| {
-        if let Some((node, line)) = OUTPUT.with(|output| output.partial.remove(&kernel.threads.current())) {
+        if let Some((node, line)) = OUTPUT.with(|output| output.partial.remove(&thread)) {
             record(kernel, node, &line);
         }
     });

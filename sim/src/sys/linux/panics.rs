@@ -36,7 +36,7 @@ pub(super) fn install_hook() {
     std::panic::set_hook(Box::new(move |info| if mode::get() == Mode::Outside { usual(info) } else { panicked(info) }));
 }
 
-fn text_of(payload: &dyn Any) -> &str {
+pub(super) fn text_of(payload: &dyn Any) -> &str {
     let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
     text.unwrap_or("(not a string)")
 }
@@ -84,6 +84,16 @@ fn panicked(info: &PanicHookInfo<'_>) {
         raised.truncate(REMEMBERED - 1);
         raised.push_front(Raised { thread, text: text.clone(), failure });
     });
+}
+
+/// A function that runs as a program has panicked at this file, line and column. If that is allowed, it tells of it itself.
+pub(super) fn in_program(place: &str, text: &str) {
+    if !are_allowed() {
+        // SAFETY: the run ends here.
+        let (thread, place) = (unsafe { ending::last_thread() }, short_path(place));
+        let message = format!("{thread} panicked at {}: {text}", place.rsplit_once(':').map_or(place, |it| it.0));
+        finish(Some(Failure { place: Some(place.to_owned()), ..Failure::new(FailureKind::Panic, message) }));
+    }
 }
 
 /// Fails the run, because a panic has unwound out of the scenario's body or out of work that was given to a node.

@@ -13,7 +13,12 @@ use super::{arch, calls, code, ending, heap, output, patch, threads};
 use crate::model::FailureKind;
 
 /// What the watchdog sends to a seed that has stopped taking steps.
-const OVERRUN: c_int = libc::SIGXCPU;
+pub(super) const OVERRUN: c_int = libc::SIGXCPU;
+/// Where the alternate stack starts, and its size.
+pub(super) const STACK: (usize, usize) = (0x1f00_0000_0000, 4 << 20);
+
+/// Whether the run has had a program.
+static IS_ROUTED: Plain<bool> = Plain::new(false);
 
 /// Where libc's code starts and ends, once its calls are trapped.
 static TRAPPED_LIBC: Plain<(usize, usize)> = Plain::new((0, 0));
@@ -31,7 +36,6 @@ fn handle(signal: c_int, handler: Handler, flags: c_int) -> io::Result<()> {
 }
 
 pub(super) fn install() -> io::Result<()> {
-    const STACK: (usize, usize) = (0x1f00_0000_0000, 4 << 20);
     let stack = libc::stack_t { ss_sp: STACK.0 as _, ss_flags: 0, ss_size: STACK.1 };
     // SAFETY: the stack has just been mapped, and is used for nothing else.
     if !heap::map_at(STACK.0, STACK.1) || unsafe { libc::sigaltstack(&stack, ptr::null_mut()) } != 0 {
@@ -60,9 +64,7 @@ unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, context: *mut c_
             // SAFETY: the run is ending, so whatever was interrupted never runs again.
             format!("{thread} ran out of real time while waiting for {}", unsafe { REAL_IO.seize() })
         }
-        OVERRUN => {
-            format!("{thread} ran out of real time without a step: it spins, or is blocked outside the simulation")
-        }
+        OVERRUN => overran(thread),
         libc::SIGABRT if heap::refused() > 0 && output::last_error_line().contains("memory allocation of") => {
             heap::out_of_memory(heap::refused())
         }
@@ -72,6 +74,14 @@ unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, context: *mut c_
         libc::SIGSEGV | libc::SIGBUS => format!("{thread} touched invalid memory"),
         _ => format!("{thread} ran an illegal instruction or divided by zero"),
     })
+}
+
+fn overran(thread: &str) -> String {
+    format!("{thread} ran out of real time without a step: it spins, or is blocked outside the simulation")
+}
+
+pub(super) fn fail_as_overrun() -> ! {
+    ending::fail(FailureKind::Timeout, overran)
 }
 
 /// Asks Linux (5.11 and later) to send us the system calls that do not come from libc, as rustix's do. False if it
@@ -112,15 +122,53 @@ pub(super) fn keep_trapping_during(signal: c_int) {
 
 /// From now on a bad address may be only the first write to a page of a mapped file.
 pub(super) fn catch_mapped_writes() {
-    unsafe extern "C" fn faulted(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-        // SAFETY: Linux passes a valid `info`, with an address, and the arguments are those of any handler.
-        unsafe {
-            if !calls::storage::written_at((*info).si_addr() as usize) {
-                fatal(signal, info, context);
-            }
+    if !IS_ROUTED.get() {
+        arch::exempt::handle(libc::SIGSEGV, faulted as Handler as usize, libc::SA_ONSTACK);
+    }
+}
+
+/// From now on any trap or fault may be a program's. libc's calls must be trapped already.
+pub(super) fn route_to_programs() {
+    use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    if !IS_ROUTED.get() {
+        IS_ROUTED.set(true);
+        for signal in [SIGSYS, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, OVERRUN] {
+            // A program's handler never returns, so it must leave no signal blocked.
+            arch::exempt::handle(signal, arch::guest::on_signal as *const () as usize, libc::SA_ONSTACK | libc::SA_NODEFER);
+        }
+        trap_counter(true);
+    }
+}
+
+/// Has a read of the time-stamp counter fault or not, in a run with programs. A real child process would inherit that.
+#[inline]
+pub(super) fn trap_counter(traps: bool) {
+    if IS_ROUTED.get() {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::prctl(libc::PR_SET_TSC, if traps { libc::PR_TSC_SIGSEGV } else { libc::PR_TSC_ENABLE }) };
+    }
+}
+
+/// Ends the run, unless the fault is one that the simulator has asked for.
+pub(super) unsafe extern "C" fn faulted(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    let counter = || {
+        mode::privately(|| {
+            trap_counter(false);
+            (arch::guest::counter(), trap_counter(true)).0
+        })
+    };
+    // SAFETY: Linux passes a valid `info` and context, and the arguments are those of any handler.
+    unsafe {
+        let registers = (&raw mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs).cast();
+        let is_answered = match (signal, (*info).si_code) {
+            (libc::SIGSEGV, libc::SI_KERNEL) => IS_ROUTED.get() && arch::guest::read_counter(&mut *registers, counter),
+            (libc::SIGSEGV, _) => calls::storage::written_at((*info).si_addr() as usize),
+            _ => false,
+        };
+        if !is_answered {
+            fatal(signal, info, context);
         }
     }
-    arch::exempt::handle(libc::SIGSEGV, faulted as Handler as usize, libc::SA_ONSTACK);
 }
 
 /// `rt_sigprocmask`, on the mask that the return from the trap will restore. It never blocks the trap itself.
@@ -142,7 +190,7 @@ unsafe fn change_mask(mask: &mut u64, [how, new, old, ..]: [usize; 6]) -> isize 
     0
 }
 
-unsafe extern "C" fn trapped(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
+pub(super) unsafe extern "C" fn trapped(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: Linux passes the interrupted context, and the program vouches for the arguments of its own call.
     unsafe {
         let context = &mut *context.cast::<libc::ucontext_t>();

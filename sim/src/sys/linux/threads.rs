@@ -11,7 +11,7 @@ use super::arch::Start;
 use super::glibc::ThreadIdField;
 use super::mode::{self, Mode, SeedCell, kernel, privately};
 use super::prebuilt::{Prebuilt, Stack, Stacks};
-use super::{arch, calls, ending, witness};
+use super::{arch, calls, ending, helpers, witness};
 use crate::kernel::{Call, NodeId, Object, ThreadId};
 use crate::model::source::generator;
 use crate::sys::{local, wait_until};
@@ -34,6 +34,8 @@ struct Native {
     argument: *mut c_void,
     /// Its creator's, which it starts with.
     float_control: u64,
+    /// It runs a [program's](super::programs) thread, so it has no use for the hooks of the others.
+    is_bare: bool,
 }
 
 struct Threads {
@@ -74,6 +76,7 @@ pub(super) fn fake_id(thread: ThreadId) -> i32 {
 
 pub(super) fn prepare() -> io::Result<()> {
     arch::detect();
+    helpers::prepare();
     // SAFETY: no seed has started, so nothing else uses `THREADS`.
     unsafe {
         let threads = THREADS.seize();
@@ -119,26 +122,51 @@ pub(super) fn start_first(main: Box<dyn FnOnce()>) -> ! {
     let (seed, relocation) = kernel(|kernel| (kernel.run.seed, kernel.run.relocation));
     let offset = 64 * (generator(seed, 0, "stacks", relocation).next_u32() as usize % 2048);
     THREADS.with(|threads| threads.stack_offset = offset);
-    create(NodeId::MAIN, DEFAULT_STACK, false, first, Box::into_raw(Box::new(main)).cast());
+    create(NodeId::MAIN, DEFAULT_STACK, Nature::Joinable, first, Box::into_raw(Box::new(main)).cast());
     let next = mode::kernel_unchecked(|kernel| kernel.next_thread());
     abandon_for(next.expect("the first thread is ready"))
 }
 
-fn create(node: NodeId, size: usize, detached: bool, start: Start, argument: *mut c_void) -> pthread_t {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Nature {
+    Joinable,
+    Detached,
+    Bare,
+}
+
+/// A thread that never returns: it calls [`exit_bare`], or is [discarded](discard). No destructor runs.
+pub(super) fn create_bare(node: NodeId, start: Start, argument: usize) -> ThreadId {
+    create(node, DEFAULT_STACK, Nature::Bare, start, ptr::without_provenance_mut(argument)).1
+}
+
+pub(super) fn exit_bare() -> ! {
+    super::output::flush_thread();
+    discard(kernel(|kernel| {
+        kernel.sched().exit_thread();
+        kernel.threads.current()
+    }));
+    suspend();
+    unreachable!("a thread that has exited was resumed")
+}
+
+/// Lets the stack of a bare thread that will never run again be used for another.
+pub(super) fn discard(thread: ThreadId) {
+    THREADS.with(|threads| threads.finished.push(thread));
+}
+
+fn create(node: NodeId, size: usize, nature: Nature, start: Start, argument: *mut c_void) -> (pthread_t, ThreadId) {
+    let (detached, is_bare) = (nature == Nature::Detached, nature == Nature::Bare);
     let size = size.next_multiple_of(4096) + HEADROOM;
     let built = THREADS.with(|threads| {
         for thread in std::mem::take(&mut threads.finished) {
             threads.reclaim(thread);
         }
         let prebuilt = threads.take_prebuilt(size)?;
-        threads.add(Native { prebuilt, detached, start, argument, float_control: arch::float_control() });
+        threads.add(Native { prebuilt, detached, start, argument, float_control: arch::float_control(), is_bare });
         io::Result::Ok(prebuilt.handle)
     });
     match built {
-        Ok(handle) => {
-            kernel(|kernel| kernel.sched().add_thread(node));
-            handle
-        }
+        Ok(handle) => (handle, kernel(|kernel| kernel.sched().add_thread(node))),
         Err(error) => calls::refuse(&privately(|| format!("a thread that the system cannot create ({error})"))),
     }
 }
@@ -189,7 +217,9 @@ pub(super) fn begin() -> *mut c_void {
         unsafe {
             libc::pthread_setspecific(THREADS.with(|threads| threads.exit_key), ptr::without_provenance(1));
             arch::set_float_control((*native).float_control);
-            THREADS.peek(|threads| threads.at_start)();
+            if !(*native).is_bare {
+                THREADS.peek(|threads| threads.at_start)();
+            }
             ((*native).start)((*native).argument)
         }
     }
@@ -301,8 +331,14 @@ pub(super) unsafe extern "C" fn pthread_create(
     if size > LARGEST_STACK {
         return libc::EAGAIN;
     }
-    let node = local::with(|local| local.spawns_on.get()).unwrap_or_else(|| kernel(|kernel| kernel.current_node()));
-    *handle = create(node, size, state == libc::PTHREAD_CREATE_DETACHED, start, argument);
+    let (given, own) = (local::with(|local| local.spawns_on.get()), kernel(|kernel| kernel.current_node()));
+    let node = given.unwrap_or_else(|| if own != NodeId::MAIN && helpers::is_being_started() { NodeId::MAIN } else { own });
+    let nature = if state == libc::PTHREAD_CREATE_DETACHED { Nature::Detached } else { Nature::Joinable };
+    let thread;
+    (*handle, thread) = create(node, size, nature, start, argument);
+    if given.is_none() {
+        kernel(|kernel| kernel.threads.mark_shareable(thread));
+    }
     calls::offer_preemption();
     0
 }

@@ -7,7 +7,7 @@ use libc::clockid_t;
 use super::memory;
 use crate::kernel::{Errno, Kernel, Result, Time};
 use crate::sys::linux::mode::peek;
-pub(super) use crate::sys::sleep_until;
+pub(in crate::sys) use crate::sys::sleep_until;
 use crate::sys::{Spin, kernel, spin};
 
 #[inline]
@@ -22,12 +22,12 @@ fn read(kernel: &Kernel, clock: clockid_t) -> Duration {
 }
 
 /// The instant at which this clock will show this reading.
-pub(super) fn instant_of(clock: clockid_t, reading: Duration) -> Time {
+pub(in crate::sys) fn instant_of(clock: clockid_t, reading: Duration) -> Time {
     kernel(|kernel| kernel.now() + reading.saturating_sub(read(kernel, clock)))
 }
 
 #[inline]
-pub(super) fn after(duration: Duration) -> Time {
+pub(in crate::sys) fn after(duration: Duration) -> Time {
     peek(|kernel| kernel.now() + duration)
 }
 

@@ -49,6 +49,7 @@ pub(super) unsafe fn lock_record(fd: Fd, record: usize, waits: bool) -> Result<u
 fn lock(fd: Fd, waits: bool, attempt: impl Fn() -> Result<usize>) -> Result<usize> {
     loop {
         match attempt() {
+            Err(Errno::AGAIN) if waits && kernel(|kernel| kernel.threads.is_signalled()) => return Err(Errno::INTR),
             Err(Errno::AGAIN) if waits => clocks::sleep_until(clocks::after(Duration::from_millis(1))),
             result => {
                 let node = kernel(|kernel| kernel.current_node());

@@ -20,6 +20,8 @@ pub(super) unsafe fn futex(address: usize, operation: i32, value: u32, timeout: 
         // Waiters' bits are not kept. Waking them all is allowed, since any futex wait may end early.
         libc::FUTEX_WAKE_BITSET if bits != u32::MAX => Ok(wake(address, usize::MAX)),
         libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => Ok(wake(address, value.max(1) as usize)),
+        // musl moves waiters to another word, and copes if they are woken instead.
+        libc::FUTEX_REQUEUE => Ok(wake(address, (value as usize).saturating_add(timeout as u32 as usize))),
         command => refuse(&format!("futex operation {command}")),
     }
 }
@@ -32,7 +34,9 @@ pub(super) fn wait(address: usize, call: Call, until: Option<Time>) -> Result<()
     }
     let mut has_waited = false;
     wait_until(|kernel| {
-        if std::mem::replace(&mut has_waited, true) {
+        if kernel.threads.is_signalled() {
+            return Some(Err(Errno::INTR));
+        } else if std::mem::replace(&mut has_waited, true) {
             return Some(if kernel.threads.timed_out() { Err(Errno::TIMEDOUT) } else { Ok(()) });
         }
         kernel.sched().wait(Object::Address(address), call, until);

@@ -12,7 +12,7 @@ use crate::sys::linux::signals;
 /// The signals that ask a process to end.
 pub(crate) const END_REQUESTS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
-const PROCESSORS: u8 = 4;
+pub(in crate::sys) const PROCESSORS: u8 = 4;
 
 pub(in crate::sys) unsafe extern "C" fn getrandom(buffer: usize, length: usize) -> usize {
     // SAFETY: this is the call's buffer.

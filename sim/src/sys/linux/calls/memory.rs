@@ -8,22 +8,22 @@ use std::time::Duration;
 use crate::kernel::net::Address;
 use crate::kernel::{Errno, Result};
 
-pub(super) unsafe fn read<T: Copy>(address: usize) -> Result<T> {
+pub(in crate::sys) unsafe fn read<T: Copy>(address: usize) -> Result<T> {
     // SAFETY: see the module's note.
     (address != 0).then(|| unsafe { (address as *const T).read_unaligned() }).ok_or(Errno::FAULT)
 }
 
-pub(super) unsafe fn write<T>(address: usize, value: T) -> Result<usize> {
+pub(in crate::sys) unsafe fn write<T>(address: usize, value: T) -> Result<usize> {
     // SAFETY: see the module's note.
     (address != 0).then(|| unsafe { (address as *mut T).write_unaligned(value) }).map(|()| 0).ok_or(Errno::FAULT)
 }
 
-pub(super) unsafe fn slice<'a, T>(address: usize, length: usize) -> &'a [T] {
+pub(in crate::sys) unsafe fn slice<'a, T>(address: usize, length: usize) -> &'a [T] {
     // SAFETY: see the module's note.
     if address == 0 || length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(address as *const T, length) } }
 }
 
-pub(super) unsafe fn slice_mut<'a, T>(address: usize, length: usize) -> &'a mut [T] {
+pub(in crate::sys) unsafe fn slice_mut<'a, T>(address: usize, length: usize) -> &'a mut [T] {
     if address == 0 || length == 0 {
         &mut []
     } else {
@@ -33,7 +33,7 @@ pub(super) unsafe fn slice_mut<'a, T>(address: usize, length: usize) -> &'a mut 
 }
 
 /// A `timespec`. Null means no limit.
-pub(super) unsafe fn timeout(address: usize) -> Result<Option<Duration>> {
+pub(in crate::sys) unsafe fn timeout(address: usize) -> Result<Option<Duration>> {
     // SAFETY: see the module's note.
     match unsafe { read::<libc::timespec>(address) } {
         Err(_) => Ok(None),
@@ -45,14 +45,14 @@ pub(super) unsafe fn timeout(address: usize) -> Result<Option<Duration>> {
 }
 
 /// A `timeval`.
-pub(super) unsafe fn interval(address: usize) -> Duration {
+pub(in crate::sys) unsafe fn interval(address: usize) -> Duration {
     // SAFETY: see the module's note.
     let [seconds, micros] = unsafe { read::<[i64; 2]>(address) }.unwrap_or_default().map(|part| part.max(0) as u64);
     Duration::from_secs(seconds).saturating_add(Duration::from_micros(micros))
 }
 
 /// Copies out as much as fits the room that `length` gives, and stores there the length of the whole.
-pub(super) unsafe fn write_sized(address: usize, length: usize, bytes: &[u8]) -> Result<usize> {
+pub(in crate::sys) unsafe fn write_sized(address: usize, length: usize, bytes: &[u8]) -> Result<usize> {
     // SAFETY: see the module's note.
     unsafe {
         let into = slice_mut(address, bytes.len().min(read::<u32>(length)? as usize));
@@ -62,7 +62,7 @@ pub(super) unsafe fn write_sized(address: usize, length: usize, bytes: &[u8]) ->
 }
 
 /// Parses a `sockaddr`.
-pub(super) fn decode_address(bytes: &[u8]) -> Result<Address> {
+pub(in crate::sys) fn decode_address(bytes: &[u8]) -> Result<Address> {
     fn field<const N: usize>(bytes: &[u8], at: usize) -> Result<[u8; N]> {
         bytes.get(at..).and_then(<[u8]>::first_chunk).copied().ok_or(Errno::INVAL)
     }
@@ -77,7 +77,7 @@ pub(super) fn decode_address(bytes: &[u8]) -> Result<Address> {
 }
 
 /// Lays out a `sockaddr`.
-pub(super) fn encode_address(address: &Address) -> Vec<u8> {
+pub(in crate::sys) fn encode_address(address: &Address) -> Vec<u8> {
     let family = |family: i32| (family as u16).to_ne_bytes();
     match address {
         Address::Ip(SocketAddr::V4(ip)) => {

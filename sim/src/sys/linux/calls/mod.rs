@@ -7,15 +7,15 @@ mod files;
 mod futex;
 pub(super) mod identity;
 pub(super) mod locks;
-mod memory;
+pub(super) mod memory;
 mod options;
 pub(super) mod paths;
-mod polling;
+pub(super) mod polling;
 pub(super) mod refusals;
 pub(super) mod resolver;
 mod sockets;
 pub(super) mod storage;
-mod transfer;
+pub(super) mod transfer;
 
 use libc::*;
 

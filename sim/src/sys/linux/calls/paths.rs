@@ -13,7 +13,7 @@ use crate::sys::linux::{folders, heap};
 
 const LONGEST: usize = libc::PATH_MAX as usize;
 
-pub(super) unsafe fn bytes<'a>(address: usize) -> &'a [u8] {
+pub(in crate::sys) unsafe fn bytes<'a>(address: usize) -> &'a [u8] {
     // SAFETY: the caller passes a call's path, which is null or terminated.
     if address == 0 { &[] } else { unsafe { CStr::from_ptr(address as _) }.to_bytes() }
 }

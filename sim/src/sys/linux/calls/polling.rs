@@ -9,7 +9,7 @@ use crate::sys::{kernel, wait_until, yield_now};
 
 /// A negative count means no limit.
 #[inline]
-pub(super) fn millis(count: i32) -> Option<Duration> {
+pub(in crate::sys) fn millis(count: i32) -> Option<Duration> {
     u64::try_from(count).ok().map(Duration::from_millis)
 }
 
@@ -30,6 +30,10 @@ fn wait_for_events(
         |kernel| {
             let may_wait = until.is_none_or(|until| kernel.now() < until);
             match collect(kernel, may_wait) {
+                Ok(0) if may_wait && kernel.threads.is_signalled() => {
+                    kernel.sched().leave_wait_lists();
+                    Some(Err(Errno::INTR))
+                }
                 Ok(0) if may_wait => {
                     kernel.sched().block(call, until);
                     None
@@ -87,7 +91,7 @@ pub(super) unsafe fn epoll_wait(epoll: Fd, events: usize, limit: i32, timeout: O
     )
 }
 
-pub(super) unsafe fn poll(entries: usize, count: usize, timeout: Option<Duration>) -> Result<usize> {
+pub(in crate::sys) unsafe fn poll(entries: usize, count: usize, timeout: Option<Duration>) -> Result<usize> {
     // SAFETY: this is the call's array.
     let entries = unsafe { memory::slice_mut::<libc::pollfd>(entries, count) };
     wait_for_events(Call::Poll, timeout, |kernel, may_wait| {

@@ -31,6 +31,8 @@ pub(super) fn blocking<T>(
             .get_or_insert_with(|| kernel.network().timeout(file, direction).map(|timeout| kernel.now() + timeout));
         if until.is_some_and(|until| kernel.now() >= until) {
             return Some(result);
+        } else if kernel.threads.is_signalled() {
+            return Some(Err(Errno::INTR));
         }
         kernel.files().watch(file);
         kernel.sched().block(call, until);
@@ -202,7 +204,7 @@ pub(super) unsafe fn send_to(
     unsafe { send(fd, memory::slice(buffer, size), flags, memory::slice(address, length as usize)) }
 }
 
-unsafe fn gather(vectors: usize, count: usize) -> Vec<u8> {
+pub(in crate::sys) unsafe fn gather(vectors: usize, count: usize) -> Vec<u8> {
     // SAFETY: the caller passes the call's vectors.
     privately(|| unsafe {
         let pieces = memory::slice::<iovec>(vectors, count).iter();

@@ -4,15 +4,19 @@ use std::ops::Range;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
 use object::read::elf::{ElfFile64, ProgramHeader, Sym};
-use object::{LittleEndian as Le, Object, ObjectSection, elf};
+use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget, elf};
 
 use super::table::Function;
+use crate::sys::linux::arch::STUB;
 
 pub(in crate::sys) struct Executable<'a> {
     /// What is loaded from the file, by address.
     segments: Vec<(u64, &'a [u8])>,
     /// The address at which the image starts, as the file counts.
     pub(super) start: u64,
+    /// All that the image takes in memory.
+    pub(super) pages: Range<u64>,
+    pub(super) is_go: bool,
     /// Those of the `.text` section.
     pub(super) text: Range<u64>,
     /// In order. One that has several names stands once for each.
@@ -24,10 +28,14 @@ impl<'a> Executable<'a> {
     pub(super) fn parse(bytes: &'a [u8]) -> Result<Executable<'a>, String> {
         let file = ElfFile64::<Le>::parse(bytes).map_err(|error| error.to_string())?;
         let loaded = file.elf_program_headers().iter().filter(|header| header.p_type(Le) == elf::PT_LOAD);
+        let end = loaded.clone().map(|it| it.p_vaddr(Le) + it.p_memsz(Le)).max().unwrap_or(0).next_multiple_of(4096);
         let segments = Vec::from_iter(loaded.map(|it| (it.p_vaddr(Le), it.data(Le, bytes).unwrap_or_default())));
         let text = file.section_by_name(".text").ok_or("the executable has no .text section")?;
+        let start = segments.first().map_or(0, |segment| segment.0 / 4096 * 4096);
         let mut executable = Executable {
-            start: segments.first().map_or(0, |segment| segment.0),
+            start,
+            pages: start..end,
+            is_go: file.section_by_name(".go.buildinfo").is_some(),
             segments,
             text: text.address()..text.address() + text.size(),
             functions: Vec::new(),
@@ -37,12 +45,12 @@ impl<'a> Executable<'a> {
         for symbol in symbols.symbols().iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC) {
             executable.add(symbol.st_value(Le), symbol.st_size(Le), symbol.st_name(Le));
         }
-        if executable.functions.is_empty() {
+        if executable.functions.is_empty() && !executable.is_go {
             let frames =
                 file.section_by_name(".eh_frame").ok_or("the executable has no symbols and no unwind tables")?;
             let data = frames.data().map_err(|error| error.to_string())?;
             executable.add_frames(frames.address(), data).map_err(|error| error.to_string())?;
-        } else {
+        } else if !executable.is_go {
             let names = file.section_by_index(symbols.string_section()).and_then(|section| section.data());
             executable.names = names.map_err(|error| error.to_string())?;
         }
@@ -85,11 +93,32 @@ impl<'a> Executable<'a> {
         bytes.get((addresses.start - start) as usize..addresses.end.checked_sub(*start)? as usize)
     }
 
+    /// The addresses, in order, of the stubs through which it calls these functions of a shared library.
+    pub(super) fn stubs_of(&self, bytes: &[u8], names: &[&str]) -> Vec<u64> {
+        let Ok(file) = ElfFile64::<Le>::parse(bytes) else { return Vec::new() };
+        let is_wanted = |index| {
+            let symbol = file.dynamic_symbol_table().and_then(|symbols| symbols.symbol_by_index(index).ok());
+            symbol.is_some_and(|symbol| symbol.name().is_ok_and(|name| names.contains(&name)))
+        };
+        let relocations = file.dynamic_relocations().into_iter().flatten();
+        let words = relocations.filter(|(_, it)| matches!(it.target(), RelocationTarget::Symbol(index) if is_wanted(index)));
+        let (words, mut stubs) = (Vec::from_iter(words.map(|(word, _)| word)), Vec::new());
+        for section in file.sections().filter(|section| section.name().is_ok_and(|name| name.starts_with(".plt"))) {
+            for (at, code) in (section.address()..).zip(section.data().unwrap_or_default().windows(6)) {
+                let distance = i32::from_le_bytes(*code.last_chunk().expect("it has six bytes"));
+                if code.starts_with(&STUB) && words.contains(&(at + 6).wrapping_add_signed(distance.into())) {
+                    stubs.push(at);
+                }
+            }
+        }
+        stubs
+    }
+
     /// A made-up one, with this code at this address.
     #[cfg(test)]
     pub fn of(address: u64, code: &'a [u8]) -> Executable<'a> {
         let text = address..address + code.len() as u64;
-        Executable { segments: vec![(address, code)], start: 0, text, functions: Vec::new(), names: &[] }
+        Executable { segments: vec![(address, code)], start: 0, pages: 0..0, is_go: false, text, functions: Vec::new(), names: &[] }
     }
 }
 
@@ -101,4 +130,20 @@ pub(super) fn find_static(bytes: &[u8], parts: &[&str]) -> Option<u64> {
     let mut statics = symbols.symbols().iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT);
     let is_wanted = |name: &[u8]| str::from_utf8(name).is_ok_and(|name| parts.iter().all(|part| name.contains(part)));
     statics.find(|symbol| symbol.name(Le, symbols.strings()).is_ok_and(is_wanted))?.st_value(Le).checked_sub(start)
+}
+
+/// Where each of these C functions lies, counted from the start of the image. Zero if the file lacks one.
+pub(in crate::sys) fn find_functions(bytes: &[u8], names: &[&str]) -> Vec<u64> {
+    let mut found = vec![0; names.len()];
+    let Ok(file) = ElfFile64::<Le>::parse(bytes) else { return found };
+    let start = file.elf_program_headers().iter().find(|it| it.p_type(Le) == elf::PT_LOAD).map_or(0, |it| it.p_vaddr(Le));
+    for symbols in [file.elf_dynamic_symbol_table(), file.elf_symbol_table()] {
+        for symbol in symbols.symbols().iter().filter(|it| it.st_type() == elf::STT_FUNC && it.st_size(Le) > 0) {
+            let rest = symbols.strings().get(symbol.st_name(Le)).unwrap_or_default();
+            if let Some(index) = names.iter().position(|name| name.as_bytes() == rest) {
+                found[index] = symbol.st_value(Le) - start;
+            }
+        }
+    }
+    found
 }

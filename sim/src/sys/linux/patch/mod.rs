@@ -7,9 +7,11 @@
 //! |---|---|
 //! | [`executable`] | Reads the functions of an ELF file |
 //! | [`planning`] | Picks the functions to patch, and has the architecture's code write their pads |
+//! | [`foreign`] | Does the same for the executable of a program that a node runs |
 //! | [`table`] | The plan, as plain data that a worker uses where it lies |
 
 mod executable;
+pub(super) mod foreign;
 mod planning;
 mod table;
 
@@ -17,7 +19,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 
-pub(super) use executable::Executable;
+pub(super) use executable::{Executable, find_functions};
 use memmap2::Mmap;
 pub(super) use table::{Kind, Patch, Site, Table};
 
@@ -31,7 +33,7 @@ pub(crate) const PLAN_VARIABLE: &str = "RERACE_INTERNAL_PATCHES";
 const PAGE: usize = 4096;
 /// Enough for over 100,000 sites. It takes no memory until it is used.
 const ROOM: usize = 16 << 20;
-const MOST_SITES: usize = 1 << 18;
+pub(super) const MOST_SITES: usize = 1 << 18;
 
 /// A static, so that a jump from the program's code can always reach it.
 #[repr(align(4096))]
@@ -52,6 +54,12 @@ pub(crate) fn plan() -> Vec<u8> {
 #[inline(always)]
 pub(super) fn applied() -> Result<&'static Table<'static>, &'static str> {
     APPLIED.get()
+}
+
+/// What to add to the numbers of another executable's sites, given a hash of its name. It is never zero.
+pub(super) fn tag_of(hash: u64) -> u32 {
+    const TAGS: u64 = (1 << 32) / MOST_SITES as u64;
+    (1 + hash % (TAGS - 1)) as u32 * MOST_SITES as u32
 }
 
 /// The address of the static whose mangled name has all these parts.

@@ -1,8 +1,9 @@
 //! Picking the functions to patch, and gathering their pads into a plan.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use super::table::{Function, name_at};
+use super::table::{Function, name_at, position_of};
 use super::{Executable, Kind, MOST_SITES, PADS, ROOM, Table, WATCHED};
 use crate::sys::linux::arch::pads::{Anchors, Pads};
 use crate::sys::linux::arch::{sites, thunks};
@@ -12,11 +13,31 @@ use crate::sys::linux::{code, meter, watch};
 /// The simulator's own layers. Whatever of theirs runs as the program's code is over before anything could race with it.
 const OURS: [&str; 3] = ["rerace::kernel::", "rerace::sys::", "rerace::integrations::"];
 
+/// What to patch besides the program's Rust code.
+#[derive(Default)]
+pub(super) struct Selection {
+    /// In the simulator's own executable C code is left alone, since its atomics are mostly those of allocators, which the
+    /// simulator itself calls.
+    pub has_c: bool,
+    pub stubs: Vec<(u64, Kind)>,
+}
+
 /// `file` must be this process's own executable.
 pub(super) fn plan(file: &[u8]) -> Result<Vec<u8>, String> {
     let executable = Executable::parse(file)?;
-    let (entries, schedulers) =
-        (entries(&executable), named(&executable, "3raw8schedule", "tokio::runtime::task::raw::schedule"));
+    gather(&executable, file, &mut Pads::new(&executable, anchors(&executable)?), Selection::default())
+}
+
+/// Writes the pads, and gives the table.
+pub(super) fn gather(
+    executable: &Executable<'_>,
+    file: &[u8],
+    pads: &mut Pads<'_>,
+    selection: Selection,
+) -> Result<Vec<u8>, String> {
+    let mut entries = entries(executable);
+    entries.retain(|_, kind| !selection.has_c || !matches!(kind, Kind::Allocate | Kind::Free));
+    let schedulers = named(executable, "3raw8schedule", "tokio::runtime::task::raw::schedule");
     let mut functions = executable.functions.clone();
     functions.dedup_by_key(|function| function.start);
 
@@ -27,32 +48,31 @@ pub(super) fn plan(file: &[u8]) -> Result<Vec<u8>, String> {
     wanted.sort_unstable();
     wanted.dedup();
 
-    let mut pads = Pads::new(&executable, anchors(&executable)?);
-    let mut patched_up_to = 0;
+    let stubs = selection.stubs.iter().filter_map(|&(address, kind)| sites::stub(executable, address, kind));
+    stubs.for_each(|window| pads.add(&window));
+    let (mut patched_up_to, far_targets) = (0, LazyCell::new(|| sites::far_targets(text, executable.text.start)));
     for index in wanted {
         let Function { start, end, name } = functions[index];
         let (entry, name) = (entries.get(&start).copied(), name_at(executable.names, name));
-        if start < patched_up_to || !(entry.is_some() || executable.names.is_empty() || is_the_programs(name)) {
+        let rust_name = Name::of(name);
+        let is_wanted = rust_name.as_ref().map_or(selection.has_c || executable.names.is_empty(), |it| !it.starts_with_any(&OURS));
+        if start < patched_up_to || !(entry.is_some() || is_wanted) {
             continue;
         }
+        let far_targets = (selection.has_c && rust_name.is_none()).then(|| far_targets.as_slice());
         // A very short function needs the padding after it to have room for a jump.
         let next = functions.get(index + 1).map_or(end, |next| next.start);
         let gap = executable.bytes(executable.address(end)..executable.address(next)).unwrap_or_default();
         patched_up_to = end + gap.iter().take_while(|&&byte| byte == 0xcc).count() as u32;
         let addresses = executable.address(start)..executable.address(patched_up_to);
-        sites::windows(&executable, addresses, entry).iter().for_each(|window| pads.add(window));
+        sites::windows(executable, addresses, entry, far_targets).iter().for_each(|window| pads.add(window));
     }
     if pads.bytes.len() > ROOM || pads.sites.len() > MOST_SITES {
         return Err(format!("the executable has {} atomic instructions, which is too many", pads.sites.len()));
     }
-    let Pads { sites, patches, bytes, .. } = &pads;
+    let Pads { sites, patches, bytes, .. } = &*pads;
     Ok(Table { sites, patches, functions: &functions, schedulers: &schedulers, pads: bytes, names: executable.names }
         .write(file))
-}
-
-/// C code is left alone. Its atomics are mostly those of allocators, which the simulator itself calls.
-fn is_the_programs(mangled: &str) -> bool {
-    Name::of(mangled).is_some_and(|name| !name.starts_with_any(&OURS))
 }
 
 /// The functions whose entries are sites, by where they start.
@@ -79,13 +99,7 @@ fn entries(executable: &Executable<'_>) -> BTreeMap<u32, Kind> {
 /// Where the functions start whose names end so, in order. Only mangled names that contain `part` are looked at.
 fn named(executable: &Executable<'_>, part: &str, ending: &str) -> Vec<u32> {
     let names = executable.names;
-    let find = |from: usize| {
-        // SAFETY: the search stays within the two slices. It is fast even when this crate is not optimised.
-        let found = unsafe {
-            libc::memmem(names[from..].as_ptr().cast(), names.len() - from, part.as_ptr().cast(), part.len())
-        };
-        (!found.is_null()).then(|| found as usize - names.as_ptr() as usize)
-    };
+    let find = |from: usize| position_of(part, &names[from..]).map(|at| from + at);
     let beginning = |at: usize| names[..at].iter().rposition(|&byte| byte == 0).map_or(0, |end| end as u32 + 1);
     let matches = |&at: &u32| {
         let mangled = name_at(names, at);

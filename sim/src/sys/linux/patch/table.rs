@@ -24,6 +24,8 @@ pub(in crate::sys) enum Kind {
     Allocate,
     /// Or reallocates.
     Free,
+    /// A program's call to one of its libc's locks.
+    Lock,
 }
 
 #[derive(Clone, Copy)]
@@ -41,7 +43,7 @@ impl Site {
     #[inline(always)]
     pub fn kind(self) -> Kind {
         use Kind::*;
-        [Load, Store, Swap, CompareAndSwap, Update, Spin, Poll, Allocate, Free][self.kind as usize]
+        [Load, Store, Swap, CompareAndSwap, Update, Spin, Poll, Allocate, Free, Lock][self.kind as usize]
     }
 }
 
@@ -113,7 +115,7 @@ impl<'a> Table<'a> {
     }
 
     /// Whatever is not a plan is the reason why there is none.
-    pub(super) fn read(plan: &'a [u8], executable: &'a [u8]) -> Result<Table<'a>, String> {
+    pub fn read(plan: &'a [u8], executable: &'a [u8]) -> Result<Table<'a>, String> {
         let parse = || {
             let (Header { names: [start, end], lengths, .. }, rest) =
                 from_bytes::<Header>(plan).ok().filter(|it| it.0.magic == MAGIC)?;
@@ -132,6 +134,10 @@ impl<'a> Table<'a> {
         Some(self.functions[index]).filter(|function| offset < function.end)
     }
 
+    pub fn has_name_with(&self, part: &str) -> bool {
+        position_of(part, self.names).is_some()
+    }
+
     pub fn name_of(&self, function: Function) -> &'a str {
         name_at(self.names, function.name)
     }
@@ -141,4 +147,11 @@ impl<'a> Table<'a> {
 pub(super) fn name_at(names: &[u8], at: u32) -> &str {
     let name = names.get(at as usize..).and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
     name.and_then(|name| name.to_str().ok()).unwrap_or_default()
+}
+
+/// libc's search is fast even when this crate is not optimised.
+pub(super) fn position_of(part: &str, names: &[u8]) -> Option<usize> {
+    // SAFETY: the search stays within the two slices.
+    let found = unsafe { libc::memmem(names.as_ptr().cast(), names.len(), part.as_ptr().cast(), part.len()) };
+    (!found.is_null()).then(|| found as usize - names.as_ptr() as usize)
 }

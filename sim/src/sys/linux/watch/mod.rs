@@ -5,17 +5,20 @@
 //! | This one | Counts work, and puts each atomic operation that the search wants to see to the kernel |
 //! | [`places`] | Says whose operation it is, by looking up the stack past std and the locks |
 //! | [`tasks`] | Puts off the poll of a tokio task |
+//! | [`programs`] | Does the same for a program that a node runs |
 //! | [`allocator`] | Keeps the simulator out of a program's own global allocator |
 //!
 //! Under the first edition none of them changes the run. Each tells the [witness](super::witness), if there is one.
 
 mod allocator;
 mod places;
+mod programs;
 mod tasks;
 
 use std::io;
 
 use places::Trail;
+pub(super) use programs::{Patched, begin_program, reach_in_program};
 pub(super) use tasks::{FUNCTIONS as TASK_FUNCTIONS, Header as TaskHeader};
 
 use super::mode::{self, Mode, kernel};
@@ -91,7 +94,8 @@ fn begin_switching(kernel: &mut Kernel, table: &Table<'_>, serves_rust: bool) {
     if kernel.run.surveyor.is_some() {
         WATCHED[..table.sites.len()].iter().for_each(|watched| watched.set(true));
     }
-    kernel.run.watched_sites().into_iter().for_each(|site| WATCHED[site as usize].set(true));
+    // The rest are those of programs.
+    kernel.run.watched_sites().into_iter().filter_map(|site| WATCHED.get(site as usize)).for_each(|it| it.set(true));
 }
 
 #[inline(always)]
@@ -157,7 +161,7 @@ pub(super) extern "C" fn reach(word: usize, site: u32, stack: usize) {
         }
     } else {
         mode::privately(|| {
-            offer_switch(table, word, site, stack);
+            offer_switch(&WATCHED[site as usize], word, || Trail::follow(table, site, stack));
             if witness::is_present() {
                 witness::touches(word, || Trail::follow(table, site, stack).map(|trail| trail.touch(word)));
             }
@@ -166,23 +170,23 @@ pub(super) extern "C" fn reach(word: usize, site: u32, stack: usize) {
     real::set_errno(errno);
 }
 
-fn offer_switch(table: &'static Table<'static>, word: usize, site: u32, stack: usize) {
+fn offer_switch(watched: &Plain<bool>, word: usize, follow: impl FnOnce() -> Option<Trail>) {
     tick_if_due();
     let clock = meter::now();
     let may_switch = IS_SWITCHING.get() && local::with(|local| local.unpreempted.get() == 0);
     // A tick alone is no reason to look up the stack.
-    let is_wanted = may_switch && (WATCHED[site as usize].get() || clock >= kernel(|kernel| kernel.run.next_look()));
-    let Some(trail) = is_wanted.then(|| Trail::follow(table, site, stack)).flatten() else {
+    let is_wanted = may_switch && (watched.get() || clock >= kernel(|kernel| kernel.run.next_look()));
+    let Some(trail) = is_wanted.then(follow).flatten() else {
         return kernel(|kernel| {
             kernel.run.pass_atomic(clock);
             look_again(kernel);
         });
     };
-    let access = Access { place: trail.place(), word, writes: table.sites[site as usize].kind() != Kind::Load, clock };
+    let access = Access { place: trail.place(), word, writes: trail.kind() != Kind::Load, clock };
     let switch = kernel(|kernel| {
         // Where many places share an instruction, one that has been seen enough says nothing of the others.
         if kernel.sched().survey_atomic(&access, &trail) && !trail.is_outlined() {
-            WATCHED[site as usize].set(false);
+            watched.set(false);
             kernel.run.surveyor.iter_mut().for_each(|surveyor| surveyor.stop_watching(&access));
         }
         let switch = kernel.sched().reach_atomic(&access, &trail);

@@ -6,13 +6,16 @@
 //! Those calls are found without an unwinder, which is slow, once it has told the size of each frame. What is known of
 //! a return address depends on the executable alone, so a worker's seeds share it, and none can tell.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use memmap2::{MmapOptions, MmapRaw};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Patched;
 use crate::kernel::Describe;
+use crate::sys::linux::mode::SeedCell;
 use crate::model::{Instruction, Place, Promise, Touch};
 use crate::sys::linux::names::Name;
 use crate::sys::linux::patch::{Kind, Table};
@@ -174,6 +177,7 @@ fn study(table: &Table<'_>, at: u32, stack: usize) -> Frame {
 pub(super) struct Trail {
     table: &'static Table<'static>,
     place: Place,
+    kind: Kind,
     is_outlined: bool,
     /// The outermost frame of a lock or an atomic, which is what the program called.
     operation: Option<u32>,
@@ -185,8 +189,39 @@ impl Trail {
     /// `None` if the operation is the simulator's own.
     #[inline]
     pub fn follow(table: &'static Table<'static>, site: u32, mut stack: usize) -> Option<Trail> {
-        let mut frame = frame_at(table, table.sites[site as usize].at + 1, stack);
-        let (is_outlined, mut id, mut owner, mut operation) = (frame.role == Role::Atomic, 0_u64, None, None);
+        Trail::walk(table, site, 0, frame_at(table, table.sites[site as usize].at + 1, stack), |frame| {
+            stack += (frame.size > 0).then_some(frame.size as usize).or_else(|| backtrace::frame_size(stack))?;
+            // SAFETY: a call has put its return address just below its caller's stack pointer.
+            let address = unsafe { *((stack - size_of::<usize>()) as *const usize) };
+            code::of_executable().contains(&address).then(|| frame_at(table, (address - code::image()) as u32, stack))
+        })
+    }
+
+    /// `returns` are the addresses of the program's frames, from the site's own.
+    pub fn follow_in_program(patched: &Patched, site: u32, returns: impl Iterator<Item = usize>) -> Option<Trail> {
+        static ROLES: SeedCell<BTreeMap<(usize, u32), Role>> = SeedCell::new(BTreeMap::new());
+        let &Patched { table, tag, start, end, .. } = patched;
+        let frame = |address: usize| {
+            let at = (address - start) as u32;
+            let role = || table.function_at(at - 1).and_then(|it| Name::of(table.name_of(it))).map_or(Role::Program, |it| Role::of(&it));
+            Frame { at, role: ROLES.with(|roles| *roles.entry((std::ptr::from_ref(table).addr(), at)).or_insert_with(role)), size: 0 }
+        };
+        let mut frames = returns.take_while(|address| (start..end).contains(address)).map(frame);
+        let first = frames.next()?;
+        let role = if table.sites[site as usize].kind() == Kind::Lock { Role::Lock } else { first.role };
+        Trail::walk(table, site, tag, Frame { role, ..first }, |_| frames.next())
+    }
+
+    #[inline(always)]
+    fn walk(
+        table: &'static Table<'static>,
+        site: u32,
+        tag: u32,
+        mut frame: Frame,
+        mut caller_of: impl FnMut(Frame) -> Option<Frame>,
+    ) -> Option<Trail> {
+        let kind = table.sites[site as usize].kind();
+        let (is_outlined, mut id, mut owner, mut operation) = (frame.role == Role::Atomic, u64::from(tag), None, None);
         for _ in 0..DEEPEST {
             id = (id.rotate_left(26) ^ u64::from(frame.at)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             // The innermost frame that has a purpose says what the operation is for.
@@ -198,17 +233,8 @@ impl Trail {
                 Role::Library => {}
                 Role::Atomic | Role::Lock | Role::Unlock | Role::Routine => operation = Some(frame.at),
             }
-            let Some(size) = (frame.size > 0).then_some(frame.size as usize).or_else(|| backtrace::frame_size(stack))
-            else {
-                break;
-            };
-            stack += size;
-            // SAFETY: a call has put its return address just below its caller's stack pointer.
-            let address = unsafe { *((stack - size_of::<usize>()) as *const usize) };
-            if !code::of_executable().contains(&address) {
-                break;
-            }
-            frame = frame_at(table, (address - code::image()) as u32, stack);
+            let Some(caller) = caller_of(frame) else { break };
+            frame = caller;
         }
         let promise = match owner {
             Some(Role::Routine) => Promise::Routine,
@@ -218,8 +244,9 @@ impl Trail {
         let is_ours = frame.role == Role::Simulator || (frame.role == Role::Interface && is_outlined);
         (!is_ours).then_some(Trail {
             table,
-            place: Place { id, site, promise },
-            is_outlined,
+            place: Place { id, site: tag + site, promise },
+            kind,
+            is_outlined: is_outlined || kind == Kind::Lock,
             operation,
             caller: frame.at,
         })
@@ -229,14 +256,18 @@ impl Trail {
         self.place
     }
 
-    /// Whether the instruction lies in one of the functions that all of an unoptimised build shares.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// Whether many places share the instruction, as all of an unoptimised build does.
     pub fn is_outlined(&self) -> bool {
         self.is_outlined
     }
 
     /// The operation, as a witness tells of it.
     pub fn touch(&self, word: usize) -> Touch {
-        let instruction = match self.table.sites[self.place.site as usize].kind() {
+        let instruction = match self.kind {
             Kind::Load => Instruction::Load,
             Kind::Store => Instruction::Store,
             Kind::Swap => Instruction::Swap,
@@ -247,16 +278,18 @@ impl Trail {
     }
 
     fn name(&self, at: u32) -> Option<Name> {
-        Name::of(self.table.name_of(self.table.function_at(at - 1)?))
+        let symbol = Some(self.table.name_of(self.table.function_at(at - 1)?)).filter(|it| !it.is_empty())?;
+        Name::of(symbol).or_else(|| Some(Name::of_plain(symbol)))
     }
 }
 
 impl Describe for Trail {
     fn label(&self) -> String {
         let called = self.operation.and_then(|at| self.name(at));
-        let instruction = match self.table.sites[self.place.site as usize].kind() {
+        let instruction = match self.kind {
             Kind::Swap => "swap",
             Kind::CompareAndSwap => "compare-and-swap",
+            Kind::Lock => "a pthread lock",
             _ => "update",
         };
         let operation = called.as_ref().map_or(instruction, Name::tail);

@@ -7,6 +7,8 @@
 //! This relies on the first four words of a task, which are as [`Header`] has them from tokio 1.40 on. Each is checked
 //! before it is trusted.
 
+use std::ops::Range;
+
 use crate::kernel::Kernel;
 use crate::sys::linux::patch::{self, Table};
 use crate::sys::linux::plain::Plain;
@@ -54,15 +56,11 @@ pub(super) unsafe extern "C-unwind" fn poll(
         // SAFETY: the caller vouches for the task.
         witness::enters(unsafe { &*task });
     }
-    if IS_REORDERING.get() && mode::is_program_running() {
-        let count = local::with(|local| local.polls.replace(local.polls.get() + 1));
-        let passing = &PASSING[site as usize % KINDS];
-        let is_due = passing.get() == 0;
-        passing.set(passing.get().saturating_sub(1));
-        if is_due || IS_SCRIPTED.get() {
-            // SAFETY: the caller vouches for the task.
-            put_off = offer_deferral(unsafe { &*task }, site, count, is_due);
-        }
+    if mode::is_program_running()
+        && let Ok(table) = patch::applied()
+    {
+        // SAFETY: the caller vouches for the task, and the function's symbol says that it has this signature.
+        put_off = unsafe { self::put_off(table, code::of_image(), &*task, site).map(|it| std::mem::transmute::<usize, Function>(it)) };
     }
     if is_witnessed {
         witness::polls(put_off.is_some());
@@ -75,10 +73,22 @@ pub(super) unsafe extern "C-unwind" fn poll(
     }
 }
 
-/// The function that puts the task off, if that is the choice.
+/// The address of the function that puts the task off, if that is the choice. `image` is where the executable lies.
+#[inline(always)]
+pub(super) fn put_off(table: &Table<'_>, image: Range<usize>, task: &Header, site: u32) -> Option<usize> {
+    if !IS_REORDERING.get() {
+        return None;
+    }
+    let count = local::with(|local| local.polls.replace(local.polls.get() + 1));
+    let passing = &PASSING[site as usize % KINDS];
+    let is_due = passing.get() == 0;
+    passing.set(passing.get().saturating_sub(1));
+    if is_due || IS_SCRIPTED.get() { offer_deferral(scheduler_of(table, image, task, site), task, site, count, is_due) } else { None }
+}
+
 #[inline(never)]
-fn offer_deferral(task: &Header, site: u32, count: u64, is_due: bool) -> Option<Function> {
-    let Some(schedule) = scheduler_of(patch::applied().ok()?, task, site) else {
+fn offer_deferral(scheduler: Option<usize>, task: &Header, site: u32, count: u64, is_due: bool) -> Option<usize> {
+    let Some(schedule) = scheduler else {
         const NOTICE: &str = "this release of tokio lays out its tasks in an unknown way, so they keep their order";
         kernel(|kernel| kernel.run.findings.notice(NOTICE));
         IS_REORDERING.set(false);
@@ -95,15 +105,15 @@ fn offer_deferral(task: &Header, site: u32, count: u64, is_due: bool) -> Option<
     defers.then_some(schedule)
 }
 
-fn scheduler_of(table: &Table<'_>, task: &Header, site: u32) -> Option<Function> {
-    if !code::of_image().contains(&task.table) || !task.table.is_multiple_of(align_of::<usize>()) {
+#[inline(never)]
+fn scheduler_of(table: &Table<'_>, image: Range<usize>, task: &Header, site: u32) -> Option<usize> {
+    if !image.contains(&task.table) || !task.table.is_multiple_of(align_of::<usize>()) {
         return None;
     }
-    // SAFETY: it is aligned and in the image, far from the image's end, where the pads and other statics lie.
+    // SAFETY: it is aligned and in the image, whose constants are followed by its statics.
     let functions = unsafe { &*(task.table as *const [usize; FUNCTIONS]) };
-    let offset = |function: &usize| u32::try_from(function.wrapping_sub(code::image())).unwrap_or(0);
+    let offset = |function: &usize| u32::try_from(function.wrapping_sub(image.start)).unwrap_or(0);
     let schedule = functions.iter().find(|function| table.schedulers.binary_search(&offset(function)).is_ok())?;
     let polls_it = functions.iter().any(|function| offset(function) == table.sites[site as usize].at);
-    // SAFETY: its symbol says that it is tokio's function of this signature.
-    polls_it.then(|| unsafe { std::mem::transmute::<usize, Function>(*schedule) })
+    polls_it.then_some(*schedule)
 }

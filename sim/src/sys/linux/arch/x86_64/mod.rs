@@ -1,6 +1,7 @@
 //! Everything that is specific to x86-64.
 
 pub(in crate::sys) mod exempt;
+pub(in crate::sys) mod guest;
 pub(in crate::sys) mod pads;
 pub(in crate::sys) mod sites;
 pub(in crate::sys) mod thunks;
@@ -161,6 +162,18 @@ pub(crate) fn interrupted_at(context: &mut libc::ucontext_t) -> &mut i64 {
 pub(crate) fn aligns_its_stack(prologue: &[u8]) -> bool {
     // `and rsp, imm8` or `and rsp, imm32`, after at most six pushes and a move.
     prologue.windows(3).take(20).any(|bytes| matches!(bytes, [0x48, 0x81 | 0x83, 0xe4]))
+}
+
+/// How a stub that leads to a library's function begins: `jmp [rip + distance]`.
+pub(crate) const STUB: [u8; 2] = [0xff, 0x25];
+
+/// Whether this is a patch. Where there is no unwind table, that has taken the place of such a stub.
+///
+/// # Safety
+/// The address must be in code that is mapped.
+pub(crate) unsafe fn is_stub(address: usize) -> bool {
+    // SAFETY: by the caller's promise.
+    unsafe { *(address as *const u8) == 0xe9 }
 }
 
 /// Stands in for a real function until it has been looked up. Its [`Real`](crate::sys::linux::real::Real) is in r11.

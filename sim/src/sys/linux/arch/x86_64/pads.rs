@@ -104,6 +104,11 @@ impl<'a> Pads<'a> {
         self.bytes[branch - 4..branch].copy_from_slice(&distance.to_le_bytes());
     }
 
+    /// A jump to wherever the word at this address says.
+    pub fn put_gate(&mut self, word: u64) {
+        self.put_relative(JMP_THROUGH_RIP, word, &[]);
+    }
+
     pub fn add(&mut self, window: &Window) {
         let (first, last) = (&window.code[0].0, &window.code[window.code.len() - 1].0);
         self.patches.push(Patch { at: self.executable.offset(first.ip()), pad: self.bytes.len() as u32 });

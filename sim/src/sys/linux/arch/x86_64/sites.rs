@@ -77,6 +77,23 @@ pub(in crate::sys) fn candidates(code: &[u8]) -> Vec<usize> {
     found
 }
 
+/// Wherever a long jump in this code may lead, in order. A C compiler moves a function's cold part away, which jumps back.
+pub(in crate::sys) fn far_targets(code: &[u8], start: u64) -> Vec<u64> {
+    let conditional = offsets_of(0x0f, code).filter(|&at| matches!(code.get(at + 1), Some(0x80..=0x8f))).map(|at| at + 2);
+    let target = |at: usize| (at + 4).checked_add_signed(i32::from_le_bytes(*code.get(at..)?.first_chunk()?) as isize);
+    let targets = offsets_of(0xe9, code).map(|at| at + 1).chain(conditional).filter_map(target);
+    let mut targets = Vec::from_iter(targets.filter(|&target| target < code.len()).map(|target| start + target as u64));
+    targets.sort_unstable();
+    targets
+}
+
+/// The window of a [stub](super::STUB).
+pub(in crate::sys) fn stub(executable: &Executable<'_>, address: u64, kind: Kind) -> Option<Window> {
+    let jump = Decoder::with_ip(64, executable.bytes(address..address + 6)?, address, DecoderOptions::NONE).decode();
+    let hook = Hook { kind, word: Word::FirstArgument, keeps_flags: false };
+    Some(Window { code: vec![(jump, Some(hook))], has_wide_vectors: false })
+}
+
 /// libc's search is fast even when this crate is not optimised.
 fn offsets_of(byte: u8, code: &[u8]) -> impl Iterator<Item = usize> {
     let find = move |from: usize| {
@@ -124,7 +141,14 @@ fn kind_of(instruction: &Instruction) -> Option<Kind> {
 
 /// The windows of the function at these addresses, in order. `entry` asks for a hook at its first instruction. The
 /// addresses may run on over the padding that follows it.
-pub(in crate::sys) fn windows(executable: &Executable<'_>, addresses: Range<u64>, entry: Option<Kind>) -> Vec<Window> {
+///
+/// rustc's functions are entered only at their starts. Any other comes with all the executable's [`far_targets`].
+pub(in crate::sys) fn windows(
+    executable: &Executable<'_>,
+    addresses: Range<u64>,
+    entry: Option<Kind>,
+    far_targets: Option<&[u64]>,
+) -> Vec<Window> {
     let Some(bytes) = executable.bytes(addresses.clone()) else { return Vec::new() };
     let code = Vec::from_iter(Decoder::with_ip(64, bytes, addresses.start, DecoderOptions::NONE));
     // Hand-written assembly may keep tables among its instructions.
@@ -137,6 +161,14 @@ pub(in crate::sys) fn windows(executable: &Executable<'_>, addresses: Range<u64>
         return Vec::new();
     }
     function.find_targets(executable, &addresses);
+    if let Some(far) = far_targets {
+        let within = |address: u64| far.partition_point(|&target| target < address);
+        function.targets.extend(&far[within(addresses.start)..within(addresses.end)]);
+        // A computed goto may lead anywhere.
+        if function.code.iter().any(|it| it.flow_control() == FlowControl::IndirectBranch && !it.is_ip_rel_memory_operand()) {
+            function.targets.extend(function.code.iter().map(Instruction::ip));
+        }
+    }
     function.hooks = vec![None; function.code.len()];
     sites.into_iter().for_each(|(at, kind, word)| function.hook(at, kind, word));
     let has_wide_vectors = function.code.iter().any(|it| it.encoding() != EncodingKind::Legacy);
@@ -308,7 +340,7 @@ mod tests {
             (code[0].0.ip() - START..code[code.len() - 1].0.next_ip() - START, hooks.collect())
         };
         let shapes = Vec::from_iter(
-            windows(&Executable::of(START, code), START..START + code.len() as u64, None).into_iter().map(shape),
+            windows(&Executable::of(START, code), START..START + code.len() as u64, None, None).into_iter().map(shape),
         );
         assert!(shapes.is_empty() || !candidates(code).is_empty(), "the quick search has missed a site");
         shapes
@@ -318,7 +350,7 @@ mod tests {
     fn a_call_may_end_a_window() {
         // push rax; call next; pop rax; ret
         let code = [0x50, 0xe8, 0, 0, 0, 0, 0x58, 0xc3];
-        let found = windows(&Executable::of(START, &code), START..START + 8, Some(Kind::Poll));
+        let found = windows(&Executable::of(START, &code), START..START + 8, Some(Kind::Poll), None);
         assert_eq!(Vec::from_iter(found.iter().map(|window| window.code.len())), [2]);
     }
 
@@ -340,8 +372,16 @@ mod tests {
             0x48, 0x8d, 0x0d, 12, 0, 0, 0, 0xff, 0xe0, 0xf0, 0x48, 0xff, 0x07, 0xb8, 1, 0, 0, 0, 0xc3, 0xfa, 0xff,
             0xff, 0xff,
         ];
-        let found = windows(&Executable::of(START, &code), START..START + 19, None);
+        let found = windows(&Executable::of(START, &code), START..START + 19, None, None);
         assert_eq!(Vec::from_iter(found.iter().map(|it| (it.code[0].0.ip() - START, it.code.len()))), [(13, 1)]);
+    }
+
+    #[test]
+    fn no_window_hides_the_place_that_a_cold_part_jumps_back_to() {
+        // lock inc qword [rdi]; back: mov eax, 1; ret; then another function: jmp back
+        let code = [0xf0, 0x48, 0xff, 0x07, 0xb8, 1, 0, 0, 0, 0xc3, 0xe9, 0xf5, 0xff, 0xff, 0xff];
+        let found = windows(&Executable::of(START, &code), START..START + 10, None, Some(&far_targets(&code, START)));
+        assert_eq!(Vec::from_iter(found.iter().map(|it| (it.code[0].0.ip() - START, it.code.len()))), [(4, 1)]);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use crate::sys::linux::{meter, mode, watch};
 
 /// How far the stack pointer is lowered once rdi and rsi are saved.
 pub(super) const ABOVE_SAVED: i32 = 128 + 3 * 8;
-const ABOVE_THUNK: i32 = ABOVE_SAVED + 2 * 8;
+pub(super) const ABOVE_THUNK: i32 = ABOVE_SAVED + 2 * 8;
 
 macro_rules! thunk {
     ($(#[$doc:meta])* $name:ident, $save:expr, $restore:expr) => {

@@ -124,7 +124,7 @@ pub(super) unsafe fn call(number: c_long, arguments: [usize; 6]) -> Option<Resul
 
 /// The call that has taken an older one's place.
 #[expect(non_upper_case_globals)]
-fn modern(number: c_long, arguments @ [a, b, c, d, ..]: [usize; 6]) -> (c_long, [usize; 6]) {
+pub(in crate::sys) fn modern(number: c_long, arguments @ [a, b, c, d, ..]: [usize; 6]) -> (c_long, [usize; 6]) {
     const HERE: usize = AT_FDCWD as usize;
     match number {
         SYS_open => (SYS_openat, [HERE, a, b, c, 0, 0]),

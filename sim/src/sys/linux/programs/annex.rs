@@ -1,0 +1,157 @@
+//! Making a program's atomic instructions places to switch threads.
+//!
+//! A worker [plans](patch::foreign) each executable once, and keeps a patched copy of its code where all its seeds can map
+//! it. The pads, and the statics that they read, lie in an annex just after the executable. Shared libraries are not
+//! patched.
+
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+
+use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE};
+use memmap2::Mmap;
+use object::pod::{bytes_of_slice, slice_from_all_bytes};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::files::link_to;
+use super::locate::Elf;
+use super::process::Process;
+use super::space::{PAGE, Space};
+use super::store::{self, Part};
+use super::{probe, unwind};
+use crate::kernel::fd::Fd;
+use crate::sys::linux::arch::guest::{self, Position, Registers};
+use crate::sys::linux::mode::{SeedCell, kernel};
+use crate::sys::linux::patch::foreign::{self, COUNTDOWN, GATE, PADS, WATCHED};
+use crate::sys::linux::patch::{self, Table};
+use crate::sys::linux::plain::Plain;
+use crate::sys::linux::watch::{self, Patched};
+
+/// What tells a file from any other, and from itself once it has been rebuilt.
+type Stamp = [u64; 4];
+
+/// What is worked out once for an executable.
+pub(super) struct Plan {
+    /// Or why it has none.
+    table: Result<Table<'static>, String>,
+    /// The start of its file, up to the end of its code.
+    copy: Part,
+    pads: Part,
+    functions: &'static [u64],
+    /// It is the seed's own executable.
+    is_ours: bool,
+}
+
+static PLANS: SeedCell<Vec<(Stamp, &Plan)>> = SeedCell::new(Vec::new());
+
+fn stamp(file: fs::Metadata) -> Stamp {
+    [file.dev(), file.ino(), file.len(), (file.ctime() as u64) << 30 | file.ctime_nsec() as u64]
+}
+
+fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: whoever changes a program while it runs breaks it on any machine.
+    unsafe { Mmap::map(file) }
+}
+
+impl Plan {
+    pub fn of(elf: &Elf) -> Result<&'static Plan, String> {
+        let find = || {
+            let key = stamp(elf.file.metadata()?);
+            if let Some(plan) = PLANS.with(|plans| plans.iter().find(|it| it.0 == key).map(|it| it.1)) {
+                return Ok(plan);
+            }
+            let file: &[u8] = Box::leak(Box::new(map(&elf.file)?));
+            let [table, copy, pads, functions] = store::keep(key, || {
+                let code = elf.segments().filter(|it| it.protection & PROT_EXEC != 0);
+                let end = code.map(|it| (it.offset + it.in_file).next_multiple_of(PAGE)).max().unwrap_or(0);
+                let [table, copy, pads] = foreign::plan(file, end.min(file.len()));
+                [table, copy, pads, bytes_of_slice(&probe::functions_in(file)).to_vec()]
+            })?;
+            let (table, is_ours) = (Table::read(table.bytes, file), key == stamp(fs::metadata("/proc/self/exe")?));
+            let functions = slice_from_all_bytes(functions.bytes).expect("a part begins on a page");
+            let plan = &*Box::leak(Box::new(Plan { table, copy, pads, functions, is_ours }));
+            PLANS.with(|plans| plans.push((key, plan)));
+            io::Result::Ok(plan)
+        };
+        find().map_err(|error| error.to_string())
+    }
+
+    /// What must be left free after the executable.
+    pub fn room(&self) -> usize {
+        if self.table.is_ok() { PADS + self.pads.bytes.len().next_multiple_of(PAGE) } else { 0 }
+    }
+
+    /// The descriptor to map its code from, and what to add to each offset.
+    pub fn patched_copy(&self) -> Option<(Fd, usize)> {
+        self.table.is_ok().then_some((store::DESCRIPTOR, self.copy.offset))
+    }
+
+    /// See [`probe::functions_in`].
+    pub fn functions(&self) -> &[u64] {
+        self.functions
+    }
+}
+
+/// One program's.
+#[derive(Clone, Copy)]
+pub(in crate::sys) struct Annex {
+    pub patched: Patched,
+    pub is_ours: bool,
+}
+
+impl Annex {
+    /// Maps it after the executable that lies in these pages.
+    pub(super) fn attach(plan: &'static Plan, elf: &Elf, space: &mut Space, image: Range<usize>) -> Option<Annex> {
+        let name = elf.path.file_name().unwrap_or_default();
+        let table = plan.table.as_ref().inspect_err(|reason| {
+            let text = format!("the threads of {} are not switched at atomics and locks: {reason}", name.display());
+            kernel(|kernel| kernel.run.findings.notice(&text));
+        });
+        let (table, at, fixed) = (table.ok()?, image.end, MAP_PRIVATE | MAP_FIXED);
+        let data = [at, PADS, (PROT_READ | PROT_WRITE) as usize, (fixed | MAP_ANONYMOUS) as usize, usize::MAX, 0];
+        let (protection, fd) = ((PROT_READ | PROT_EXEC) as usize, store::DESCRIPTOR as usize);
+        let code = [at + PADS, plan.pads.bytes.len(), protection, fixed as usize, fd, plan.pads.offset];
+        space.map(data).and_then(|_| space.map(code)).expect("room has been left for it");
+        // SAFETY: that much has just been mapped. The slice is used only by the program's own threads.
+        let watched = unsafe {
+            ((at + GATE) as *mut usize).write(guest::site as *const () as usize);
+            std::slice::from_raw_parts((at + WATCHED) as *const Plain<bool>, table.sites.len())
+        };
+        // Its sites are known by the same numbers in every seed, whichever programs have started before it.
+        let tag = patch::tag_of(xxh3_64(name.as_bytes()));
+        let patched = Patched { table, watched, tag, start: image.start, end: image.end };
+        watch::begin_program(&patched);
+        Some(Annex { patched, is_ours: plan.is_ours })
+    }
+
+    pub(super) fn countdown(self) -> &'static Plain<i32> {
+        // SAFETY: the annex is mapped for as long as its program has a thread.
+        unsafe { &*((self.patched.end + COUNTDOWN) as *const Plain<i32>) }
+    }
+
+    pub(super) fn address_of(self, site: u32) -> usize {
+        self.patched.start + self.patched.table.sites[site as usize].at as usize
+    }
+
+    /// The program is about to touch this word at this site.
+    pub(super) fn reach(self, registers: &mut Registers, position: Position, word: usize, site: u32) {
+        if let Some(instead) = watch::reach_in_program(&self.patched, word, site, || unwind::returns(position)) {
+            registers.set_stack(position.stack);
+            registers.jump(instead);
+        }
+    }
+}
+
+impl Process {
+    /// Its loader has mapped the code of this file, whose image begins here.
+    pub fn probe_library(&mut self, ours: Fd, image: usize) {
+        let path = fs::read_link(link_to(ours)).unwrap_or_default();
+        if probe::is_library(path.file_name().unwrap_or_default().as_bytes())
+            && let Ok(file) = File::open(link_to(ours)).and_then(|file| map(&file))
+        {
+            self.image.breakpoints.probe(image, &probe::functions_in(&file));
+        }
+    }
+}

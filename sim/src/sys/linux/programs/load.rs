@@ -1,0 +1,152 @@
+//! Mapping an executable and its loader, and building the stack that Linux would give them.
+
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+
+use libc::*;
+
+use super::annex::{Annex, Plan};
+use super::locate::{Elf, Segment};
+use super::probe::Breakpoints;
+use super::process::Image;
+use super::space::{MOST_PROGRAMS, PAGE, Space};
+use super::{function, unwind};
+use crate::kernel::NodeId;
+use crate::sys::linux::arch::guest::{self, Registers};
+use crate::sys::linux::folders;
+use crate::sys::linux::mode::kernel;
+
+pub(super) const STACK: usize = 8 << 20;
+/// The room above the first frame. It is always the same, so that the size of the environment moves no frame.
+const ABOVE_STACK: usize = 2 << 20;
+const ANONYMOUS: c_int = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+
+/// What a program is started with.
+pub(super) struct Start {
+    pub node: NodeId,
+    pub elf: Elf,
+    pub arguments: Vec<Vec<u8>>,
+    pub environment: Vec<Vec<u8>>,
+    /// Where the function lies that takes the place of its `main`, counted from the start of its image.
+    pub function: Option<usize>,
+}
+
+fn round_down(address: usize) -> usize {
+    address / PAGE * PAGE
+}
+
+/// Where an ELF file has been put.
+struct Placed {
+    /// What to add to the file's own addresses.
+    bias: usize,
+    pages: std::ops::Range<usize>,
+}
+
+/// `room` is left free after it. Its code comes from `patched`, if there is such a copy.
+fn place(space: &mut Space, elf: &Elf, room: usize, patched: Option<(c_int, usize)>) -> Result<Placed, String> {
+    let start = round_down(elf.segments().map(|it| it.address).min().expect("it has a segment"));
+    let end = elf.segments().map(|it| it.address + it.size).max().expect("it has a segment").next_multiple_of(PAGE);
+    let base = space.reserve(end - start + room, elf.is_fixed.then_some(start)).ok_or(if elf.is_fixed {
+        "it is not position-independent, and its addresses are taken, as they are while another copy runs; build it \
+         with -pie, or for Go with -buildmode=pie"
+    } else {
+        "it is too large"
+    })?;
+    let bias = base - start;
+    for Segment { address, size, offset, in_file, protection } in elf.segments() {
+        let (from, data_end) = (round_down(bias + address), bias + address + in_file);
+        let (fd, shift) = patched.filter(|_| protection & PROT_EXEC != 0).unwrap_or((elf.file.as_raw_fd(), 0));
+        let mut map = |from: usize, to: usize, flags: c_int, fd: c_int, offset: usize| match to > from {
+            true => space.map([from, to - from, protection as usize, flags as usize, fd as usize, offset]).map(drop),
+            false => Ok(()),
+        };
+        let zeroes = if in_file == 0 { from } else { data_end.next_multiple_of(PAGE) };
+        map(from, zeroes, MAP_PRIVATE | MAP_FIXED, fd, shift + round_down(offset))
+            .and_then(|()| map(zeroes, bias + address + size, ANONYMOUS, -1, 0))
+            .map_err(|errno| format!("it cannot be mapped: {}", std::io::Error::from_raw_os_error(errno.number())))?;
+        if size > in_file && in_file > 0 && protection & PROT_WRITE != 0 {
+            // SAFETY: this is the rest of a page that has just been mapped for writing.
+            unsafe { (data_end as *mut u8).write_bytes(0, zeroes - data_end) };
+        }
+    }
+    unwind::add(base..bias + end);
+    Ok(Placed { bias, pages: base..bias + end })
+}
+
+pub(super) fn load(start: Start) -> Result<(Image, Registers), String> {
+    let Start { node, elf, arguments, environment, function } = start;
+    let mut space = Space::new().ok_or_else(|| format!("{MOST_PROGRAMS} programs are running already"))?;
+    let (interpreter, plan) = (elf.interpreter()?, Plan::of(&elf)?);
+    let placed = place(&mut space, &elf, plan.room(), plan.patched_copy())?;
+    let annex = Annex::attach(plan, &elf, &mut space, placed.pages.clone());
+    let mut breakpoints = Breakpoints::default();
+    breakpoints.probe(placed.pages.start, plan.functions());
+    if let Some(function) = function {
+        function::redirect(&mut breakpoints, placed.pages.start, function)?;
+    }
+    let loader = interpreter.map(|it| place(&mut space, &it, 0, None).map(|placed| (placed.bias, it.entry)));
+    let (loader, entry) = loader.transpose()?.map_or((0, placed.bias + elf.entry), |(bias, entry)| (bias, bias + entry));
+
+    let bottom = space.reserve(PAGE + STACK + ABOVE_STACK, None).ok_or("there is no room for its stack")? + PAGE;
+    let writable = (PROT_READ | PROT_WRITE) as usize;
+    let mapped = space.map([bottom, STACK + ABOVE_STACK, writable, ANONYMOUS as usize, usize::MAX, 0]);
+    mapped.map_err(|_| "there is no room for its stack")?;
+
+    let first = elf.segments().next().expect("it has a segment");
+    // SAFETY: neither call takes an argument.
+    let [user, group] = unsafe { [getuid(), getgid()] }.map(|id| id as usize);
+    let facts = [
+        (AT_PHDR, placed.bias + first.address - first.offset + elf.headers_at),
+        (AT_PHENT, size_of::<Elf64_Phdr>()),
+        (AT_PHNUM, elf.headers.len()),
+        (AT_PAGESZ, PAGE),
+        (AT_BASE, loader),
+        (AT_ENTRY, placed.bias + elf.entry),
+        (AT_UID, user),
+        (AT_EUID, user),
+        (AT_GID, group),
+        (AT_EGID, group),
+        (AT_SECURE, 0),
+        (AT_CLKTCK, 100),
+        (AT_HWCAP, guest::capabilities()),
+        (rerace_hooks::__program::MARK, 1),
+    ];
+    let mut random = vec![0; 16];
+    kernel(|kernel| kernel.fill_random_of(node, &mut random));
+    let path = folders::hide(elf.path.canonicalize().unwrap_or(elf.path).as_os_str().as_bytes());
+    let strings = [(AT_RANDOM, random), (AT_PLATFORM, b"x86_64".to_vec()), (AT_EXECFN, path.clone())];
+    let block = first_frame(bottom + STACK, &arguments, &environment, &facts, &strings);
+    if block.len() > ABOVE_STACK {
+        return Err("its arguments and environment are too long".to_owned());
+    }
+    // SAFETY: that much has just been mapped there.
+    unsafe { ((bottom + STACK) as *mut u8).copy_from_nonoverlapping(block.as_ptr(), block.len()) };
+    let image = Image { path, arguments, space, stack: bottom..bottom + STACK + ABOVE_STACK, annex, breakpoints };
+    Ok((image, Registers::at(entry, bottom + STACK)))
+}
+
+/// What lies at the stack pointer `at`: the count of arguments, the three vectors, and their strings. Those ascend, as on
+/// Linux, since servers write their titles over them. There is no vDSO, so reading a clock is a system call.
+fn first_frame(
+    at: usize,
+    arguments: &[Vec<u8>],
+    environment: &[Vec<u8>],
+    facts: &[(c_ulong, usize)],
+    strings: &[(c_ulong, Vec<u8>)],
+) -> Vec<u8> {
+    let count = 3 + arguments.len() + environment.len() + 2 * (facts.len() + strings.len() + 1);
+    let mut text = Vec::new();
+    let mut add = |string: &Vec<u8>| {
+        let address = at + count * size_of::<usize>() + text.len();
+        text.extend(string.iter().chain(&[0]));
+        address
+    };
+    let mut words = vec![arguments.len()];
+    for list in [arguments, environment] {
+        words.extend(list.iter().map(&mut add).chain([0]));
+    }
+    let pairs = facts.iter().copied().chain(strings.iter().map(|(key, string)| (*key, add(string))));
+    words.extend(pairs.chain([(AT_NULL, 0)]).flat_map(|(key, value)| [key as usize, value]));
+    assert_eq!(words.len(), count, "the strings begin where the vectors end");
+    words.into_iter().flat_map(usize::to_ne_bytes).chain(text).collect()
+}

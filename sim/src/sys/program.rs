@@ -1,0 +1,39 @@
+//! What a scenario and the platform layer tell each other of a program.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// How to start one.
+pub(crate) struct Recipe {
+    pub program: OsString,
+    /// Its first argument, unless that is `program`.
+    pub title: Option<OsString>,
+    pub arguments: Vec<OsString>,
+    pub inherits_environment: bool,
+    /// `None` removes one.
+    pub variables: Vec<(OsString, Option<OsString>)>,
+    pub folder: Option<PathBuf>,
+}
+
+/// One start of a program. None is used twice in a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ProgramId(pub u32);
+
+/// How a program ended.
+pub(crate) struct Exit {
+    /// As `wait` gives it.
+    pub status: i32,
+    /// As in `redis-server exited with status 1`.
+    pub told: String,
+    /// It died of a signal that the scenario sent.
+    pub was_killed: bool,
+    /// The end of its standard error, or if it wrote none, of its standard output.
+    pub last_words: String,
+}
+
+/// Whoever started a program. It is called as the scenario's code, on one of the program's threads.
+pub(crate) trait Owner: Send + Sync {
+    fn has_begun(&self);
+    /// It is not called if the node crashes.
+    fn has_ended(&self, exit: &Exit);
+}
