@@ -8,6 +8,7 @@ fn main() -> ExitCode {
     let mut scenarios = Vec::new();
     scenarios.extend(rerace_scenarios::scenarios());
     scenarios.extend(rerace_mint::scenarios());
+    scenarios.extend(rerace_redis::scenarios());
     scenarios.extend(rerace_rollout::scenarios());
     rerace::main(scenarios)
 }

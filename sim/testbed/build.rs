@@ -26,6 +26,7 @@ fn main() {
         ("debugging.rs", failing(&blocks("docs/debugging.md", "rust")[0], "panic")),
         ("verdicts.rs", blocks("docs/verdicts.md", "rust").concat()),
         ("disks.rs", blocks("docs/disks.md", "rust").concat()),
+        ("programs.rs", blocks("docs/programs.md", "rust").concat()),
         ("tutorial.rs", with(&tutorial[0], &failing(&tutorial[1], "no-lost-update"))),
         ("fixed.rs", with(&tutorial[0].replace(side('-'), side('+')), &tutorial[1].replace("1000", "100"))),
     ];

@@ -64,7 +64,8 @@ impl Program {
     }
 
     pub fn start(self: &Arc<Program>, node: &Node) {
-        *self.life() = Life { running: Some(sys::start_program(node.id(), &self.recipe, self.clone())), ..Life::default() };
+        *self.life() =
+            Life { running: Some(sys::start_program(node.id(), &self.recipe, self.clone())), ..Life::default() };
     }
 
     /// The failure of an exit that nobody expected. A Rust program's panic is told as one.
@@ -77,7 +78,8 @@ impl Program {
             return Failure { place: Some(place.to_owned()), ..Failure::new(FailureKind::Panic, message) };
         }
         let lines = Vec::from_iter(last_words.lines().filter(|line| !line.trim().is_empty()));
-        let said: String = lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|it| format!("\n  {it}")).collect();
+        let said: String =
+            lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|it| format!("\n  {it}")).collect();
         let after = if said.is_empty() { "" } else { ", after printing:" };
         let message = format!("{told} on {}, and nothing waited for that{after}{said}", self.node);
         Failure { check: "exit".to_owned(), place: Some(gist(told)), ..Failure::new(FailureKind::Check, message) }
@@ -112,9 +114,11 @@ impl Owner for Program {
 fn recipe_of(command: &Command) -> Recipe {
     let (program, folder) = (command.get_program(), command.get_current_dir());
     let (shown, plain) = (format!("{command:?}"), format!("{:?}", Command::new(program)));
-    let in_folder = folder.map_or(0, |folder| format!("{:?}", Command::new(program).current_dir(folder)).len() - plain.len());
+    let in_folder =
+        folder.map_or(0, |folder| format!("{:?}", Command::new(program).current_dir(folder)).len() - plain.len());
     let arguments = format!("{:?}", Command::new(program).args(command.get_args())).len() - plain.len();
-    let title = shown[..shown.len() - arguments].rsplit_once(&format!("[{plain}] \"")).and_then(|it| it.1.strip_suffix('"'));
+    let title =
+        shown[..shown.len() - arguments].rsplit_once(&format!("[{plain}] \"")).and_then(|it| it.1.strip_suffix('"'));
     Recipe {
         program: program.to_owned(),
         title: title.map(OsString::from),
@@ -137,7 +141,8 @@ impl Node {
     pub fn exec(&self, command: &Command) -> Node {
         madsim::demand_its_own_nodes();
         let (_whole, errand) = (Unpreempted::begin(), Errand::given_at(Location::caller()));
-        let program = Program { node: self.name().to_owned(), recipe: recipe_of(command), errand, life: Mutex::default() };
+        let program =
+            Program { node: self.name().to_owned(), recipe: recipe_of(command), errand, life: Mutex::default() };
         let program = Arc::new(program);
         self.process(|process| {
             process.executables.push(program.clone());

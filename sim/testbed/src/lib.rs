@@ -7,6 +7,7 @@ pub mod driver;
 mod endings;
 mod escapes;
 mod lasting;
+mod programs;
 mod races;
 mod runner;
 mod services;
@@ -37,6 +38,7 @@ pub fn scenarios() -> Vec<Scenario> {
         services::scenarios(),
         verdicts::scenarios(),
         disks::scenarios(),
+        programs::scenarios(),
         // One group to a line.
     ];
     groups.into_iter().flatten().collect()

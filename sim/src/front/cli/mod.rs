@@ -5,6 +5,7 @@ mod list;
 mod replay;
 mod sweep;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
@@ -126,6 +127,29 @@ fn complain(error: &Error) {
         text::verdict("error:", false),
         text::block(&error.to_string())
     ));
+}
+
+/// Leaves out, and names, whatever needs a program that is not installed. That is an error if nothing is left, or if it was
+/// asked for by name, as `is_in_bulk` denies.
+fn leave_out_unrunnable<'a, T>(
+    context: &Context,
+    all: &mut Vec<T>,
+    scenario_of: impl Fn(&T) -> &'a Scenario,
+    is_in_bulk: bool,
+) -> Result<(), String> {
+    let mut lacking = BTreeMap::<String, BTreeSet<&str>>::new();
+    all.retain(|item| {
+        let scenario = scenario_of(item);
+        scenario.missing_program().map(|why| lacking.entry(why).or_default().insert(scenario.name())).is_none()
+    });
+    for (why, names) in lacking {
+        let names = Vec::from_iter(names).join(", ");
+        if all.is_empty() || !is_in_bulk {
+            return Err(format!("cannot run {names}: {why}"));
+        }
+        context.console.remark(format_args!("note: left out {names}: {why}"));
+    }
+    Ok(())
 }
 
 #[cfg(test)]

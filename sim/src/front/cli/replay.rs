@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::Reply;
 use super::args::{Explain, Replay, Shrink};
+use super::{Reply, leave_out_unrunnable};
 use crate::api::Scenario;
 use crate::front::context::{Context, Error};
 use crate::front::replay::{self, Detail, Purpose, Subject, Views};
@@ -19,7 +19,7 @@ use crate::runner::{Status, catalog, explain};
 
 pub(super) fn replay(context: &Context, scenarios: &[Scenario], args: Replay) -> Result<Reply, Error> {
     let mut subjects = match (args.seed, args.subjects.as_slice()) {
-        (None, paths) => load_all(paths, scenarios)?,
+        (None, paths) => load_all(context, paths, scenarios)?,
         (Some(seed), [name]) if !name.is_file() => {
             let scenario = catalog::find(scenarios, &name.to_string_lossy())?;
             let target = catalog::select(std::slice::from_ref(scenario), &[], &args.set)?.0.remove(0);
@@ -73,16 +73,17 @@ pub(super) fn explain(context: &Context, scenarios: &[Scenario], args: &Explain)
 }
 
 /// Reads every file before any runs, so that a bad one is reported at once.
-fn load_all<'a>(paths: &[PathBuf], scenarios: &'a [Scenario]) -> Result<Vec<Subject<'a>>, String> {
+fn load_all<'a>(context: &Context, paths: &[PathBuf], scenarios: &'a [Scenario]) -> Result<Vec<Subject<'a>>, String> {
     let mut subjects = Vec::new();
     for path in paths {
         let name = path.to_string_lossy();
         if !path.exists() && catalog::find(scenarios, &name).is_ok() {
             return Err(format!("{name} is a scenario, so it needs --seed N"));
         }
-        for file in seed_file::expand(path)? {
-            subjects.push(Subject::load(&file, scenarios)?);
-        }
+        let files = seed_file::expand(path)?.into_iter().map(|file| Subject::load(&file, scenarios));
+        let mut found = files.collect::<Result<Vec<_>, _>>()?;
+        leave_out_unrunnable(context, &mut found, |subject| subject.scenario, path.is_dir())?;
+        subjects.append(&mut found);
     }
     Ok(subjects)
 }

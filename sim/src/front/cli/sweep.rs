@@ -1,13 +1,12 @@
 //! The commands that end in a report: `sweep`, `verify` and `merge`.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
 
 use super::args::{Merge, Selection, Sweep};
-use super::{Reply, complain};
+use super::{Reply, complain, leave_out_unrunnable};
 use crate::api::Scenario;
 use crate::front::context::{Context, Error};
 use crate::front::interrupt;
@@ -90,14 +89,7 @@ pub(super) fn merge(context: &Context, args: &Merge) -> Result<Reply, Error> {
 
 fn select<'a>(context: &Context, scenarios: &'a [Scenario], args: &Selection) -> Result<Vec<Target<'a>>, String> {
     let (mut targets, left_out) = catalog::select(scenarios, &args.patterns, &args.set)?;
-    let mut lacking = BTreeMap::<String, Vec<&str>>::new();
-    targets.retain(|it| it.scenario.missing_program().map(|why| lacking.entry(why).or_default().push(it.scenario.name())).is_none());
-    for (why, names) in lacking {
-        if targets.is_empty() || !args.patterns.is_empty() {
-            return Err(format!("cannot run {}: {why}", names.join(", ")));
-        }
-        context.console.remark(format_args!("note: left out {}: {why}", names.join(", ")));
-    }
+    leave_out_unrunnable(context, &mut targets, |target| target.scenario, args.patterns.is_empty())?;
     if left_out > 0 {
         let left_out = count(left_out as u64, "scenario");
         context.console.remark(format_args!("note: left out {left_out} without the values that --set asks for"));

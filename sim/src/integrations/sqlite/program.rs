@@ -42,10 +42,12 @@ fn traced(guest: &mut Guest, [_, connection, statement, sql, ..]: [usize; 6]) ->
         if guest.call("sqlite3_sql", &[statement]) != Some(sql) {
             return 0;
         }
-        let is_between_transactions = guest.call("sqlite3_get_autocommit", &[connection]).is_none_or(|it| it as i32 != 0);
+        let is_between_transactions =
+            guest.call("sqlite3_get_autocommit", &[connection]).is_none_or(|it| it as i32 != 0);
         reach_statement(CStr::from_ptr(sql as _), || is_between_transactions);
         let expanded = guest.call("sqlite3_expanded_sql", &[statement]).filter(|&text| text != 0);
-        let line = statement::one_line(&hide_scratch(CStr::from_ptr(expanded.unwrap_or(sql) as _).to_string_lossy().into()));
+        let line =
+            statement::one_line(&hide_scratch(CStr::from_ptr(expanded.unwrap_or(sql) as _).to_string_lossy().into()));
         expanded.and_then(|text| guest.call("sqlite3_free", &[text]));
         kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Sql, None, &line));
     }

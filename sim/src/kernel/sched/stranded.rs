@@ -38,15 +38,15 @@ impl Threads {
         self.stranding = list.entries().find(is_lost).map(|(sleeper, _)| Stranding { waker: self.current, sleeper });
     }
 
-    /// What to add to the report of a failure.
+    /// What to add to the message of a failure.
     pub(in crate::kernel) fn tell_stranding(&self, nodes: &Nodes) -> Option<String> {
         let Stranding { waker, sleeper } = self.stranding?;
         let node = nodes.name(self.get(sleeper).node);
         let fate = if self.get(sleeper).state == State::Dead { "had crashed" } else { "was stopped" };
         Some(format!(
-            "note: {} tried to wake the thread {}, whose node {node} {fate}. Nodes share a process, so a thread that a \
+            "\nnote: {} tried to wake the thread {}, whose node {node} {fate}. Nodes share a process, so a thread that a \
              library starts once belongs to the first node that uses it. If that is the cause, use the library on main \
-             first, or give each node a process of its own with node.exec(&rerace::command(..))\n",
+             first, or give each node a process of its own with node.exec(&rerace::command(..))",
             self.describe(nodes, waker),
             self.describe(nodes, sleeper),
         ))

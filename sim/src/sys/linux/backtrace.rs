@@ -139,7 +139,11 @@ pub(super) fn addresses() -> Vec<u32> {
 /// Those of a program's return addresses that lie in its executable, counted from the start of that.
 fn offsets_in(returns: impl Iterator<Item = usize>, annex: Option<Annex>) -> Vec<u32> {
     let image = annex.map_or(0..0, |annex| annex.patched.start..annex.patched.end);
-    returns.take(DEEPEST).filter(|address| image.contains(address)).map(|address| (address - image.start) as u32).collect()
+    returns
+        .take(DEEPEST)
+        .filter(|address| image.contains(address))
+        .map(|address| (address - image.start) as u32)
+        .collect()
 }
 
 /// The functions that a return address lies in, innermost first. Any process of the same executable can tell.

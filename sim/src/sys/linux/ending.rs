@@ -18,7 +18,7 @@ pub(crate) fn finish(failure: Option<Failure>) -> ! {
             Some(kernel) => {
                 output::flush_all(kernel);
                 let mut failure = failure.map(|failure| elaborate(failure, kernel.run.trace.is_kept()));
-                failure.iter_mut().for_each(|failure| failure.detail.extend(kernel.tell_stranding()));
+                failure.iter_mut().for_each(|failure| failure.message.extend(kernel.tell_stranding()));
                 let testimony = witness::conclude(kernel, failure.as_ref().is_some_and(|it| it.kind.is_stuck()));
                 Outcome { testimony, ..kernel.conclude(failure, meter::now()) }
             }

@@ -10,7 +10,8 @@ use super::{backtrace, patch};
 use crate::model::Edition;
 
 /// The modules that start one, as they are mangled and as they are written.
-const STARTERS: [(&str, &str); 2] = [("13futures_timer", "futures_timer::"), ("8async_io6driver", "async_io::driver::")];
+const STARTERS: [(&str, &str); 2] =
+    [("13futures_timer", "futures_timer::"), ("8async_io6driver", "async_io::driver::")];
 /// They call `std::thread` themselves, so even unoptimised they are no further up the stack than this.
 const DEEPEST: usize = 20;
 

@@ -134,7 +134,11 @@ pub(super) fn route_to_programs() {
         IS_ROUTED.set(true);
         for signal in [SIGSYS, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, OVERRUN] {
             // A program's handler never returns, so it must leave no signal blocked.
-            arch::exempt::handle(signal, arch::guest::on_signal as *const () as usize, libc::SA_ONSTACK | libc::SA_NODEFER);
+            arch::exempt::handle(
+                signal,
+                arch::guest::on_signal as *const () as usize,
+                libc::SA_ONSTACK | libc::SA_NODEFER,
+            );
         }
         trap_counter(true);
     }

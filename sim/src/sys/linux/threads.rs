@@ -332,7 +332,8 @@ pub(super) unsafe extern "C" fn pthread_create(
         return libc::EAGAIN;
     }
     let (given, own) = (local::with(|local| local.spawns_on.get()), kernel(|kernel| kernel.current_node()));
-    let node = given.unwrap_or_else(|| if own != NodeId::MAIN && helpers::is_being_started() { NodeId::MAIN } else { own });
+    let node =
+        given.unwrap_or_else(|| if own != NodeId::MAIN && helpers::is_being_started() { NodeId::MAIN } else { own });
     let nature = if state == libc::PTHREAD_CREATE_DETACHED { Nature::Detached } else { Nature::Joinable };
     let thread;
     (*handle, thread) = create(node, size, nature, start, argument);

@@ -101,7 +101,8 @@ impl<'a> Executable<'a> {
             symbol.is_some_and(|symbol| symbol.name().is_ok_and(|name| names.contains(&name)))
         };
         let relocations = file.dynamic_relocations().into_iter().flatten();
-        let words = relocations.filter(|(_, it)| matches!(it.target(), RelocationTarget::Symbol(index) if is_wanted(index)));
+        let words =
+            relocations.filter(|(_, it)| matches!(it.target(), RelocationTarget::Symbol(index) if is_wanted(index)));
         let (words, mut stubs) = (Vec::from_iter(words.map(|(word, _)| word)), Vec::new());
         for section in file.sections().filter(|section| section.name().is_ok_and(|name| name.starts_with(".plt"))) {
             for (at, code) in (section.address()..).zip(section.data().unwrap_or_default().windows(6)) {
@@ -118,7 +119,15 @@ impl<'a> Executable<'a> {
     #[cfg(test)]
     pub fn of(address: u64, code: &'a [u8]) -> Executable<'a> {
         let text = address..address + code.len() as u64;
-        Executable { segments: vec![(address, code)], start: 0, pages: 0..0, is_go: false, text, functions: Vec::new(), names: &[] }
+        Executable {
+            segments: vec![(address, code)],
+            start: 0,
+            pages: 0..0,
+            is_go: false,
+            text,
+            functions: Vec::new(),
+            names: &[],
+        }
     }
 }
 
@@ -136,7 +145,8 @@ pub(super) fn find_static(bytes: &[u8], parts: &[&str]) -> Option<u64> {
 pub(in crate::sys) fn find_functions(bytes: &[u8], names: &[&str]) -> Vec<u64> {
     let mut found = vec![0; names.len()];
     let Ok(file) = ElfFile64::<Le>::parse(bytes) else { return found };
-    let start = file.elf_program_headers().iter().find(|it| it.p_type(Le) == elf::PT_LOAD).map_or(0, |it| it.p_vaddr(Le));
+    let start =
+        file.elf_program_headers().iter().find(|it| it.p_type(Le) == elf::PT_LOAD).map_or(0, |it| it.p_vaddr(Le));
     for symbols in [file.elf_dynamic_symbol_table(), file.elf_symbol_table()] {
         for symbol in symbols.symbols().iter().filter(|it| it.st_type() == elf::STT_FUNC && it.st_size(Le) > 0) {
             let rest = symbols.strings().get(symbol.st_name(Le)).unwrap_or_default();

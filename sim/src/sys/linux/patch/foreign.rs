@@ -50,7 +50,9 @@ fn try_plan(file: &[u8], length: usize) -> Result<[Vec<u8>; 3], String> {
         let (at, to) = (executable.address(patch.at), end as usize + PADS + patch.pad as usize);
         let (bytes, place) = (jump(at as usize, to), executable.bytes(at..at).expect("it was decoded from there"));
         let offset = place.as_ptr() as usize - file.as_ptr() as usize;
-        copy.get_mut(offset..offset + bytes.len()).ok_or("its code is not where its headers say")?.copy_from_slice(&bytes);
+        copy.get_mut(offset..offset + bytes.len())
+            .ok_or("its code is not where its headers say")?
+            .copy_from_slice(&bytes);
     }
     Ok([table, copy, pads.bytes])
 }

@@ -55,7 +55,8 @@ pub(super) fn gather(
         let Function { start, end, name } = functions[index];
         let (entry, name) = (entries.get(&start).copied(), name_at(executable.names, name));
         let rust_name = Name::of(name);
-        let is_wanted = rust_name.as_ref().map_or(selection.has_c || executable.names.is_empty(), |it| !it.starts_with_any(&OURS));
+        let is_wanted =
+            rust_name.as_ref().map_or(selection.has_c || executable.names.is_empty(), |it| !it.starts_with_any(&OURS));
         if start < patched_up_to || !(entry.is_some() || is_wanted) {
             continue;
         }

@@ -1,6 +1,6 @@
 //! A program's descriptors. They are small, since servers index arrays by them, and each stands for one of the simulator's.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
@@ -113,9 +113,9 @@ impl Files {
     /// The descriptor on which it takes its record locks of this file.
     pub fn locker(&mut self, ours: Fd) -> Result<Fd> {
         let identity = identity(ours).ok_or(Errno::BADF)?;
-        if !self.lockers.contains_key(&identity) {
+        if let Entry::Vacant(entry) = self.lockers.entry(identity) {
             let opened = File::options().read(true).write(true).open(link_to(ours));
-            self.lockers.insert(identity, opened.or_else(|_| File::open(link_to(ours))).map_err(|_| Errno::BADF)?);
+            entry.insert(opened.or_else(|_| File::open(link_to(ours))).map_err(|_| Errno::BADF)?);
         }
         Ok(self.lockers[&identity].as_raw_fd())
     }

@@ -88,8 +88,9 @@ impl Guest {
             peek(|kernel| kernel.run.clock.monotonic().as_nanos() as u64)
         };
         let is_answered = match (number, code) {
+            (libc::SIGSEGV, libc::SI_KERNEL) if self.pass_breakpoint() => true,
             // SAFETY: this code is that of a general protection fault.
-            (libc::SIGSEGV, libc::SI_KERNEL) => self.pass_breakpoint() || unsafe { self.registers.read_counter(counter) },
+            (libc::SIGSEGV, libc::SI_KERNEL) => unsafe { self.registers.read_counter(counter) },
             (libc::SIGSEGV, _) => storage::written_at(address),
             (signals::OVERRUN, _) => signals::fail_as_overrun(),
             _ => false,

@@ -24,8 +24,8 @@ fn lasting(label: &str) -> &'static str {
 
 pub(super) unsafe fn call([hook, name, name_length, text, text_length, number]: [usize; 6]) -> Result<usize> {
     // SAFETY: the call passes two strings.
-    let [name, text]: [Cow<'_, str>; 2] =
-        [(name, name_length), (text, text_length)].map(|it| String::from_utf8_lossy(unsafe { memory::slice(it.0, it.1) }));
+    let [name, text]: [Cow<'_, str>; 2] = [(name, name_length), (text, text_length)]
+        .map(|it| String::from_utf8_lossy(unsafe { memory::slice(it.0, it.1) }));
     let (hook, backend) = Hook::numbered(hook).zip(backend()).ok_or(Errno::NOSYS)?;
     let (name, text, value) = (&*name, &*text, f64::from_bits(number as u64));
     let mut result = 0;

@@ -12,7 +12,7 @@ use nix::sys::signal::Signal;
 use super::files::Files;
 use super::guest::{self, Guest};
 use super::load::{self, Start};
-use super::process::{PROCESSES, Process, Task};
+use super::process::{PROCESSES, Process, Task, extract};
 use super::{calls, function, locate, paths};
 use crate::kernel::{Errno, NodeId, Object, Result, ThreadId};
 use crate::model::{EventKind, Failure, FailureKind};
@@ -44,7 +44,8 @@ pub(crate) fn start(node: NodeId, recipe: &Recipe, owner: Arc<dyn Owner>) -> Pro
             cannot_run(given, node, "that needs Linux 5.11 and its syscall user dispatch, and a seed file of format 2");
         }
         signals::route_to_programs();
-        let loaded = prepare(node, recipe, function, given).and_then(|(start, folder)| Ok((load::load(start)?, folder)));
+        let loaded =
+            prepare(node, recipe, function, given).and_then(|(start, folder)| Ok((load::load(start)?, folder)));
         let ((image, registers), folder) = loaded.unwrap_or_else(|cause| cannot_run(given, node, &cause));
         let (program, pid) = STARTED.with(|(all, by_node)| {
             let on_node = by_node.entry(node).or_default();
@@ -99,13 +100,15 @@ fn prepare(
         };
     }
     let wanted = recipe.folder.as_deref().unwrap_or(Path::new("."));
-    let folder = paths::folder_at(wanted).map_err(|error| format!("its working folder {}: {error}", wanted.display()))?;
+    let folder =
+        paths::folder_at(wanted).map_err(|error| format!("its working folder {}: {error}", wanted.display()))?;
     let here = Path::new(OsStr::from_bytes(&folder));
     let path = match function {
         Some(_) => PathBuf::from("/proc/self/exe"),
         None => locate::find(given, variables.get(OsStr::new("PATH")).map(OsString::as_os_str), here)?,
     };
-    let words = [recipe.title.as_deref().unwrap_or(given)].into_iter().chain(recipe.arguments.iter().map(AsRef::as_ref));
+    let words =
+        [recipe.title.as_deref().unwrap_or(given)].into_iter().chain(recipe.arguments.iter().map(AsRef::as_ref));
     let mut arguments = Vec::from_iter(words.map(|word| word.as_bytes().to_vec()));
     let elf = locate::open(path, &mut arguments, here)?;
     let assignment = |(name, value): (OsString, OsString)| [name.into_vec(), value.into_vec()].join(&b'=');
@@ -146,7 +149,7 @@ fn dismantle(process: Process, running: Option<ThreadId>) {
 pub(in crate::sys) fn kill_all_of(node: NodeId) {
     if PROCESSES.peek(|all| !all.is_empty()) {
         privately(|| {
-            let dead = PROCESSES.with(|all| Vec::from_iter(all.extract_if(.., |_, process| process.node == node)));
+            let dead = PROCESSES.with(|all| extract(all, |_, process| process.node == node));
             dead.into_iter().for_each(|(_, process)| dismantle(process, None));
         });
     }
@@ -157,11 +160,17 @@ pub(in crate::sys) fn kill_all_of(node: NodeId) {
 pub(super) enum Ending {
     Status(u8),
     /// `is_sent` says that the scenario sent the signal.
-    Signal { number: i32, is_sent: bool },
+    Signal {
+        number: i32,
+        is_sent: bool,
+    },
 }
 
 impl Guest {
-    pub(super) unsafe fn clone_thread(&mut self, [flags, stack, parent, child, storage, _]: [usize; 6]) -> Result<usize> {
+    pub(super) unsafe fn clone_thread(
+        &mut self,
+        [flags, stack, parent, child, storage, _]: [usize; 6],
+    ) -> Result<usize> {
         let has = |flag: c_int| flags as c_int & flag == flag;
         if !has(CLONE_THREAD | CLONE_VM | CLONE_FILES | CLONE_SIGHAND) {
             self.refuse("fork");
@@ -180,7 +189,8 @@ impl Guest {
             let task = Task { name: *name, signals: signals.inherited(), exit_word, ..Task::default() };
             add_thread(self.program, process, task, registers)
         });
-        for (_, word) in [(CLONE_PARENT_SETTID, parent), (CLONE_CHILD_SETTID, child)].into_iter().filter(|it| has(it.0)) {
+        for (_, word) in [(CLONE_PARENT_SETTID, parent), (CLONE_CHILD_SETTID, child)].into_iter().filter(|it| has(it.0))
+        {
             // SAFETY: see the parent module's note.
             unsafe { memory::write(word, tid) }?;
         }
@@ -241,7 +251,7 @@ impl Guest {
         let elf = locate::open(found, &mut arguments, &folder).map_err(|_| Errno::new(ENOEXEC))?;
         guest::forget_stack();
         let mut process = PROCESSES.with(|all| all.remove(&self.program)).expect("its thread is running");
-        discard(process.tasks.extract_if(.., |&thread, _| thread != self.thread).map(|(thread, _)| thread));
+        discard(extract(&mut process.tasks, |thread, _| thread != self.thread).into_iter().map(|(thread, _)| thread));
         // The new one may need the same fixed addresses.
         drop(process.image);
         let loaded = load::load(Start { node, elf, arguments, environment, function: None });

@@ -85,7 +85,8 @@ pub(super) fn load(start: Start) -> Result<(Image, Registers), String> {
         function::redirect(&mut breakpoints, placed.pages.start, function)?;
     }
     let loader = interpreter.map(|it| place(&mut space, &it, 0, None).map(|placed| (placed.bias, it.entry)));
-    let (loader, entry) = loader.transpose()?.map_or((0, placed.bias + elf.entry), |(bias, entry)| (bias, bias + entry));
+    let (loader, entry) =
+        loader.transpose()?.map_or((0, placed.bias + elf.entry), |(bias, entry)| (bias, bias + entry));
 
     let bottom = space.reserve(PAGE + STACK + ABOVE_STACK, None).ok_or("there is no room for its stack")? + PAGE;
     let writable = (PROT_READ | PROT_WRITE) as usize;

@@ -29,7 +29,11 @@ static WRITTEN: SeedCell<BTreeMap<String, Vec<u8>>> = SeedCell::new(BTreeMap::ne
 /// A folder's own name, as a program must know it.
 pub(super) fn folder_at(path: &Path) -> io::Result<Vec<u8>> {
     let found = path.canonicalize()?;
-    if found.is_dir() { Ok(folders::hide(found.as_os_str().as_bytes())) } else { Err(io::Error::from_raw_os_error(libc::ENOTDIR)) }
+    if found.is_dir() {
+        Ok(folders::hide(found.as_os_str().as_bytes()))
+    } else {
+        Err(io::Error::from_raw_os_error(libc::ENOTDIR))
+    }
 }
 
 /// Whether this is the seed's root or one of the folders on the way to it, some of which are really links.
@@ -68,7 +72,11 @@ fn hosts(kernel: &Kernel) -> String {
 
 impl Process {
     pub fn absolute(&self, path: &[u8]) -> Vec<u8> {
-        if path.starts_with(b"/") { path.to_vec() } else { [self.folder.strip_suffix(b"/").unwrap_or(&self.folder), path].join(&b'/') }
+        if path.starts_with(b"/") {
+            path.to_vec()
+        } else {
+            [self.folder.strip_suffix(b"/").unwrap_or(&self.folder), path].join(&b'/')
+        }
     }
 
     /// The real path for an absolute one of the program's.
@@ -94,15 +102,23 @@ impl Process {
         let Process { image, name, pid, node, .. } = self;
         let text = match path {
             "/etc/hosts" => kernel(|kernel| hosts(kernel)),
-            "/etc/nsswitch.conf" => "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n".into(),
+            "/etc/nsswitch.conf" => {
+                "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n".into()
+            }
             "/etc/resolv.conf" => "nameserver 127.0.0.1\n".into(),
             "/etc/hostname" | "/proc/sys/kernel/hostname" => kernel(|it| format!("{}\n", it.run.nodes.name(*node))),
-            "/proc/self/cmdline" => return Some(image.arguments.iter().flat_map(|it| it.iter().chain(&[0])).copied().collect()),
+            "/proc/self/cmdline" => {
+                return Some(image.arguments.iter().flat_map(|it| it.iter().chain(&[0])).copied().collect());
+            }
             "/proc/self/comm" => format!("{name}\n"),
-            "/proc/self/maps" => format!("{:x}-{:x} rw-p 00000000 00:00 0 [stack]\n", image.stack.start, image.stack.end),
+            "/proc/self/maps" => {
+                format!("{:x}-{:x} rw-p 00000000 00:00 0 [stack]\n", image.stack.start, image.stack.end)
+            }
             "/proc/self/status" => format!("Name:\t{name}\nPid:\t{pid}\nPPid:\t1\nThreads:\t{}\n", self.tasks.len()),
             "/proc/cpuinfo" => (0..PROCESSORS).map(|number| format!("processor\t: {number}\n\n")).collect(),
-            "/proc/meminfo" => ["Total", "Free", "Available"].map(|it| format!("Mem{it}: {} kB\n", MEMORY >> 10)).concat(),
+            "/proc/meminfo" => {
+                ["Total", "Free", "Available"].map(|it| format!("Mem{it}: {} kB\n", MEMORY >> 10)).concat()
+            }
             "/proc/sys/net/core/somaxconn" => "4096\n".into(),
             "/proc/sys/vm/overcommit_memory" => "1\n".into(),
             "/sys/devices/system/cpu/online" | "/sys/devices/system/cpu/possible" => format!("0-{}\n", PROCESSORS - 1),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::guest::Guest;
+use super::process::extract;
 use super::space::PAGE;
 use crate::sys::linux::arch::guest::{BREAKPOINT, CALLBACKS};
 use crate::sys::linux::patch;
@@ -89,7 +90,7 @@ impl Breakpoints {
         let (byte, purpose) = self.set.remove(&address)?;
         poke(address, byte);
         if let Purpose::Probe = purpose {
-            for (address, (byte, _)) in self.set.extract_if(.., |_, (_, purpose)| matches!(purpose, Purpose::Probe)) {
+            for (address, (byte, _)) in extract(&mut self.set, |_, (_, purpose)| matches!(purpose, Purpose::Probe)) {
                 poke(address, byte);
             }
         }

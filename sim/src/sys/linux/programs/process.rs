@@ -85,3 +85,9 @@ pub(super) static PROCESSES: SeedCell<BTreeMap<ProgramId, Process>> = SeedCell::
 pub(super) fn with<R>(program: ProgramId, f: impl FnOnce(&mut Process) -> R) -> R {
     PROCESSES.with(|all| f(all.get_mut(&program).expect("no thread outlives its program")))
 }
+
+/// Removes the entries that match, and gives them in order.
+pub(super) fn extract<K: Ord + Copy, V>(map: &mut BTreeMap<K, V>, matches: impl Fn(K, &V) -> bool) -> Vec<(K, V)> {
+    let keys = Vec::from_iter(map.iter().filter(|&(&key, value)| matches(key, value)).map(|(&key, _)| key));
+    keys.iter().filter_map(|key| map.remove_entry(key)).collect()
+}

@@ -152,7 +152,9 @@ impl Process {
         let reader = self.signals.readers.iter().find(|reader| is_blocked && reader.mask & bit(posted.number) != 0);
         match (reader, thread) {
             // A pipe that is full loses it.
-            (Some(reader), _) => drop(kernel(|kernel| kernel.send(kernel.file_of(reader.ends[1])?, &posted.record(12), None))),
+            (Some(reader), _) => {
+                _ = kernel(|kernel| kernel.send(kernel.file_of(reader.ends[1])?, &posted.record(12), None))
+            }
             (None, None) => add(&mut self.signals.waiting, posted),
             (None, Some(_)) if !is_blocked && self.signals.is_ignored(posted.number) => {}
             (None, Some(thread)) => {
@@ -181,7 +183,8 @@ impl Process {
     /// Takes the lowest of these signals that has been posted to the thread.
     fn take(&mut self, thread: ThreadId, among: u64) -> Option<Posted> {
         let posted = &mut self.task(thread).signals.posted;
-        let at = (0..posted.len()).filter(|&at| among & bit(posted[at].number) != 0).min_by_key(|&at| posted[at].number);
+        let at =
+            (0..posted.len()).filter(|&at| among & bit(posted[at].number) != 0).min_by_key(|&at| posted[at].number);
         let taken = at.map(|at| posted.remove(at));
         self.review(thread);
         taken
@@ -343,7 +346,8 @@ impl Guest {
 
     pub(super) unsafe fn pending(&self, out: usize) -> Result<usize> {
         let all = |list: &[Posted]| list.iter().fold(0, |set, posted| set | bit(posted.number));
-        let set = self.process(|process| all(&process.signals.waiting) | all(&process.task(self.thread).signals.posted));
+        let set =
+            self.process(|process| all(&process.signals.waiting) | all(&process.task(self.thread).signals.posted));
         // SAFETY: see the parent module's note.
         unsafe { memory::write(out, set) }
     }
@@ -389,7 +393,8 @@ impl Guest {
             let process = all.values_mut().find(|it| (it.node, it.pid) == (node, pid)).ok_or(missing)?;
             let named = |tid| process.tasks.iter().find(|(_, task)| task.tid == tid).map(|it| *it.0).ok_or(missing);
             // A signal that a program sends itself is taken before the call returns, if the caller can take it.
-            let is_callers = pid == own && valid(signal).is_ok_and(|it| process.tasks[&self.thread].signals.accepts(it));
+            let is_callers =
+                pid == own && valid(signal).is_ok_and(|it| process.tasks[&self.thread].signals.accepts(it));
             let thread = tid.map(named).transpose()?.or(is_callers.then_some(self.thread));
             if signal as i32 != 0 {
                 let code = if tid.is_some() { SI_TKILL } else { SI_USER };

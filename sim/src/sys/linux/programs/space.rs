@@ -55,7 +55,9 @@ impl Space {
     }
 
     fn owns(&self, pages: &Range<usize>) -> bool {
-        [self.region..self.region + SPAN, self.fixed.clone()].iter().any(|it| it.start <= pages.start && pages.end <= it.end)
+        [self.region..self.region + SPAN, self.fixed.clone()]
+            .iter()
+            .any(|it| it.start <= pages.start && pages.end <= it.end)
     }
 
     fn is_free(&self, pages: &Range<usize>) -> bool {
@@ -174,7 +176,8 @@ impl Drop for Space {
     fn drop(&mut self) {
         for pages in [self.region..self.region + SPAN, self.fixed.clone()].into_iter().filter(|it| !it.is_empty()) {
             // SAFETY: no thread of the program runs again.
-            unsafe { forward(SYS_munmap, [pages.start, pages.len(), 0, 0, 0, 0]) }.expect("whole pages can be unmapped");
+            unsafe { forward(SYS_munmap, [pages.start, pages.len(), 0, 0, 0, 0]) }
+                .expect("whole pages can be unmapped");
             unwind::forget(pages);
         }
         TAKEN.with(|taken| taken.remove(&((self.region - REGIONS) / SPAN)));

@@ -29,7 +29,11 @@ pub(super) struct Part {
 pub(in crate::sys) fn prepare() -> io::Result<()> {
     let file = memfd_create(c"rerace-programs", MFdFlags::MFD_CLOEXEC)?;
     // SAFETY: no other part of the process uses this descriptor number.
-    if unsafe { libc::dup3(file.as_raw_fd(), DESCRIPTOR, libc::O_CLOEXEC) } < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if unsafe { libc::dup3(file.as_raw_fd(), DESCRIPTOR, libc::O_CLOEXEC) } < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 /// Where each part of the entry at this offset begins, and last, where the next entry does.
@@ -44,7 +48,10 @@ pub(super) fn keep(key: [u64; 4], make: impl FnOnce() -> [Vec<u8>; PARTS]) -> io
     // SAFETY: the worker has put the file there, and it is never closed.
     let file = ManuallyDrop::new(unsafe { File::from_raw_fd(DESCRIPTOR) });
     let (mut at, mut header) = (0, [[0_u64; 4]; 2]);
-    while file.read_exact_at(bytes_of_slice_mut(header.as_flattened_mut()), at as u64).is_ok() && header[0] != [0; 4] && header[0] != key {
+    while file.read_exact_at(bytes_of_slice_mut(header.as_flattened_mut()), at as u64).is_ok()
+        && header[0] != [0; 4]
+        && header[0] != key
+    {
         at = layout(at, header[1])[PARTS];
     }
     if header[0] != key {
@@ -57,6 +64,10 @@ pub(super) fn keep(key: [u64; 4], make: impl FnOnce() -> [Vec<u8>; PARTS]) -> io
     }
     let offsets = layout(at, header[1]);
     // SAFETY: an entry never changes once it has a header.
-    let entry: &[u8] = Box::leak(Box::new(unsafe { MmapOptions::new().offset(at as u64).len(offsets[PARTS] - at).map(&*file) }?));
-    Ok(std::array::from_fn(|part| Part { offset: offsets[part], bytes: &entry[offsets[part] - at..][..header[1][part] as usize] }))
+    let entry: &[u8] =
+        Box::leak(Box::new(unsafe { MmapOptions::new().offset(at as u64).len(offsets[PARTS] - at).map(&*file) }?));
+    Ok(std::array::from_fn(|part| Part {
+        offset: offsets[part],
+        bytes: &entry[offsets[part] - at..][..header[1][part] as usize],
+    }))
 }

@@ -50,7 +50,7 @@ unsafe extern "C-unwind" fn keep(program: *mut c_void) -> *mut c_void {
                 kernel.sched().mark_signalled(keeper, false);
                 kernel.now()
             });
-            for (bell, (due, period)) in Vec::from_iter(process.timers.set.extract_if(.., |_, (due, _)| *due <= now)) {
+            for (bell, (due, period)) in process::extract(&mut process.timers.set, |_, (due, _)| *due <= now) {
                 let late = now.since(due).as_nanos();
                 if let Some(into_period) = late.checked_rem(period.as_nanos()) {
                     let left = period - Duration::from_nanos(into_period as u64);
@@ -79,13 +79,15 @@ impl Guest {
         let now = kernel(|kernel| kernel.now());
         self.process(|process| {
             let Timers { set, keeper, .. } = &mut process.timers;
-            let before = set.get(&bell).map_or_else(Default::default, |&(due, period)| [period, due.max(now).since(now)]);
+            let before =
+                set.get(&bell).map_or_else(Default::default, |&(due, period)| [period, due.max(now).since(now)]);
             match new {
                 None => {}
                 Some((None, _)) => drop(set.remove(&bell)),
                 Some((Some(due), period)) => {
                     set.insert(bell, (due, period));
-                    let keeper = *keeper.get_or_insert_with(|| threads::create_bare(process.node, keep, self.program.0 as _));
+                    let keeper =
+                        *keeper.get_or_insert_with(|| threads::create_bare(process.node, keep, self.program.0 as _));
                     kernel(|kernel| {
                         kernel.threads.rename(keeper, "timers".to_owned());
                         kernel.sched().mark_signalled(keeper, true);
@@ -122,7 +124,8 @@ impl Guest {
     pub(super) unsafe fn set_timer(&self, ours: Fd, flags: i32, new: usize, old: usize) -> Result<usize> {
         let clock = self.process(|process| process.timers.clocks.get(&ours).copied()).ok_or(Errno::INVAL)?;
         // SAFETY: see the parent module's note.
-        let times = unsafe { memory::timeout(new)?.map(|period| Ok((period, memory::timeout(new + 16)?))) }.transpose()?;
+        let times =
+            unsafe { memory::timeout(new)?.map(|period| Ok((period, memory::timeout(new + 16)?))) }.transpose()?;
         let new = times.map(|(period, first)| {
             let _unread = kernel(|kernel| kernel.receive(kernel.file_of(ours)?, &mut [0; 8], false));
             let instant = |first| match flags & TFD_TIMER_ABSTIME {

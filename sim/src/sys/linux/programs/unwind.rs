@@ -38,7 +38,7 @@ pub(super) fn add(pages: Range<usize>) {
 }
 
 pub(super) fn forget(pages: Range<usize>) {
-    MODULES.with(|modules| modules.extract_if(pages, |_, _| true).count());
+    MODULES.with(|modules| modules.retain(|start, _| !pages.contains(start)));
 }
 
 /// # Safety
@@ -48,7 +48,8 @@ unsafe fn find_rule(module: Range<usize>, address: usize) -> Option<Rule> {
     let (headers, rest_from) = unsafe {
         let header = Some(&*(module.start as *const Elf64_Ehdr)).filter(|it| it.e_ident.starts_with(b"\x7fELF"))?;
         let headers = (module.start + header.e_phoff as usize) as *const Elf64_Phdr;
-        let rest_from = |at: usize| module.contains(&at).then(|| std::slice::from_raw_parts(at as *const u8, module.end - at));
+        let rest_from =
+            |at: usize| module.contains(&at).then(|| std::slice::from_raw_parts(at as *const u8, module.end - at));
         (std::slice::from_raw_parts(headers, header.e_phnum.into()), rest_from)
     };
     let address_of = |kind| headers.iter().find(|it| it.p_type == kind).map(|it| it.p_vaddr as usize);
@@ -58,12 +59,19 @@ unsafe fn find_rule(module: Range<usize>, address: usize) -> Option<Rule> {
     let frames_at = index.eh_frame_ptr().direct().ok()?;
     let (frames, bases) = (EhFrame::new(rest_from(frames_at as usize)?, LittleEndian), bases.set_eh_frame(frames_at));
     let mut context = UnwindContext::new();
-    let row = index.table()?.unwind_info_for_address(&frames, &bases, &mut context, address as u64, EhFrame::cie_from_offset);
-    let (row, saved) = (row.ok()?, |rule| if let Some(RegisterRule::Offset(at)) = rule { Some(at as isize) } else { None });
+    let row =
+        index.table()?.unwind_info_for_address(&frames, &bases, &mut context, address as u64, EhFrame::cie_from_offset);
+    let (row, saved) =
+        (row.ok()?, |rule| if let Some(RegisterRule::Offset(at)) = rule { Some(at as isize) } else { None });
     let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
-    let is_plain = [Position::STACK, Position::FRAME].contains(&register) && saved(row.register(gimli::X86_64::RA)) == Some(-8);
+    let is_plain =
+        [Position::STACK, Position::FRAME].contains(&register) && saved(row.register(gimli::X86_64::RA)) == Some(-8);
     let saved_frame_pointer = saved(row.register(Position::FRAME));
-    is_plain.then_some(Rule { uses_frame_pointer: register == Position::FRAME, distance: offset as isize, saved_frame_pointer })
+    is_plain.then_some(Rule {
+        uses_frame_pointer: register == Position::FRAME,
+        distance: offset as isize,
+        saved_frame_pointer,
+    })
 }
 
 fn caller_of(position: Position, is_first: bool) -> Option<Position> {

@@ -15,8 +15,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Patched;
 use crate::kernel::Describe;
-use crate::sys::linux::mode::SeedCell;
 use crate::model::{Instruction, Place, Promise, Touch};
+use crate::sys::linux::mode::SeedCell;
 use crate::sys::linux::names::Name;
 use crate::sys::linux::patch::{Kind, Table};
 use crate::sys::linux::plain::Plain;
@@ -203,8 +203,17 @@ impl Trail {
         let &Patched { table, tag, start, end, .. } = patched;
         let frame = |address: usize| {
             let at = (address - start) as u32;
-            let role = || table.function_at(at - 1).and_then(|it| Name::of(table.name_of(it))).map_or(Role::Program, |it| Role::of(&it));
-            Frame { at, role: ROLES.with(|roles| *roles.entry((std::ptr::from_ref(table).addr(), at)).or_insert_with(role)), size: 0 }
+            let role = || {
+                table
+                    .function_at(at - 1)
+                    .and_then(|it| Name::of(table.name_of(it)))
+                    .map_or(Role::Program, |it| Role::of(&it))
+            };
+            Frame {
+                at,
+                role: ROLES.with(|roles| *roles.entry((std::ptr::from_ref(table).addr(), at)).or_insert_with(role)),
+                size: 0,
+            }
         };
         let mut frames = returns.take_while(|address| (start..end).contains(address)).map(frame);
         let first = frames.next()?;

@@ -60,7 +60,9 @@ pub(super) unsafe extern "C-unwind" fn poll(
         && let Ok(table) = patch::applied()
     {
         // SAFETY: the caller vouches for the task, and the function's symbol says that it has this signature.
-        put_off = unsafe { self::put_off(table, code::of_image(), &*task, site).map(|it| std::mem::transmute::<usize, Function>(it)) };
+        put_off = unsafe {
+            self::put_off(table, code::of_image(), &*task, site).map(|it| std::mem::transmute::<usize, Function>(it))
+        };
     }
     if is_witnessed {
         witness::polls(put_off.is_some());
@@ -83,7 +85,11 @@ pub(super) fn put_off(table: &Table<'_>, image: Range<usize>, task: &Header, sit
     let passing = &PASSING[site as usize % KINDS];
     let is_due = passing.get() == 0;
     passing.set(passing.get().saturating_sub(1));
-    if is_due || IS_SCRIPTED.get() { offer_deferral(scheduler_of(table, image, task, site), task, site, count, is_due) } else { None }
+    if is_due || IS_SCRIPTED.get() {
+        offer_deferral(scheduler_of(table, image, task, site), task, site, count, is_due)
+    } else {
+        None
+    }
 }
 
 #[inline(never)]

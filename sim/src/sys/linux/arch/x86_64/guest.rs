@@ -44,8 +44,15 @@ pub(in crate::sys) struct Registers {
 pub(in crate::sys) enum Stop {
     SystemCall,
     /// It is about to touch a word at one of its sites.
-    Site { word: usize, site: u32 },
-    Signal { number: i32, code: i32, address: usize },
+    Site {
+        word: usize,
+        site: u32,
+    },
+    Signal {
+        number: i32,
+        code: i32,
+        address: usize,
+    },
 }
 
 /// Where a walk up the stack has got to.

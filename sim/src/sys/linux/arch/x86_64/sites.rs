@@ -79,7 +79,8 @@ pub(in crate::sys) fn candidates(code: &[u8]) -> Vec<usize> {
 
 /// Wherever a long jump in this code may lead, in order. A C compiler moves a function's cold part away, which jumps back.
 pub(in crate::sys) fn far_targets(code: &[u8], start: u64) -> Vec<u64> {
-    let conditional = offsets_of(0x0f, code).filter(|&at| matches!(code.get(at + 1), Some(0x80..=0x8f))).map(|at| at + 2);
+    let conditional =
+        offsets_of(0x0f, code).filter(|&at| matches!(code.get(at + 1), Some(0x80..=0x8f))).map(|at| at + 2);
     let target = |at: usize| (at + 4).checked_add_signed(i32::from_le_bytes(*code.get(at..)?.first_chunk()?) as isize);
     let targets = offsets_of(0xe9, code).map(|at| at + 1).chain(conditional).filter_map(target);
     let mut targets = Vec::from_iter(targets.filter(|&target| target < code.len()).map(|target| start + target as u64));
@@ -165,7 +166,11 @@ pub(in crate::sys) fn windows(
         let within = |address: u64| far.partition_point(|&target| target < address);
         function.targets.extend(&far[within(addresses.start)..within(addresses.end)]);
         // A computed goto may lead anywhere.
-        if function.code.iter().any(|it| it.flow_control() == FlowControl::IndirectBranch && !it.is_ip_rel_memory_operand()) {
+        if function
+            .code
+            .iter()
+            .any(|it| it.flow_control() == FlowControl::IndirectBranch && !it.is_ip_rel_memory_operand())
+        {
             function.targets.extend(function.code.iter().map(Instruction::ip));
         }
     }

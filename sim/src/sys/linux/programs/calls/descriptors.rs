@@ -149,7 +149,10 @@ unsafe fn pair(guest: &Guest, out: usize, flags: usize, make: impl FnOnce(usize)
 fn socket(guest: &Guest, arguments @ [family, kind, protocol, ..]: [usize; 6]) -> Result<usize> {
     if ![AF_INET, AF_INET6, AF_UNIX].contains(&(family as c_int)) {
         return Err(Errno::AFNOSUPPORT);
-    } else if !matches!((kind as c_int & 0xf, protocol as c_int), (SOCK_STREAM, 0 | IPPROTO_TCP) | (SOCK_DGRAM, 0 | IPPROTO_UDP)) {
+    } else if !matches!(
+        (kind as c_int & 0xf, protocol as c_int),
+        (SOCK_STREAM, 0 | IPPROTO_TCP) | (SOCK_DGRAM, 0 | IPPROTO_UDP)
+    ) {
         return Err(Errno::new(EPROTONOSUPPORT));
     }
     // SAFETY: the call takes no pointer.
@@ -159,7 +162,8 @@ fn socket(guest: &Guest, arguments @ [family, kind, protocol, ..]: [usize; 6]) -
 unsafe fn control(guest: &Guest, fd: usize, command: c_int, argument: usize) -> Result<usize> {
     let ours = guest.ours(fd)?;
     // SAFETY: see the parent module's note.
-    let on = |ours: Fd, command: c_int| unsafe { forward(SYS_fcntl, [ours as usize, command as usize, argument, 0, 0, 0]) };
+    let on =
+        |ours: Fd, command: c_int| unsafe { forward(SYS_fcntl, [ours as usize, command as usize, argument, 0, 0, 0]) };
     let locker = || guest.process(|process| process.files.locker(ours));
     match (command, Nature::of(ours)) {
         (F_DUPFD, _) => guest.duplicate(fd, 0, argument),
@@ -171,9 +175,8 @@ unsafe fn control(guest: &Guest, fd: usize, command: c_int, argument: usize) -> 
         }),
         (F_GETFL, Nature::Standard) => Ok(O_RDWR as usize),
         (F_SETFL, Nature::Standard) | (F_SETOWN | F_GETOWN, _) => Ok(0),
-        (F_GETFL | F_SETFL, _) | (F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW | F_ADD_SEALS | F_GET_SEALS, Nature::Real) => {
-            on(ours, command)
-        }
+        (F_GETFL | F_SETFL, _)
+        | (F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW | F_ADD_SEALS | F_GET_SEALS, Nature::Real) => on(ours, command),
         (F_GETLK | F_SETLK | F_SETLKW, Nature::Real) => {
             // SAFETY: these commands take a `flock`. The kind that belongs to an open file wants no process id in it.
             let (record, as_given) = unsafe { (memory::read::<flock>(argument)?, &mut *(argument as *mut flock)) };
@@ -224,7 +227,8 @@ unsafe fn first_message(number: c_long, ours: Fd, messages: usize, count: usize,
     if count as u32 == 0 {
         return Ok(0);
     }
-    let (single, flags) = (if number == SYS_sendmmsg { SYS_sendmsg } else { SYS_recvmsg }, flags & !(MSG_WAITFORONE as usize));
+    let (single, flags) =
+        (if number == SYS_sendmmsg { SYS_sendmsg } else { SYS_recvmsg }, flags & !(MSG_WAITFORONE as usize));
     // SAFETY: see the parent module's note.
     unsafe {
         let length = forward(single, [ours as usize, messages, flags, 0, 0, 0])?;

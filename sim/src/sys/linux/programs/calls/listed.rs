@@ -26,10 +26,10 @@ fn shape_of(number: c_long) -> Option<&'static [Argument]> {
     Some(match number {
         SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_write | SYS_writev | SYS_pwrite64
         | SYS_pwritev | SYS_pwritev2 | SYS_lseek | SYS_ftruncate | SYS_fallocate | SYS_fsync | SYS_fdatasync
-        | SYS_syncfs | SYS_sync_file_range | SYS_fadvise64 | SYS_readahead | SYS_flock | SYS_getdents64 | SYS_fchmod
-        | SYS_fchown | SYS_fgetxattr | SYS_fsetxattr | SYS_flistxattr | SYS_fremovexattr | SYS_listen | SYS_shutdown
-        | SYS_sendto | SYS_sendmsg | SYS_recvfrom | SYS_recvmsg | SYS_getsockname | SYS_getpeername | SYS_getsockopt
-        | SYS_setsockopt => &[Descriptor],
+        | SYS_syncfs | SYS_sync_file_range | SYS_fadvise64 | SYS_readahead | SYS_flock | SYS_getdents64
+        | SYS_fchmod | SYS_fchown | SYS_fgetxattr | SYS_fsetxattr | SYS_flistxattr | SYS_fremovexattr | SYS_listen
+        | SYS_shutdown | SYS_sendto | SYS_sendmsg | SYS_recvfrom | SYS_recvmsg | SYS_getsockname | SYS_getpeername
+        | SYS_getsockopt | SYS_setsockopt => &[Descriptor],
         SYS_copy_file_range => &[Descriptor, Other, Descriptor],
         SYS_access | SYS_truncate | SYS_chmod | SYS_chown | SYS_lchown | SYS_utime | SYS_utimes | SYS_getxattr
         | SYS_lgetxattr | SYS_setxattr | SYS_lsetxattr | SYS_listxattr | SYS_llistxattr | SYS_removexattr => &[Path],

@@ -75,16 +75,49 @@ pub(super) unsafe fn call(guest: &mut Guest, number: c_long, arguments: [usize; 
             SYS_getcpu => [a, b].into_iter().try_fold(0, |_, out| memory::write(out, 0_u32).or(Ok(0))),
             SYS_getpriority => Ok(20),
             SYS_sched_getparam => memory::write(b, 0_i32),
-            SYS_getgroups | SYS_setgroups | SYS_setpgid | SYS_setpriority | SYS_sched_setaffinity | SYS_sched_setparam
-            | SYS_sched_setscheduler | SYS_sched_getscheduler | SYS_sched_get_priority_max | SYS_sched_get_priority_min
-            | SYS_ioprio_set | SYS_ioprio_get | SYS_set_robust_list | SYS_madvise | SYS_mlock | SYS_mlock2 | SYS_munlock
-            | SYS_mlockall | SYS_munlockall => Ok(0),
+            SYS_getgroups
+            | SYS_setgroups
+            | SYS_setpgid
+            | SYS_setpriority
+            | SYS_sched_setaffinity
+            | SYS_sched_setparam
+            | SYS_sched_setscheduler
+            | SYS_sched_getscheduler
+            | SYS_sched_get_priority_max
+            | SYS_sched_get_priority_min
+            | SYS_ioprio_set
+            | SYS_ioprio_get
+            | SYS_set_robust_list
+            | SYS_madvise
+            | SYS_mlock
+            | SYS_mlock2
+            | SYS_munlock
+            | SYS_mlockall
+            | SYS_munlockall => Ok(0),
             SYS_mknodat => Err(Errno::new(EPERM)),
 
-            SYS_clone3 | SYS_rseq | SYS_membarrier | SYS_io_uring_setup | SYS_io_setup | SYS_pidfd_open | SYS_openat2
-            | SYS_mincore | SYS_get_mempolicy | SYS_set_mempolicy | SYS_mbind | SYS_seccomp | SYS_capget | SYS_capset
-            | SYS_landlock_create_ruleset | SYS_pkey_alloc | SYS_sched_getattr | SYS_sched_setattr | SYS_personality
-            | SYS_name_to_handle_at | SYS_get_robust_list | FIRST_RECENT.. => Err(Errno::NOSYS),
+            SYS_clone3
+            | SYS_rseq
+            | SYS_membarrier
+            | SYS_io_uring_setup
+            | SYS_io_setup
+            | SYS_pidfd_open
+            | SYS_openat2
+            | SYS_mincore
+            | SYS_get_mempolicy
+            | SYS_set_mempolicy
+            | SYS_mbind
+            | SYS_seccomp
+            | SYS_capget
+            | SYS_capset
+            | SYS_landlock_create_ruleset
+            | SYS_pkey_alloc
+            | SYS_sched_getattr
+            | SYS_sched_setattr
+            | SYS_personality
+            | SYS_name_to_handle_at
+            | SYS_get_robust_list
+            | FIRST_RECENT.. => Err(Errno::NOSYS),
             _ => return None,
         }
     })
@@ -118,8 +151,8 @@ unsafe fn control(guest: &Guest, option: c_int, argument: usize) -> Result<usize
         }
         // SAFETY: likewise.
         PR_GET_NAME => unsafe { memory::write(argument, guest.process(|process| process.task(guest.thread).name)) },
-        PR_SET_PDEATHSIG | PR_SET_DUMPABLE | PR_GET_DUMPABLE | PR_SET_KEEPCAPS | PR_SET_NO_NEW_PRIVS | PR_SET_TIMERSLACK
-        | PR_SET_THP_DISABLE | PR_GET_THP_DISABLE | PR_SET_PTRACER => Ok(0),
+        PR_SET_PDEATHSIG | PR_SET_DUMPABLE | PR_GET_DUMPABLE | PR_SET_KEEPCAPS | PR_SET_NO_NEW_PRIVS
+        | PR_SET_TIMERSLACK | PR_SET_THP_DISABLE | PR_GET_THP_DISABLE | PR_SET_PTRACER => Ok(0),
         _ => Err(Errno::INVAL),
     }
 }

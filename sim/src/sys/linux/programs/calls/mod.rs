@@ -84,8 +84,15 @@ unsafe fn decide(guest: &mut Guest, number: c_long, arguments @ [a, b, c, d, ..]
     // SAFETY: see the parent module's note.
     unsafe {
         match number {
-            SYS_clock_gettime | SYS_gettimeofday | SYS_time | SYS_futex | SYS_sched_yield | SYS_getrandom | SYS_uname
-            | SYS_sched_getaffinity | SYS_sync => forward(number, arguments),
+            SYS_clock_gettime
+            | SYS_gettimeofday
+            | SYS_time
+            | SYS_futex
+            | SYS_sched_yield
+            | SYS_getrandom
+            | SYS_uname
+            | SYS_sched_getaffinity
+            | SYS_sync => forward(number, arguments),
             SYS_nanosleep => sleep(CLOCK_MONOTONIC, 0, a, b),
             SYS_clock_nanosleep => sleep(a as clockid_t, b as c_int, c, d),
 

@@ -86,7 +86,9 @@ fn change_folder(guest: &Guest, path: &Path) -> Result<usize> {
 unsafe fn open(guest: &Guest, arguments @ [_, path, flags, ..]: [usize; 6]) -> Result<usize> {
     // SAFETY: see the parent module's note.
     unsafe {
-        if let Some(fd) = paths::descriptor_at(bytes(path)).filter(|&fd| guest.ours(fd).map(Nature::of) != Ok(Nature::Real)) {
+        if let Some(fd) =
+            paths::descriptor_at(bytes(path)).filter(|&fd| guest.ours(fd).map(Nature::of) != Ok(Nature::Real))
+        {
             return guest.duplicate(fd, flags, 0).map_err(|_| Errno::NOENT);
         }
         let ours = translated(guest, AT, arguments, |arguments @ [folder, real, ..]| {

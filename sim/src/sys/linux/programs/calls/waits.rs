@@ -25,7 +25,9 @@ pub(super) unsafe fn call(guest: &Guest, number: c_long, arguments: [usize; 6]) 
             SYS_epoll_wait => epoll(),
             SYS_epoll_pwait | SYS_epoll_pwait2 => guest.with_mask(e, epoll),
             SYS_epoll_ctl => guest.ours(a).and_then(|epoll| match guest.ours(c)? {
-                ours if Nature::of(ours) == Nature::Simulated => forward(number, [epoll as usize, b, ours as usize, d, 0, 0]),
+                ours if Nature::of(ours) == Nature::Simulated => {
+                    forward(number, [epoll as usize, b, ours as usize, d, 0, 0])
+                }
                 _ => Err(Errno::new(EPERM)),
             }),
             SYS_poll => poll(guest, memory::slice_mut(a, b), polling::millis(c as c_int)),
@@ -56,7 +58,8 @@ unsafe fn select(guest: &Guest, count: Fd, sets: [usize; 3], timeout: Option<Dur
     let is_in = |&(set, fd): &(usize, usize)| bits(set).get(fd / 8).is_some_and(|byte| byte >> (fd % 8) & 1 == 1);
     let asked = Vec::from_iter((0..SETS.len()).flat_map(|set| (0..count).map(move |fd| (set, fd))).filter(is_in));
     asked.iter().try_for_each(|&(_, fd)| guest.ours(fd).map(drop))?;
-    let mut entries = Vec::from_iter(asked.iter().map(|&(set, fd)| pollfd { fd: fd as Fd, events: SETS[set].0, revents: 0 }));
+    let mut entries =
+        Vec::from_iter(asked.iter().map(|&(set, fd)| pollfd { fd: fd as Fd, events: SETS[set].0, revents: 0 }));
     poll(guest, &mut entries, timeout)?;
     let mut found = 0;
     for ((set, fd), entry) in asked.into_iter().zip(entries) {

@@ -1,0 +1,44 @@
+//! A C program, however it is linked, gets from the simulation what it gets from Linux.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::with_program;
+
+fn compile(folder: &TempDir, options: &[&str]) -> PathBuf {
+    let (source, program) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/process.c"), folder.path().join("process"));
+    let status = Command::new("cc").args(options).args(["-O2", "-pthread", source, "-o"]).arg(&program).status();
+    assert!(status.unwrap().success());
+    program
+}
+
+#[test]
+fn signals_timers_descriptors_and_memory_work_as_on_linux() {
+    for options in [&["-fPIE", "-pie"][..], &["-fPIE", "-pie", "-s"], &["-no-pie"], &["-static"]] {
+        let folder = TempDir::new().unwrap();
+        let program = compile(&folder, options);
+        let real = Command::new(&program).arg("check").current_dir(&folder).output().unwrap();
+        assert_eq!((real.stdout.as_slice(), real.status.code()), (&b"replaced\n"[..], Some(0)), "{real:?}");
+        with_program("replay program/named --seed 0 --trace", &program, "check").exits(0).says("replaced");
+        with_program("sweep program/named --seeds 0..20", &program, "check").exits(0);
+    }
+}
+
+#[test]
+fn a_race_between_two_pthread_locks_is_found() {
+    let folder = TempDir::new().unwrap();
+    let ran = with_program("sweep program/named", compile(&folder, &["-fPIE", "-pie"]), "race").exits(1);
+    ran.says("process died of SIGABRT").says("balance == 2").says("a pthread lock in deposit");
+}
+
+#[test]
+fn only_a_position_independent_program_runs_twice_at_once() {
+    let folder = TempDir::new().unwrap();
+    with_program("sweep program/twice --seeds 0..2", compile(&folder, &["-fPIE", "-pie"]), "").exits(0);
+    with_program("sweep program/twice", compile(&folder, &["-no-pie"]), "")
+        .exits(3)
+        .says("it is not position-independent");
+}

@@ -1,0 +1,3 @@
+//! The examples of the page on programs.
+
+include!(concat!(env!("OUT_DIR"), "/programs.rs"));
