@@ -52,7 +52,7 @@ use time::Alarm;
 pub(crate) use time::{Time, nanos};
 use trace::{Interruption, Step};
 
-use crate::model::{EventKind, Failure, Outcome, Request, Settings};
+use crate::model::{Edition, EventKind, Failure, Outcome, Request, Settings};
 
 /// What the caller must do before the program goes on.
 pub(crate) enum Halt {
@@ -133,6 +133,25 @@ impl Kernel {
     /// Fills the bytes from the current node's entropy.
     pub fn fill_random(&mut self, bytes: &mut [u8]) {
         self.run.nodes.fill_random(self.current_node(), bytes);
+    }
+
+    pub fn fill_random_of(&mut self, node: NodeId, bytes: &mut [u8]) {
+        self.run.nodes.fill_random(node, bytes);
+    }
+
+    /// Each with its name.
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &str)> {
+        (0..self.run.nodes.count() as u16).map(|id| (NodeId(id), self.run.nodes.name(NodeId(id))))
+    }
+
+    /// The process id of a node's program, given how many it has started.
+    pub fn program_id(&self, node: NodeId, starts: u64) -> i32 {
+        self.run.nodes.program_id(node, starts)
+    }
+
+    /// What may explain a failure: that a node was left waiting on a thread of one that had stopped.
+    pub fn tell_stranding(&self) -> Option<String> {
+        self.threads.tell_stranding(&self.run.nodes).filter(|_| self.run.edition != Edition::First)
     }
 
     /// The current node's.

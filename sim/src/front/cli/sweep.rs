@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use super::args::{Merge, Selection, Sweep};
-use super::{Reply, complain};
+use super::{Reply, complain, leave_out_unrunnable};
 use crate::api::Scenario;
 use crate::front::context::{Context, Error};
 use crate::front::interrupt;
@@ -88,7 +88,8 @@ pub(super) fn merge(context: &Context, args: &Merge) -> Result<Reply, Error> {
 }
 
 fn select<'a>(context: &Context, scenarios: &'a [Scenario], args: &Selection) -> Result<Vec<Target<'a>>, String> {
-    let (targets, left_out) = catalog::select(scenarios, &args.patterns, &args.set)?;
+    let (mut targets, left_out) = catalog::select(scenarios, &args.patterns, &args.set)?;
+    leave_out_unrunnable(context, &mut targets, |target| target.scenario, args.patterns.is_empty())?;
     if left_out > 0 {
         let left_out = count(left_out as u64, "scenario");
         context.console.remark(format_args!("note: left out {left_out} without the values that --set asks for"));
