@@ -40,7 +40,7 @@ impl Lease {
     async fn increment(&mut self, &Grant { token, read, .. }: &Grant) -> RedisResult<()> {
         let next = read.unwrap_or(0) + 1;
         let call = self.counter.begin(RegisterCall::CompareAndSet(read, next));
-        let is_written = match self.flaw {
+        let is_written: bool = match self.flaw {
             Some(Flaw::NoFencing) => cmd("SET").arg("counter").arg(next).query_async(&mut self.redis).await?,
             _ => cmd("EVAL").arg(WRITE).arg(0).arg(token).arg(next).query_async(&mut self.redis).await?,
         };
@@ -50,6 +50,7 @@ impl Lease {
         } else {
             call.discard()
         }
+        self.counter.check();
         Ok(())
     }
 }

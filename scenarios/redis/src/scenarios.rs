@@ -41,6 +41,7 @@ fn server(node: Node, is_durable: bool) -> Node {
 /// Crashes some of the servers now and then, each for `downtime`.
 fn upset(sim: &Sim, servers: &[Node], downtime: Duration) {
     let (sim, servers) = (sim.clone(), servers.to_vec());
+    let clocks_jump = sim.param_as::<Option<Flaw>>("flaw") == Some(Flaw::ClockJump);
     tokio::spawn(async move {
         // A clock that has jumped stays so, for as long as the clients contend.
         let mut jumps: Vec<Fault> = Vec::new();
@@ -49,9 +50,7 @@ fn upset(sim: &Sim, servers: &[Node], downtime: Duration) {
             for server in &servers {
                 if sim.chance(&format!("{} crashes", server.name()), 0.3) {
                     server.crash_for(downtime);
-                } else if sim.param_as("flaw") == Some(Flaw::ClockJump)
-                    && sim.chance(&format!("{} jumps", server.name()), 0.3)
-                {
+                } else if clocks_jump && sim.chance(&format!("{} jumps", server.name()), 0.3) {
                     jumps.push(server.clock_ahead(LIFE));
                 }
             }
@@ -66,10 +65,8 @@ async fn lease(sim: Sim) {
     let servers = [server(sim.node("redis"), flaw != Some(Flaw::ForgetfulRestart))];
     upset(&sim, &servers, ms(50));
     let counter = StoreHistory::new(&sim, Register::new());
-    let history = counter.clone();
-    let connect = async move || Ok(Lease::connect("redis", flaw, history.clone()).await?);
+    let connect = async move || Ok(Lease::connect("redis", flaw, counter.clone()).await?);
     LockService::new(LIFE, connect).servers(&servers).check(&sim).await;
-    counter.check();
 }
 
 /// The servers keep nothing, so each must stay down until every lock that it granted has expired.

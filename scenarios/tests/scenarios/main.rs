@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod lease;
+mod redis;
 mod runtime;
 mod seeds;
 

@@ -14,9 +14,11 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn every_seed_file_does_what_it_expects() {
-    let report = rerace().run_on("replay --json", [repository().join("seeds")]).exits(0).json();
+    // Those of Redis have a test of their own, which needs it installed.
+    let folders = ["lease", "mint", "rollout", "runtime"].map(|group| repository().join("seeds").join(group));
+    let report = rerace().run_on("replay --json", folders).exits(0).json();
     let runs = report["runs"].as_array().unwrap();
-    assert_eq!(runs.len(), files(&repository().join("seeds")).len());
+    assert_eq!(runs.len() + files(&repository().join("seeds/redis")).len(), files(&repository().join("seeds")).len());
     for run in runs.iter().filter(|run| run["scenario"].as_str().unwrap().starts_with("lease/")) {
         assert!(run["choices"].as_u64().unwrap() <= 5, "not shrunk: {run}");
     }

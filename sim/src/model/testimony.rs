@@ -172,6 +172,8 @@ pub(crate) struct Testimony {
     pub sightings: Vec<Sighting>,
     /// Return addresses, innermost first, counted from the start of the executable's image.
     pub stacks: Vec<Vec<u32>>,
+    /// The other executables that some of those lie in.
+    pub programs: Vec<std::path::PathBuf>,
     /// Every thread that the run has had.
     pub threads: Vec<SeenThread>,
     pub tasks: Vec<SeenTask>,

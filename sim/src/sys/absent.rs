@@ -71,7 +71,7 @@ pub(crate) fn cut_power(_: NodeId) {
     absent()
 }
 
-pub(crate) fn resolve(_: u32) -> Vec<Frame> {
+pub(crate) fn resolve(_: &[u32], _: &[std::path::PathBuf]) -> Vec<Vec<Frame>> {
     absent()
 }
 

@@ -26,6 +26,8 @@ const OVERHEAD: usize = 768;
 #[derive(Default)]
 pub(super) struct Datagrams {
     pub peer: Option<Address>,
+    /// Connecting has picked its own address, which was any before.
+    has_picked_address: bool,
     /// The socket that a connected unix socket sends to.
     partner: Option<FileId>,
     queue: VecDeque<(Address, Vec<u8>)>,
@@ -116,11 +118,26 @@ impl Network<'_> {
         }
     }
 
+    /// What connecting to `AF_UNSPEC` does. glibc's resolver does so between the addresses that it ranks.
+    pub fn disconnect(&mut self, file: FileId) -> Result<()> {
+        let datagrams = self.datagrams(file).map_err(|_| Errno::AFNOSUPPORT)?;
+        (datagrams.peer, datagrams.partner) = (None, None);
+        let (is_picked, socket) = (std::mem::take(&mut datagrams.has_picked_address), self.socket_mut(file)?);
+        if is_picked
+            && let (Some(Address::Ip(own)), Address::Ip(any)) = (&mut socket.bound, Address::unspecified(socket.family))
+        {
+            own.set_ip(any.ip());
+        }
+        Ok(())
+    }
+
     pub(super) fn connect_datagram(&mut self, file: FileId, address: Address) -> Result<()> {
         let (peer, partner) = match address {
             Address::Unix(name) => (Address::Unix(name.clone()), Some(self.find_name(&name, Transport::Datagram)?)),
             Address::Ip(address) => {
                 let (_, address) = self.destination(file, address)?;
+                let is_fixed = matches!(self.socket(file)?.bound, Some(Address::Ip(own)) if !own.ip().is_unspecified());
+                self.datagrams(file)?.has_picked_address |= !is_fixed;
                 let source = self.source_address(file, address)?;
                 self.socket_mut(file)?.bound = Some(Address::Ip(source));
                 (Address::Ip(address), None)

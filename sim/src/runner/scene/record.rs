@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::{Index, Range};
 use std::rc::Rc;
 
@@ -47,13 +48,18 @@ impl<'a> Record<'a> {
     /// Empty if it was seen without one.
     pub fn stack(&self, at: usize) -> Rc<Stack> {
         let Some(number) = self[at].stack else { return Rc::new([]) };
-        let resolve = |address| {
-            let frames = crate::sys::resolve(address).into_iter();
-            frames.map(|frame| (frames::origin(&frame), frame)).map(|(origin, frame)| (frame, origin)).collect()
+        let Testimony { stacks, programs, .. } = self.testimony;
+        let whole = || {
+            let (stack, mut addresses) = (&stacks[number as usize], self.addresses.borrow_mut());
+            // Each look at a program reads its whole file, so with any, all addresses are looked up at once.
+            let wanted = if programs.is_empty() { std::slice::from_ref(stack) } else { stacks }.iter().flatten();
+            let new = Vec::from_iter(BTreeSet::from_iter(wanted.filter(|it| !addresses.contains_key(it)).copied()));
+            for (&address, frames) in new.iter().zip(crate::sys::resolve(&new, programs)) {
+                let frames = frames.into_iter().map(|frame| (frames::origin(&frame), frame));
+                addresses.insert(address, frames.map(|(origin, frame)| (frame, origin)).collect());
+            }
+            stack.iter().flat_map(|address| addresses[address].to_vec()).collect()
         };
-        let mut addresses = self.addresses.borrow_mut();
-        let frames = |&address: &u32| addresses.entry(address).or_insert_with(|| resolve(address)).to_vec();
-        let whole = || self.testimony.stacks[number as usize].iter().flat_map(frames).collect();
         self.stacks.borrow_mut().entry(number).or_insert_with(whole).clone()
     }
 

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
-use super::code;
 use super::names::Name;
 use super::programs::{self, Annex};
+use super::{code, sources};
 use crate::model::{self, short_path};
 
 const OURS: [&str; 3] = ["rerace::", "rerace_hooks::", "backtrace::"];
@@ -77,18 +77,11 @@ pub(super) fn innermost() -> Option<String> {
 fn frames(with_libraries: bool, limit: usize) -> Vec<Frame> {
     let (working_folder, mut frames) = (std::env::current_dir().unwrap_or_default(), Vec::new());
     if let Some((returns, annex)) = programs::stack() {
-        let offsets = offsets_in(returns, annex);
-        for (offset, annex) in offsets.into_iter().zip(std::iter::repeat(annex).flatten()) {
-            if annex.is_ours {
-                let add = |symbol: &_| frames.push(Frame::of(symbol, &working_folder));
-                // SAFETY: as below.
-                unsafe { backtrace::resolve_unsynchronized((code::image() + offset as usize) as _, add) };
-            } else if let Some(function) = annex.patched.table.function_at(offset - 1) {
-                let symbol = annex.patched.table.name_of(function);
-                let function = Name::of(symbol).map_or(symbol.to_owned(), |name| name.as_str().to_owned());
-                frames.push(Frame { function, place: String::new(), is_in_this_crate: false });
-            }
-        }
+        let found = sources::resolve(&addresses_in(returns, annex), &sources::programs());
+        frames.extend(found.into_iter().flatten().map(|model::Frame { function, line }| {
+            let place = line.map(|(file, line)| format!("{}:{line}", short_path(&file))).unwrap_or_default();
+            Frame { function, place, is_in_this_crate: false }
+        }));
         frames.retain(|frame| !frame.function.is_empty() && frame.is_shown(with_libraries));
         return frames;
     }
@@ -120,7 +113,7 @@ pub(super) fn frame_size(stack: usize) -> Option<usize> {
 /// The return addresses of the current stack that lie in the executable, counted from the start of its image.
 pub(super) fn addresses() -> Vec<u32> {
     if let Some((returns, annex)) = programs::stack() {
-        return offsets_in(returns, annex.filter(|annex| annex.is_ours));
+        return addresses_in(returns, annex);
     }
     let (mut addresses, code) = (Vec::with_capacity(64), code::of_executable());
     // SAFETY: as in `frames`.
@@ -136,26 +129,12 @@ pub(super) fn addresses() -> Vec<u32> {
     addresses
 }
 
-/// Those of a program's return addresses that lie in its executable, counted from the start of that.
-fn offsets_in(returns: impl Iterator<Item = usize>, annex: Option<Annex>) -> Vec<u32> {
-    let image = annex.map_or(0..0, |annex| annex.patched.start..annex.patched.end);
-    returns
-        .take(DEEPEST)
-        .filter(|address| image.contains(address))
-        .map(|address| (address - image.start) as u32)
-        .collect()
-}
-
-/// The functions that a return address lies in, innermost first. Any process of the same executable can tell.
-pub(crate) fn resolve(address: u32) -> Vec<model::Frame> {
-    let mut frames = Vec::new();
-    backtrace::resolve((code::image() + address as usize) as _, |symbol| {
-        let name = symbol.name().and_then(|name| name.as_str()).unwrap_or_default();
-        let function = Name::of(name).unwrap_or_else(|| Name::of_plain(name)).as_str().to_owned();
-        let line = symbol.filename().map(|file| (file.to_string_lossy().into_owned(), symbol.lineno().unwrap_or(0)));
-        frames.push(model::Frame { function, line });
-    });
-    frames
+/// Those of a program's return addresses that lie in its executable, as [`sources`] knows them.
+fn addresses_in(returns: impl Iterator<Item = usize>, annex: Option<Annex>) -> Vec<u32> {
+    let Some(Annex { patched, path }) = annex else { return Vec::new() };
+    let within = returns.take(DEEPEST).filter(|address| (patched.start..patched.end).contains(address));
+    let offsets = within.map(|address| (address - patched.start) as u32);
+    offsets.filter_map(|offset| path.map_or(Some(offset), |path| sources::in_program(path, offset))).collect()
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@
 //! | [`threads`], [`prebuilt`], [`helpers`] | Run every simulated thread on one OS thread |
 //! | [`heap`], [`folders`], [`output`] | A seed's memory, folders and standard output |
 //! | [`signals`], [`panics`], [`ending`], [`backtrace`] | The ways in which a run ends |
-//! | [`code`], [`names`] | Where the program's code lies, and what its functions are called |
+//! | [`code`], [`names`], [`sources`] | Where the program's code lies, what its functions are called, and their lines |
 //! | [`patch`], [`watch`] | Redirect the program's atomic instructions, and put them to the kernel |
 //! | [`witness`] | Sees who does what, and where, in the run that a report is made from |
 //! | [`meter`], [`plain`] | The work clock, and the statics that patched code shares with the simulator |
@@ -36,6 +36,7 @@ mod prebuilt;
 mod programs;
 mod real;
 mod signals;
+mod sources;
 mod threads;
 mod watch;
 mod witness;
@@ -44,7 +45,6 @@ use std::io;
 use std::path::Path;
 
 pub(crate) use arch::weak;
-pub(crate) use backtrace::resolve;
 pub(crate) use calls::identity::END_REQUESTS;
 pub(crate) use calls::refuse;
 pub(crate) use calls::storage::{cut_power, disk_path, sync_disk};
@@ -55,6 +55,7 @@ pub(crate) use panics::escaped;
 pub(crate) use patch::{PLAN_VARIABLE, plan as patch_plan};
 pub(crate) use plain::Plain;
 pub(crate) use programs::{Guest, Probe, is_installed, name_function, set_probe, signal_program, start_program};
+pub(crate) use sources::resolve;
 pub(crate) use threads::{call_at_thread_start, global_subscriber, suspend};
 pub(super) use watch::{is_metered, spend};
 

@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -124,6 +125,12 @@ static void descriptors(void) {
     assert(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}) == 0 && dup2(file, 64) == -1);
 }
 
+static void names(void) {
+    struct addrinfo *found;
+    assert(getaddrinfo(NULL, "80", &(struct addrinfo){.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM}, &found) == 0);
+    freeaddrinfo(found);
+}
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int balance;
 
@@ -143,6 +150,7 @@ int main(int count, char **arguments) {
         interruptions();
         masks();
         memory();
+        names();
         descriptors();
         execl("/proc/self/exe", "process", "replaced", NULL);
         return 1;

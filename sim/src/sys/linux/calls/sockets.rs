@@ -102,6 +102,9 @@ pub(super) unsafe fn bind(fd: Fd, address: usize, length: u32) -> Result<usize> 
 pub(super) unsafe fn connect(fd: Fd, address: usize, length: u32) -> Result<usize> {
     // SAFETY: this is the call's address.
     let bytes = unsafe { memory::slice(address, length as usize) };
+    if bytes.starts_with(&(libc::AF_UNSPEC as u16).to_ne_bytes()) {
+        return kernel(|kernel| kernel.file_of(fd).and_then(|file| kernel.network().disconnect(file))).map(|()| 0);
+    }
     checkpoint("connect", PointKind::Call);
     let (started, nonblocking) = kernel(|kernel| {
         let (file, address) = (kernel.file_of(fd)?, memory::decode_address(bytes)?);

@@ -46,10 +46,9 @@ impl<'a> Executable<'a> {
             executable.add(symbol.st_value(Le), symbol.st_size(Le), symbol.st_name(Le));
         }
         if executable.functions.is_empty() && !executable.is_go {
-            let frames =
-                file.section_by_name(".eh_frame").ok_or("the executable has no symbols and no unwind tables")?;
-            let data = frames.data().map_err(|error| error.to_string())?;
-            executable.add_frames(frames.address(), data).map_err(|error| error.to_string())?;
+            described(bytes)?
+                .into_iter()
+                .for_each(|function| executable.add(function.start, function.end - function.start, 0));
         } else if !executable.is_go {
             let names = file.section_by_index(symbols.string_section()).and_then(|section| section.data());
             executable.names = names.map_err(|error| error.to_string())?;
@@ -64,18 +63,6 @@ impl<'a> Executable<'a> {
         if size > 0 && self.text.contains(&address) {
             self.functions.push(Function { start: self.offset(address), end: self.offset(address + size), name });
         }
-    }
-
-    fn add_frames(&mut self, address: u64, data: &[u8]) -> gimli::Result<()> {
-        let (frames, bases) = (EhFrame::new(data, gimli::LittleEndian), BaseAddresses::default().set_eh_frame(address));
-        let mut entries = frames.entries(&bases);
-        while let Some(entry) = entries.next()? {
-            if let CieOrFde::Fde(partial) = entry {
-                let function = partial.parse(EhFrame::cie_from_offset)?;
-                self.add(function.initial_address(), function.len(), 0);
-            }
-        }
-        Ok(())
     }
 
     /// From the start of the image.
@@ -129,6 +116,23 @@ impl<'a> Executable<'a> {
             names: &[],
         }
     }
+}
+
+/// The functions that have unwind tables, in order.
+pub(super) fn described(bytes: &[u8]) -> Result<Vec<Range<u64>>, String> {
+    let file = ElfFile64::<Le>::parse(bytes).map_err(|error| error.to_string())?;
+    let section = file.section_by_name(".eh_frame").ok_or("the executable has no unwind tables")?;
+    let frames = EhFrame::new(section.data().map_err(|error| error.to_string())?, gimli::LittleEndian);
+    let (bases, mut functions) = (BaseAddresses::default().set_eh_frame(section.address()), Vec::new());
+    let mut entries = frames.entries(&bases);
+    while let Some(entry) = entries.next().map_err(|error| error.to_string())? {
+        if let CieOrFde::Fde(partial) = entry {
+            let function = partial.parse(EhFrame::cie_from_offset).map_err(|error| error.to_string())?;
+            functions.push(function.initial_address()..function.end_address());
+        }
+    }
+    functions.sort_unstable_by_key(|function| function.start);
+    Ok(functions)
 }
 
 /// Where the static lies whose mangled name has all these parts, counted from the start of the image.

@@ -51,6 +51,7 @@ pub(super) fn gather(
     let stubs = selection.stubs.iter().filter_map(|&(address, kind)| sites::stub(executable, address, kind));
     stubs.for_each(|window| pads.add(&window));
     let (mut patched_up_to, far_targets) = (0, LazyCell::new(|| sites::far_targets(text, executable.text.start)));
+    let described = LazyCell::new(|| super::executable::described(file).unwrap_or_default());
     for index in wanted {
         let Function { start, end, name } = functions[index];
         let (entry, name) = (entries.get(&start).copied(), name_at(executable.names, name));
@@ -60,7 +61,12 @@ pub(super) fn gather(
         if start < patched_up_to || !(entry.is_some() || is_wanted) {
             continue;
         }
-        let far_targets = (selection.has_c && rust_name.is_none()).then(|| far_targets.as_slice());
+        let is_c = selection.has_c && rust_name.is_none();
+        // What has no unwind table came from no compiler, and may be copied elsewhere to run, as V8's built-ins are.
+        if is_c && described.binary_search_by_key(&executable.address(start), |function| function.start).is_err() {
+            continue;
+        }
+        let far_targets = is_c.then(|| far_targets.as_slice());
         // A very short function needs the padding after it to have room for a jump.
         let next = functions.get(index + 1).map_or(end, |next| next.start);
         let gap = executable.bytes(executable.address(end)..executable.address(next)).unwrap_or_default();

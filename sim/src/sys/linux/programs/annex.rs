@@ -9,6 +9,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE};
 use memmap2::Mmap;
@@ -40,8 +41,8 @@ pub(super) struct Plan {
     copy: Part,
     pads: Part,
     functions: &'static [u64],
-    /// It is the seed's own executable.
-    is_ours: bool,
+    /// `None` for the seed's own executable.
+    path: Option<&'static Path>,
 }
 
 static PLANS: SeedCell<Vec<(Stamp, &Plan)>> = SeedCell::new(Vec::new());
@@ -71,7 +72,8 @@ impl Plan {
             })?;
             let (table, is_ours) = (Table::read(table.bytes, file), key == stamp(fs::metadata("/proc/self/exe")?));
             let functions = slice_from_all_bytes(functions.bytes).expect("a part begins on a page");
-            let plan = &*Box::leak(Box::new(Plan { table, copy, pads, functions, is_ours }));
+            let path = (!is_ours).then(|| &*Box::leak(elf.path.clone().into_boxed_path()));
+            let plan = &*Box::leak(Box::new(Plan { table, copy, pads, functions, path }));
             PLANS.with(|plans| plans.push((key, plan)));
             io::Result::Ok(plan)
         };
@@ -98,7 +100,8 @@ impl Plan {
 #[derive(Clone, Copy)]
 pub(in crate::sys) struct Annex {
     pub patched: Patched,
-    pub is_ours: bool,
+    /// `None` for a copy of the seed's own executable.
+    pub path: Option<&'static Path>,
 }
 
 impl Annex {
@@ -123,7 +126,7 @@ impl Annex {
         let tag = patch::tag_of(xxh3_64(name.as_bytes()));
         let patched = Patched { table, watched, tag, start: image.start, end: image.end };
         watch::begin_program(&patched);
-        Some(Annex { patched, is_ours: plan.is_ours })
+        Some(Annex { patched, path: plan.path })
     }
 
     pub(super) fn countdown(self) -> &'static Plain<i32> {

@@ -75,8 +75,7 @@ pub(crate) fn start(node: NodeId, recipe: &Recipe, owner: Arc<dyn Owner>) -> Pro
             tasks_started: 0,
             said,
         };
-        let mut task = Task::default();
-        task.name.iter_mut().zip(process.name.bytes().take(15)).for_each(|(place, byte)| *place = byte);
+        let task = Task { name: thread_name(process.name.as_bytes()), ..Task::default() };
         add_thread(program, &mut process, task, registers);
         PROCESSES.with(|all| all.insert(program, process));
         program
@@ -124,6 +123,11 @@ fn add_thread(program: ProgramId, process: &mut Process, task: Task, registers: 
     name_thread(thread, &task.name);
     process.tasks.insert(thread, Task { tid, start: Some(Box::new(registers)), ..task });
     tid
+}
+
+/// As much of it as Linux keeps.
+pub(super) fn thread_name(name: &[u8]) -> [u8; 16] {
+    std::array::from_fn(|at| name.get(at).filter(|_| at < 15).copied().unwrap_or(0))
 }
 
 pub(super) fn name_thread(thread: ThreadId, name: &[u8; 16]) {
@@ -263,9 +267,10 @@ impl Guest {
             }
         }
         process.signals.forget_handlers();
-        let pid = process.pid;
+        let (pid, name) = (process.pid, thread_name(process.name.as_bytes()));
+        name_thread(self.thread, &name);
         let task = process.task(self.thread);
-        *task = Task { tid: pid, name: task.name, signals: task.signals.inherited(), ..Task::default() };
+        *task = Task { tid: pid, name, signals: task.signals.inherited(), ..Task::default() };
         PROCESSES.with(|all| all.insert(self.program, process));
         Ok(0)
     }

@@ -148,6 +148,20 @@ fn tick_if_due() {
 
 /// The program is about to touch this word at this site. `stack` is its stack pointer.
 pub(super) extern "C" fn reach(word: usize, site: u32, stack: usize) {
+    // Most arrivals at a watched site find no other thread to switch to.
+    let is_idle = meter::COUNTDOWN.get() >= 0
+        && mode::peek(|kernel| {
+            !kernel.threads.others_are_ready()
+                && kernel.run.surveyor.is_none()
+                && kernel.run.settings.longest_stall.is_zero()
+        });
+    if !is_idle || patch::applied().is_ok_and(|table| table.sites[site as usize].kind() == Kind::Spin) {
+        attend(word, site, stack);
+    }
+}
+
+#[inline(never)]
+fn attend(word: usize, site: u32, stack: usize) {
     let Ok(table) = patch::applied() else { return };
     if local::with(|local| local.is_allocating.get()) {
         return;

@@ -12,7 +12,7 @@ use self::tasks::Tasks;
 use super::mode::{self, SeedCell};
 use super::plain::Plain;
 use super::watch::TaskHeader;
-use super::{backtrace, meter, signals};
+use super::{backtrace, meter, signals, sources};
 use crate::kernel::Kernel;
 use crate::model::{Actor, Deed, Sighting, Testimony, Touch, Watch};
 
@@ -211,5 +211,12 @@ pub(super) fn conclude(kernel: &Kernel, is_stuck: bool) -> Option<Box<Testimony>
     }
     let mut stacks = vec![Vec::new(); witness.stacks.len()];
     witness.stacks.into_iter().for_each(|(stack, number)| stacks[number as usize] = stack);
-    Some(Box::new(Testimony { sightings: witness.sightings, stacks, threads, tasks, has_gaps: witness.has_gaps }))
+    Some(Box::new(Testimony {
+        sightings: witness.sightings,
+        stacks,
+        programs: sources::programs(),
+        threads,
+        tasks,
+        has_gaps: witness.has_gaps,
+    }))
 }

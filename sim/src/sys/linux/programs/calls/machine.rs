@@ -7,7 +7,7 @@ use crate::sys::linux::calls::memory;
 use crate::sys::linux::calls::paths::bytes;
 use crate::sys::linux::mode::peek;
 use crate::sys::linux::programs::guest::Guest;
-use crate::sys::linux::programs::life::name_thread;
+use crate::sys::linux::programs::life::{name_thread, thread_name};
 use crate::sys::linux::programs::load::STACK;
 use crate::sys::linux::programs::paths::MEMORY;
 
@@ -142,9 +142,8 @@ unsafe fn limit(guest: &Guest, resource: usize, new: usize, old: usize) -> Resul
 unsafe fn control(guest: &Guest, option: c_int, argument: usize) -> Result<usize> {
     match option {
         PR_SET_NAME => {
-            let mut name = [0; 16];
             // SAFETY: see the parent module's note.
-            name.iter_mut().zip(unsafe { bytes(argument) }.iter().take(15)).for_each(|(place, &byte)| *place = byte);
+            let name = thread_name(unsafe { bytes(argument) });
             guest.process(|process| process.task(guest.thread).name = name);
             name_thread(guest.thread, &name);
             Ok(0)
