@@ -34,6 +34,7 @@ pub use hold::{Deadline, Gate, Hold};
 pub use named::Named;
 pub use node::Node;
 pub use program::command;
+pub(crate) use program::judge_exits;
 pub use scenario::{Scenario, Verdict};
 pub use sim::Sim;
 pub use task::{Crashed, Task};

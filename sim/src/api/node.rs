@@ -159,7 +159,7 @@ impl Node {
             let (finish, result) = self.track(process);
             let job = move || {
                 errand.is_under_way();
-                tokio::spawn(async move { finish(task.await) });
+                tokio::spawn(async move { _ = finish(task.await) });
             };
             self.submit(process, Box::new(job));
             Task::new(result, Some(stop), errand)
@@ -205,11 +205,11 @@ impl Node {
         kernel(|kernel| kernel.run.mark_jitter(step));
     }
 
-    /// A way to hand over a task's result, and the way to receive it.
+    /// A way to hand over a task's result, which says whether its owner was still listening, and the way to receive it.
     pub(super) fn track<T: Send + 'static>(
         &self,
         process: &mut Process,
-    ) -> (impl FnOnce(Option<T>) + Send + use<T>, oneshot::Receiver<T>) {
+    ) -> (impl FnOnce(Option<T>) -> bool + Send + use<T>, oneshot::Receiver<T>) {
         let (sender, receiver) = oneshot::channel::<T>();
         let (node, number) = (self.clone(), process.tasks_started);
         process.tasks_started += 1;
@@ -218,10 +218,8 @@ impl Node {
         }
         let finish = move |value: Option<T>| {
             let sender = node.process(|process| process.results.remove(&number));
-            if let Some((sender, value)) = sender.and_then(|any| any.downcast::<oneshot::Sender<T>>().ok()).zip(value) {
-                // The task's owner may have stopped listening.
-                let _ = sender.send(value);
-            }
+            let sender = sender.and_then(|any| any.downcast::<oneshot::Sender<T>>().ok());
+            sender.zip(value).is_some_and(|(sender, value)| sender.send(value).is_ok())
         };
         (finish, receiver)
     }

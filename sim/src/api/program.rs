@@ -6,9 +6,11 @@ use std::process::{Command, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use super::node::start_thread;
 use super::task::Errand;
 use super::{Node, Scenario, Task};
 use crate::integrations::engines::madsim;
+use crate::kernel::NodeId;
 use crate::model::{Failure, FailureKind, gist, short_path};
 use crate::sys::{self, Exit, Owner, ProgramId, Recipe, Unpreempted};
 
@@ -53,8 +55,24 @@ pub(super) struct Program {
 struct Life {
     running: Option<ProgramId>,
     ended: Option<ExitStatus>,
-    is_awaited: bool,
-    waiters: Vec<Box<dyn FnOnce(ExitStatus) + Send>>,
+    /// Each says whether it was still listening.
+    waiters: Vec<Box<dyn FnOnce(ExitStatus) -> bool + Send>>,
+}
+
+/// The exits of this instant that nothing has waited for. The scenario may be about to ask, and has until time passes.
+static UNEXPECTED: Mutex<Vec<(Arc<Program>, Failure)>> = Mutex::new(Vec::new());
+
+/// Hold an [`Unpreempted`] meanwhile.
+fn unexpected() -> MutexGuard<'static, Vec<(Arc<Program>, Failure)>> {
+    UNEXPECTED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Fails the run if a program has ended unexpectedly.
+pub(crate) fn judge_exits() {
+    let _whole = Unpreempted::begin();
+    if let Some((_, failure)) = unexpected().first() {
+        sys::finish(Some(failure.clone()));
+    }
 }
 
 impl Program {
@@ -69,9 +87,11 @@ impl Program {
     }
 
     /// The failure of an exit that nobody expected. A Rust program's panic is told as one.
-    fn failure(&self, Exit { told, last_words, .. }: &Exit) -> Failure {
+    fn failure(&self, Exit { status, told, last_words, .. }: &Exit) -> Failure {
+        /// What a panic ends in, when it unwinds and when it aborts.
+        const OF_A_PANIC: [i32; 2] = [101 << 8, 6];
         let panic = last_words.rsplit_once(" panicked at ").and_then(|(_, rest)| rest.split_once(":\n"));
-        if let Some((place, text)) = panic {
+        if let Some((place, text)) = panic.filter(|_| OF_A_PANIC.contains(status)) {
             let (place, text) = (short_path(place), text.lines().take_while(|line| !line.starts_with("note: ")));
             let line = place.rsplit_once(':').map_or(place, |(line, _)| line);
             let message = format!("{} panicked at {line}: {}", self.node, Vec::from_iter(text).join("\n"));
@@ -91,20 +111,20 @@ impl Owner for Program {
         self.errand.is_under_way();
     }
 
-    fn has_ended(&self, exit: &Exit) {
+    fn has_ended(self: Arc<Self>, exit: &Exit) {
         let (_whole, status) = (Unpreempted::begin(), sys::exit_status(exit.status));
         let waiters = {
             let mut life = self.life();
             (life.running, life.ended) = (None, Some(status));
             std::mem::take(&mut life.waiters)
         };
-        waiters.into_iter().for_each(|waiter| waiter(status));
-        if !status.success() && !exit.was_killed && !self.life().is_awaited {
-            // The scenario may be about to ask, and has until time passes.
-            std::thread::sleep(Duration::from_nanos(1));
-            if !self.life().is_awaited {
-                sys::finish(Some(self.failure(exit)));
-            }
+        let listeners = waiters.into_iter().map(|waiter| waiter(status)).filter(|&listens| listens).count();
+        if !status.success() && !exit.was_killed && listeners == 0 {
+            unexpected().push((self.clone(), self.failure(exit)));
+            start_thread(NodeId::MAIN, "exit", || {
+                std::thread::sleep(Duration::from_nanos(1));
+                judge_exits();
+            });
         }
     }
 }
@@ -166,7 +186,7 @@ impl Node {
         program.life().running.into_iter().for_each(|running| sys::signal_program(running, signal));
     }
 
-    /// The exit status, to come, of the node's latest [program](Node::exec). That exit is then expected, whatever it is.
+    /// The exit status, to come, of the node's latest [program](Node::exec). While the task is kept, any exit is expected.
     ///
     /// The program stays down until the node has been crashed and healed.
     ///
@@ -177,9 +197,9 @@ impl Node {
         let (program, _whole) = (self.latest_program(), Unpreempted::begin());
         let (finish, result) = self.process(|process| self.track(process));
         let mut life = program.life();
-        life.is_awaited = true;
+        unexpected().retain(|(other, _)| !Arc::ptr_eq(other, &program));
         match life.ended {
-            Some(status) => finish(Some(status)),
+            Some(status) => _ = finish(Some(status)),
             None => life.waiters.push(Box::new(move |status| finish(Some(status)))),
         }
         Task::new(result, None, program.errand)

@@ -27,7 +27,7 @@ pub(crate) struct Exit {
     pub told: String,
     /// It died of a signal that the scenario sent.
     pub was_killed: bool,
-    /// The end of its standard error, or if it wrote none, of its standard output.
+    /// The end of its output.
     pub last_words: String,
 }
 
@@ -35,5 +35,5 @@ pub(crate) struct Exit {
 pub(crate) trait Owner: Send + Sync {
     fn has_begun(&self);
     /// It is not called if the node crashes.
-    fn has_ended(&self, exit: &Exit);
+    fn has_ended(self: std::sync::Arc<Self>, exit: &Exit);
 }

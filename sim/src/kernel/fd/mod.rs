@@ -153,6 +153,10 @@ impl<D> FileTable<D> {
         self.files[file].nonblocking = nonblocking;
     }
 
+    pub fn is_random(&self, file: FileId) -> bool {
+        matches!(self.files[file].kind, Kind::Random)
+    }
+
     /// Whether a write to the file may be taken in parts.
     pub fn is_stream(&self, file: FileId) -> bool {
         matches!(self.files[file].kind, Kind::Pipe(_) | Kind::Device(_))

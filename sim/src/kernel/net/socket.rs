@@ -215,6 +215,11 @@ impl Network<'_> {
         port.ok_or(Errno::ADDRINUSE)
     }
 
+    /// Whether a unix socket has this name.
+    pub fn has_name(&self, name: &[u8]) -> bool {
+        self.net.names.contains_key(name)
+    }
+
     /// Frees a unix socket's name, as removing its file does.
     pub fn unlink_name(&mut self, name: &[u8]) -> bool {
         self.net.names.remove(name).is_some()

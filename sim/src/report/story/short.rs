@@ -34,7 +34,12 @@ pub(crate) fn account(outcome: &Outcome) -> String {
     let mut story = chosen(&plot, outcome);
     // The table has an empty line, a header and a footer, and each other part an empty line.
     let room = |rows: usize| ALL_LINES.saturating_sub(sentence_lines + rows + 4);
-    let least = if outcome.scene.passages.is_empty() || plot.is_annotated() { LEAST_ROWS } else { LEAST_ROWS / 2 };
+    let has_faults = outcome.events.iter().any(Event::is_injected);
+    let least = if outcome.scene.passages.is_empty() || plot.is_annotated() || has_faults {
+        LEAST_ROWS
+    } else {
+        LEAST_ROWS / 2
+    };
     let mut left = room(story.len().min(least));
 
     let mut backtraces = Vec::from_iter(backtraces(outcome).map(|line| format!("  {}\n", escape(line))));

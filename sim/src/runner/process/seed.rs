@@ -42,6 +42,7 @@ pub(super) fn run(scenarios: &'static [Scenario], shared: &'static SharedMemory)
                 Some(error) => fail_with_error("the scenario", &error),
                 None => {
                     crate::integrations::engines::madsim::demand_a_runtime();
+                    crate::api::judge_exits();
                     sys::finish(None)
                 }
             }

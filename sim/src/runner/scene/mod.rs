@@ -87,9 +87,9 @@ pub(crate) fn examine(
     let Some(mut testimony) = witness(&watch)? else { return Ok(Scene::default()) };
     let is_stuck = traced.failure.as_ref().is_some_and(|failure| failure.kind.is_stuck());
     // The first widening shows where each waits, and only then are the words of the locks known.
-    for _ in 0..2 {
+    for _ in 0..if is_wanted(traced) { 2 } else { 0 } {
         let mut wider = widen(&watch, &testimony, &moments, is_stuck, traced.work);
-        if switches.is_empty() && !is_stuck && is_wanted(traced) {
+        if switches.is_empty() && !is_stuck {
             race::widen(&testimony, &mut wider);
         }
         let Some(fuller) = (wider != watch).then(|| witness(&wider)).transpose()?.flatten() else { break };

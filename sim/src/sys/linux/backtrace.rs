@@ -88,6 +88,10 @@ fn frames(with_libraries: bool, limit: usize) -> Vec<Frame> {
     // SAFETY: a seed's process has one OS thread. The crate's own lock may be held by a thread that was switched away.
     unsafe {
         backtrace::trace_unsynchronized(|frame| {
+            // Its frames tell a user nothing, and its debug information can take seconds to unpack.
+            if code::of_libc().is_some_and(|libc| libc.contains(&(frame.ip() as usize))) {
+                return true;
+            }
             backtrace::resolve_frame_unsynchronized(frame, |symbol| {
                 frames.extend(Some(Frame::of(symbol, &working_folder)).filter(|frame| frame.is_shown(with_libraries)));
             });

@@ -141,6 +141,8 @@ pub(super) fn route_to_programs() {
             );
         }
         trap_counter(true);
+        // SAFETY: the call takes no pointer. The shell's mask would show in the modes of a program's files.
+        unsafe { libc::umask(0o022) };
     }
 }
 

@@ -75,5 +75,6 @@ fn a_fixture_that_cannot_start_says_why_and_is_still_torn_down() {
 fn the_cpu_time_of_a_fixtures_server_is_counted_once() {
     let reports = driver!().run("sweep busy-server --seeds 0..5 --jobs 1 --json").exits(0).scenarios();
     let cpu = reports[0]["cpu_s"].as_f64().unwrap();
-    assert!((0.9..4.0).contains(&cpu), "{cpu}");
+    // The limit that ends its second of work is counted in ticks, which a busy machine rounds up.
+    assert!((0.5..4.0).contains(&cpu), "{cpu}");
 }

@@ -210,3 +210,28 @@ async fn restarts_do_not_grow_memory_or_descriptors(sim: Sim) {
     let [(memory, mappings, descriptors), after] = sizes[..] else { unreachable!() };
     assert!(after.0 < memory + (4 << 20) && after.1 <= mappings + 4 && after.2 == descriptors, "{sizes:?}");
 }
+
+#[rerace::test(seeds = 3)]
+async fn a_program_may_clean_up_and_then_die_of_the_scenarios_signal(sim: Sim) {
+    #[tokio::main(flavor = "current_thread")]
+    async fn tidy() {
+        signal(SignalKind::terminate()).unwrap().recv().await;
+        // SAFETY: neither call takes a pointer.
+        unsafe { (libc::signal(libc::SIGTERM, libc::SIG_DFL), libc::raise(libc::SIGTERM)) };
+    }
+    let a = sim.node("a").exec(&command(tidy));
+    sleep(secs(1)).await;
+    a.signal(libc::SIGTERM);
+    sleep(secs(1)).await;
+    assert_eq!(a.exited().await.unwrap().signal(), Some(libc::SIGTERM));
+}
+
+#[rerace::test(seeds = 1, known_failure = "exit")]
+async fn an_exit_is_unexpected_once_the_scenario_has_stopped_waiting(sim: Sim) {
+    let a = sim.node("a").exec(&command(|| {
+        thread::sleep(secs(2));
+        std::process::exit(1)
+    }));
+    assert!(timeout(secs(1), a.exited()).await.is_err());
+    sleep(secs(2)).await;
+}

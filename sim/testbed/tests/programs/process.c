@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdint.h>
@@ -61,6 +62,16 @@ static void interruptions(void) {
     assert(read(ends[0], &byte, 1) == -1 && errno == EINTR && caught[SIGALRM] == 1);
     ring_soon();
     assert(nanosleep(&(struct timespec){.tv_sec = 60}, &rest) == -1 && errno == EINTR && rest.tv_sec > 50);
+    struct timeval limit = {.tv_sec = 60};
+    ring_soon();
+    assert(select(0, NULL, NULL, NULL, &limit) == -1 && errno == EINTR && limit.tv_sec < 60);
+
+    int pair[2];
+    assert(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+    setsockopt(pair[0], SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    handle(SIGALRM, count, SA_RESTART);
+    ring_soon();
+    assert(read(pair[0], &byte, 1) == -1 && errno == EINTR);
     handle(SIGALRM, feed, SA_RESTART);
     ring_soon();
     assert(read(ends[0], &byte, 1) == 1 && byte == SIGALRM);
@@ -125,6 +136,22 @@ static void descriptors(void) {
     assert(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}) == 0 && dup2(file, 64) == -1);
 }
 
+static sem_t ticket;
+
+static void *take_ticket(void *nothing) {
+    while (sem_wait(&ticket) != 0) {}
+    return nothing;
+}
+
+static void wakes(void) {
+    pthread_t threads[2];
+    sem_init(&ticket, 0, 0);
+    for (int at = 0; at < 2; at++) pthread_create(&threads[at], NULL, take_ticket, NULL);
+    usleep(1000);
+    for (int at = 0; at < 2; at++) assert(sem_post(&ticket) == 0 && pthread_kill(threads[at], SIGURG) == 0);
+    for (int at = 0; at < 2; at++) pthread_join(threads[at], NULL);
+}
+
 static void names(void) {
     struct addrinfo *found;
     assert(getaddrinfo(NULL, "80", &(struct addrinfo){.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM}, &found) == 0);
@@ -150,13 +177,15 @@ int main(int count, char **arguments) {
         interruptions();
         masks();
         memory();
+        handle(SIGURG, count, 0);
+        wakes();
         names();
         descriptors();
         execl("/proc/self/exe", "process", "replaced", NULL);
         return 1;
     } else if (strcmp(arguments[1], "replaced") == 0) {
         assert(fcntl(40, F_GETFD) == -1 && fcntl(41, F_GETFD) == 0 && signal(SIGPIPE, SIG_IGN) == SIG_DFL);
-        puts("replaced");
+        assert(symlink("/dev/stdout", "log") == 0 && write(open("log", O_WRONLY), "replaced\n", 9) == 9);
     } else if (strcmp(arguments[1], "race") == 0) {
         pthread_t threads[2];
         for (int at = 0; at < 2; at++) pthread_create(&threads[at], NULL, deposit, NULL);

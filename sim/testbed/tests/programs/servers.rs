@@ -1,4 +1,4 @@
-//! An axum server, built as an ordinary binary, on three nodes.
+//! An axum server, built as an ordinary binary, on three nodes, and a server that is written in Go.
 
 use std::process::Command;
 
@@ -40,4 +40,24 @@ async fn it_serves_through_crashes_and_partitions_and_ends_gracefully(sim: Sim) 
     assert_eq!((get("c/name").await, get("a/name").await.as_deref()), (None, Some("a")));
     assert_eq!(slow.await.unwrap().as_deref(), Some("done"));
     assert!(servers[2].exited().await.unwrap().success());
+}
+
+#[rerace::test(seeds = 2)]
+#[ignore = "needs etcd: micromamba install --channel conda-forge etcd"]
+async fn etcd_keeps_a_key_through_a_crash_and_ends_its_lease_in_simulated_time(sim: Sim) -> anyhow::Result<()> {
+    let (node, mut etcd) = (sim.node("etcd"), Command::new("etcd"));
+    etcd.args(["--listen-client-urls", "http://0.0.0.0:2379", "--advertise-client-urls", "http://etcd:2379"]);
+    node.exec(etcd.current_dir(node.disk().path()));
+    let call = async |path: &str, body: &'static str| {
+        reqwest::Client::new().post(format!("http://etcd:2379/v3/{path}")).body(body).send().await?.text().await
+    };
+    sleep(secs(3)).await;
+    call("lease/grant", r#"{"ID": 7, "TTL": 20}"#).await?;
+    call("kv/put", r#"{"key": "a2V5", "value": "a2VwdA==", "lease": 7}"#).await?;
+    node.crash().heal();
+    for (wait, is_kept) in [(5, true), (25, false)] {
+        sleep(secs(wait)).await;
+        assert_eq!(call("kv/range", r#"{"key": "a2V5"}"#).await?.contains("a2VwdA=="), is_kept);
+    }
+    Ok(())
 }

@@ -1,13 +1,18 @@
 //! Opening and controlling files. Ordinary files are real; pipes, eventfds and the random devices are not.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
 use super::{clocks, memory, on_files, paths, refuse};
 use crate::kernel::fd::Fd;
 use crate::kernel::{Errno, NodeId, Result};
 use crate::sys::kernel;
-use crate::sys::linux::mode::SeedCell;
+use crate::sys::linux::folders;
+use crate::sys::linux::mode::{SeedCell, privately};
 
 /// The real descriptors that hold a lock, and the nodes that took them.
 static LOCKS: SeedCell<BTreeMap<Fd, NodeId>> = SeedCell::new(BTreeMap::new());
@@ -27,8 +32,14 @@ pub(super) unsafe fn open(arguments: [usize; 6]) -> Result<usize> {
 }
 
 pub(super) unsafe fn unlink(arguments: [usize; 6]) -> Result<usize> {
+    // SAFETY: this is the path of `unlinkat`.
+    let name = unsafe { paths::bytes(arguments[1]) };
+    // A server removes its socket's file before it binds, and that may be a real server's.
+    let is_socket = || fs::symlink_metadata(OsStr::from_bytes(name)).is_ok_and(|found| found.file_type().is_socket());
+    let is_real_socket =
+        name.starts_with(b"/") && !folders::contains(name) && folders::is_private() && privately(is_socket);
     // SAFETY: these are the arguments of `unlinkat`.
-    let (name, result) = unsafe { (paths::bytes(arguments[1]), on_files(libc::SYS_unlinkat, arguments)) };
+    let result = if is_real_socket { Err(Errno::NOENT) } else { unsafe { on_files(libc::SYS_unlinkat, arguments) } };
     if kernel(|kernel| kernel.network().unlink_name(name)) { Ok(0) } else { result }
 }
 

@@ -35,6 +35,8 @@ pub(super) fn wait(address: usize, call: Call, until: Option<Time>) -> Result<()
     let mut has_waited = false;
     wait_until(|kernel| {
         if kernel.threads.is_signalled() {
+            // A wake may have come before the signal, and must not be lost.
+            kernel.sched().wake(Object::Address(address), has_waited.into());
             return Some(Err(Errno::INTR));
         } else if std::mem::replace(&mut has_waited, true) {
             return Some(if kernel.threads.timed_out() { Err(Errno::TIMEDOUT) } else { Ok(()) });

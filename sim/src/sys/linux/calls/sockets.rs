@@ -119,7 +119,7 @@ pub(super) unsafe fn connect(fd: Fd, address: usize, length: u32) -> Result<usiz
         Ok((started, kernel.file_table.is_nonblocking(file)))
     })?;
     match started {
-        Err(Errno::INPROGRESS) if !nonblocking => {
+        Err(Errno::INPROGRESS | Errno::ALREADY) if !nonblocking => {
             let ended =
                 blocking(fd, Call::Connect, Direction::Send, false, |kernel, file| kernel.network().connected(file));
             ended.map_err(|error| if error == Errno::AGAIN { Errno::INPROGRESS } else { error })

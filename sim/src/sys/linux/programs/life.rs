@@ -228,8 +228,7 @@ impl Guest {
                 Ending::Status(code) => (i32::from(code) << 8, format!("{name} exited with status {code}"), false),
                 Ending::Signal { number, is_sent } => (number, format!("{name} died of {}", spell(number)), is_sent),
             };
-            let said = process.said.iter().rfind(|said| !said.is_empty()).map(|said| String::from_utf8_lossy(said));
-            let last_words = folders::hide_scratch(said.unwrap_or_default().into_owned());
+            let last_words = folders::hide_scratch(String::from_utf8_lossy(&process.said).into_owned());
             output::flush(self.thread);
             guest::forget_stack();
             dismantle(process, Some(self.thread));

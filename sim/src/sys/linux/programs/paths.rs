@@ -14,6 +14,7 @@ use std::{fs, io};
 
 use super::files::link_to;
 use super::process::Process;
+use super::store;
 use crate::kernel::net::ipv4_of;
 use crate::kernel::{Errno, Kernel, Result};
 use crate::sys::linux::calls::identity::PROCESSORS;
@@ -48,14 +49,37 @@ pub(super) fn descriptor_at(path: &[u8]) -> Option<usize> {
     standard.or_else(|| path.strip_prefix("/dev/fd/").or(path.strip_prefix("/proc/self/fd/"))?.parse().ok())
 }
 
+/// What a link leads to, if that is in `/dev`, as a container's logs do.
+pub(super) fn device_behind(link: &Path) -> Option<CString> {
+    let target =
+        fs::read_link(link).ok().filter(|target| target.starts_with("/dev") || target.starts_with("/proc/self/fd"));
+    CString::new(
+        target
+            .filter(|_| !link.starts_with("/dev") && descriptor_at(link.as_os_str().as_bytes()).is_none())?
+            .as_os_str()
+            .as_bytes(),
+    )
+    .ok()
+}
+
+/// The devices of `/proc`, of `/sys`, and of files that live in memory.
+fn made_by_linux() -> &'static [Option<u64>; 3] {
+    static DEVICES: OnceLock<[Option<u64>; 3]> = OnceLock::new();
+    DEVICES.get_or_init(|| {
+        ["/proc", "/sys", &link_to(store::DESCRIPTOR)].map(|it| fs::metadata(it).ok().map(|it| it.dev()))
+    })
+}
+
+pub(super) fn is_made_by_linux(device: u64) -> bool {
+    made_by_linux().contains(&Some(device))
+}
+
 /// Fails for what could lead to another process, or tell of the real machine. `None` is a pipe or a device.
 pub(super) fn check_ordinary(path: &Path) -> Option<Result<()>> {
-    static DESCRIPTIONS: OnceLock<[Option<u64>; 2]> = OnceLock::new();
     const HARMLESS: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
     let Ok(found) = fs::metadata(path) else { return Some(Ok(())) };
-    let devices = DESCRIPTIONS.get_or_init(|| ["/proc", "/sys"].map(|it| fs::metadata(it).ok().map(|it| it.dev())));
     match found.file_type() {
-        _ if devices.contains(&Some(found.dev())) => Some(Err(Errno::NOENT)),
+        _ if made_by_linux()[..2].contains(&Some(found.dev())) => Some(Err(Errno::NOENT)),
         kind if kind.is_file() || kind.is_dir() || HARMLESS.iter().any(|it| path == Path::new(it)) => Some(Ok(())),
         kind if kind.is_socket() || path == Path::new("/dev/tty") => Some(Err(Errno::new(libc::ENXIO))),
         _ => None,

@@ -14,7 +14,7 @@ use crate::sys::linux::arch::guest::Registers;
 use crate::sys::linux::mode::SeedCell;
 use crate::sys::{Owner, ProgramId};
 
-/// How much of each output is remembered, to say why the program ended.
+/// How much of its output is remembered, to say why the program ended.
 const LAST_WORDS: usize = 4096;
 
 pub(super) struct Process {
@@ -38,8 +38,8 @@ pub(super) struct Process {
     /// Invariant: exactly its threads that have not exited, of which there is at least one.
     pub tasks: BTreeMap<ThreadId, Task>,
     pub tasks_started: i32,
-    /// The ends of its standard output and standard error.
-    pub said: [Vec<u8>; 2],
+    /// The end of its output.
+    pub said: Vec<u8>,
 }
 
 /// What an `execve` replaces.
@@ -70,8 +70,8 @@ impl Process {
         self.tasks.get_mut(&thread).expect("a thread that runs belongs to its program")
     }
 
-    pub fn remember_output(&mut self, is_error: bool, bytes: &[u8]) {
-        let said = &mut self.said[usize::from(is_error)];
+    pub fn remember_output(&mut self, bytes: &[u8]) {
+        let said = &mut self.said;
         said.extend(&bytes[bytes.len().saturating_sub(LAST_WORDS)..]);
         said.drain(..said.len().saturating_sub(LAST_WORDS));
     }

@@ -79,11 +79,13 @@ pub(super) struct Signals {
     /// Invariant: every thread blocks each of these.
     waiting: Vec<Posted>,
     readers: Vec<Reader>,
+    /// Those that the scenario has sent. A program may clean up after one, and then send it to itself.
+    sent: u64,
 }
 
 impl Default for Signals {
     fn default() -> Signals {
-        Signals { actions: [Action::default(); MOST], waiting: Vec::new(), readers: Vec::new() }
+        Signals { actions: [Action::default(); MOST], waiting: Vec::new(), readers: Vec::new(), sent: 0 }
     }
 }
 
@@ -197,6 +199,7 @@ pub(crate) fn send(program: ProgramId, number: i32) {
         if let Some(process) = all.get_mut(&program) {
             let text = format!("{} is sent {}", process.name, spell(number));
             kernel(|kernel| kernel.run.say(process.node, EventKind::Fault, None, &text));
+            process.signals.sent |= bit(number);
             process.post(None, Posted { number, code: SI_USER, source: Posted::SCENARIO });
         }
     });
@@ -253,7 +256,8 @@ impl Guest {
         if action.handler == SIG_DFL && STOPPING & bit(number) != 0 {
             self.refuse(&format!("stopping at {}", spell(number)));
         } else if action.handler == SIG_DFL {
-            self.exit(Ending::Signal { number, is_sent: (code, source) == (SI_USER, Posted::SCENARIO) });
+            let is_sent = code <= SI_USER && self.process(|process| process.signals.sent & bit(number) != 0);
+            self.exit(Ending::Signal { number, is_sent });
         }
         if let Some((call, true)) = self.interrupted.take().filter(|_| has(SA_RESTART)) {
             self.registers.repeat(call);
@@ -387,6 +391,9 @@ impl Guest {
     /// `kill`, or with a thread's id, `tgkill`. Only the programs of its own node exist.
     pub(super) fn kill(&self, pid: i32, tid: Option<i32>, signal: usize) -> Result<usize> {
         let (node, own) = self.process(|process| (process.node, process.pid));
+        if (pid as usize, signal as i32) == (Posted::SCENARIO, 0) {
+            return Ok(0);
+        }
         let pid = if pid == 0 { own } else { pid.wrapping_abs() };
         PROCESSES.with(|all| {
             let missing = Errno::new(ESRCH);

@@ -71,7 +71,8 @@ pub(super) unsafe fn call(guest: &mut Guest, number: c_long, arguments: [usize; 
                 let (uptime, [totalram, freeram]) = (elapsed().as_secs() as i64, [MEMORY; 2]);
                 memory::write(a, sysinfo { uptime, totalram, freeram, procs: 1, mem_unit: 1, ..std::mem::zeroed() })
             }
-            SYS_clock_getres => memory::write(b, [0_u64, 1]).or(Ok(0)),
+            // An event loop that counts in floats adds this to the time, to see whether a timer is due.
+            SYS_clock_getres => memory::write(b, [0_u64, 1000]).or(Ok(0)),
             SYS_getcpu => [a, b].into_iter().try_fold(0, |_, out| memory::write(out, 0_u32).or(Ok(0))),
             SYS_getpriority => Ok(20),
             SYS_sched_getparam => memory::write(b, 0_i32),

@@ -28,7 +28,7 @@ use super::{hooks, unwind};
 use crate::kernel::{Errno, Result};
 use crate::sys::linux::arch::guest::{CALLBACKS, CALLED_BACK};
 use crate::sys::linux::calls::{self, clocks, memory, storage};
-use crate::sys::linux::mode::{as_program, peek};
+use crate::sys::linux::mode::{as_program, kernel, peek};
 
 /// Makes a call as any node would, with our descriptors and paths.
 ///
@@ -59,7 +59,7 @@ pub(super) unsafe fn answer(guest: &mut Guest, number: c_long, arguments: [usize
     match result {
         // A handler's return gives back whatever result it interrupted.
         _ if number == SYS_rt_sigreturn => {}
-        Err(Errno::INTR) => guest.interrupted = Some((number, can_be_repeated(number, arguments))),
+        Err(Errno::INTR) => guest.interrupted = Some((number, can_be_repeated(guest, number, arguments))),
         Err(Errno::PIPE) if flags as c_int & MSG_NOSIGNAL == 0 && number != SYS_connect => {
             guest.process(|process| process.post(Some(guest.thread), Posted::by_kernel(SIGPIPE)));
         }
@@ -70,11 +70,14 @@ pub(super) unsafe fn answer(guest: &mut Guest, number: c_long, arguments: [usize
 
 /// Whether `SA_RESTART` applies. It does not to a call that has a time limit.
 #[expect(non_upper_case_globals)]
-fn can_be_repeated(number: c_long, arguments: [usize; 6]) -> bool {
+fn can_be_repeated(guest: &Guest, number: c_long, arguments: [usize; 6]) -> bool {
+    let has_timeout = |ours| kernel(|kernel| kernel.socket_options(ours).is_ok_and(|it| it.timeouts != [None; 2]));
     match number {
         SYS_futex => arguments[3] == 0,
         SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg | SYS_write | SYS_writev | SYS_sendto | SYS_sendmsg
-        | SYS_sendfile | SYS_accept | SYS_accept4 | SYS_connect | SYS_flock | SYS_fcntl => true,
+        | SYS_sendfile | SYS_accept | SYS_accept4 | SYS_connect | SYS_flock | SYS_fcntl => {
+            !guest.ours(arguments[0]).is_ok_and(has_timeout)
+        }
         _ => false,
     }
 }

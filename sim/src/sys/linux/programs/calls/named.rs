@@ -34,13 +34,15 @@ pub(super) unsafe fn call(guest: &mut Guest, number: c_long, arguments: [usize; 
         match number {
             SYS_openat => open(guest, [a, b, c, masked(d), 0, 0]),
             SYS_mkdirat => translated(guest, AT, [a, b, masked(c), 0, 0, 0], |it| forward(number, it)),
+            // Outside the run's own folders a socket's name has no file.
+            SYS_chmod | SYS_chown if kernel(|kernel| kernel.network().has_name(bytes(a))) => Ok(0),
             SYS_readlink => read_link(guest, [AT_FDCWD as usize, a, b, c, 0, 0]),
             SYS_readlinkat => read_link(guest, arguments),
             SYS_newfstatat | SYS_statx => match guest.ours(a) {
                 Ok(ours) if bytes(b).is_empty() && Nature::of(ours) != Nature::Real => {
                     describe_stream(ours, number, if number == SYS_statx { e } else { c })
                 }
-                _ => translated(guest, AT, arguments, |it| forward(number, it)),
+                _ => translated(guest, AT, arguments, |it| describe_file(number, it)),
             },
             SYS_statfs => translated(guest, &[Argument::Path], arguments, |it| describe_disk(number, it)),
             SYS_fstatfs => translated(guest, &[Argument::Descriptor], arguments, |it| describe_disk(number, it)),
@@ -83,12 +85,15 @@ fn change_folder(guest: &Guest, path: &Path) -> Result<usize> {
     Ok(0)
 }
 
-unsafe fn open(guest: &Guest, arguments @ [_, path, flags, ..]: [usize; 6]) -> Result<usize> {
+unsafe fn open(guest: &Guest, mut arguments: [usize; 6]) -> Result<usize> {
+    let [folder, path, flags, ..] = arguments;
     // SAFETY: see the parent module's note.
     unsafe {
-        if let Some(fd) =
-            paths::descriptor_at(bytes(path)).filter(|&fd| guest.ours(fd).map(Nature::of) != Ok(Nature::Real))
-        {
+        let whole = guest.process(|process| process.absolute(bytes(path)));
+        let device = paths::device_behind(as_path(&whole)).filter(|_| folder as Fd == AT_FDCWD);
+        arguments[1] = device.as_ref().map_or(path, |device| device.as_ptr() as usize);
+        let named = paths::descriptor_at(bytes(arguments[1]));
+        if let Some(fd) = named.filter(|&fd| guest.ours(fd).map(Nature::of) != Ok(Nature::Real)) {
             return guest.duplicate(fd, flags, 0).map_err(|_| Errno::NOENT);
         }
         let ours = translated(guest, AT, arguments, |arguments @ [folder, real, ..]| {
@@ -114,6 +119,25 @@ unsafe fn read_link(guest: &Guest, arguments @ [_, path, out, room, ..]: [usize;
     }
 }
 
+/// The numbers and times of what Linux makes anew in each launch are left at one and zero.
+unsafe fn describe_file(number: c_long, arguments @ [_, _, old, _, new, _]: [usize; 6]) -> Result<usize> {
+    // SAFETY: see the parent module's note. After the real call has succeeded, its structure has the result.
+    unsafe {
+        forward(number, arguments)?;
+        if number == SYS_statx {
+            let it = &mut *(new as *mut statx);
+            if paths::is_made_by_linux(makedev(it.stx_dev_major, it.stx_dev_minor)) {
+                (it.stx_ino, it.stx_dev_minor, it.stx_nlink) = (1, 1, 1);
+                [it.stx_atime, it.stx_btime, it.stx_ctime, it.stx_mtime] = std::mem::zeroed();
+            }
+        } else if let Some(it) = (old as *mut stat).as_mut().filter(|it| paths::is_made_by_linux(it.st_dev)) {
+            (it.st_ino, it.st_dev, it.st_nlink) = (1, 1, 1);
+            [it.st_atime, it.st_atime_nsec, it.st_mtime, it.st_mtime_nsec, it.st_ctime, it.st_ctime_nsec] = [0; 6];
+        }
+    }
+    Ok(0)
+}
+
 /// The status of what is no real file.
 unsafe fn describe_stream(ours: Fd, number: c_long, out: usize) -> Result<usize> {
     /// glibc flushes each line to a device with this number, and yet `isatty` is false, so no colours are written.
@@ -121,6 +145,7 @@ unsafe fn describe_stream(ours: Fd, number: c_long, out: usize) -> Result<usize>
     let (kind, device) = match ours {
         0 => (S_IFCHR, 1),
         1 | 2 => (S_IFCHR, TERMINAL),
+        _ if kernel(|kernel| kernel.file_of(ours).is_ok_and(|file| kernel.file_table.is_random(file))) => (S_IFCHR, 1),
         _ if kernel(|kernel| kernel.socket_kind(ours).is_ok()) => (S_IFSOCK, 0),
         _ => (S_IFIFO, 0),
     };

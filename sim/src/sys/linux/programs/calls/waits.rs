@@ -8,7 +8,7 @@ use super::forward;
 use crate::kernel::fd::Fd;
 use crate::kernel::{Errno, Result};
 use crate::sys::linux::calls::{memory, polling};
-use crate::sys::linux::mode::as_program;
+use crate::sys::linux::mode::{as_program, peek};
 use crate::sys::linux::programs::files::Nature;
 use crate::sys::linux::programs::guest::Guest;
 
@@ -31,14 +31,26 @@ pub(super) unsafe fn call(guest: &Guest, number: c_long, arguments: [usize; 6]) 
                 _ => Err(Errno::new(EPERM)),
             }),
             SYS_poll => poll(guest, memory::slice_mut(a, b), polling::millis(c as c_int)),
-            SYS_ppoll => guest.with_mask(d, || poll(guest, memory::slice_mut(a, b), memory::timeout(c)?)),
-            SYS_select => select(guest, a as Fd, [b, c, d], (e != 0).then(|| memory::interval(e))),
-            SYS_pselect6 => {
-                guest.with_mask(memory::read(f).unwrap_or(0), || select(guest, a as Fd, [b, c, d], memory::timeout(e)?))
-            }
+            SYS_ppoll => guest.with_mask(d, || timed(c, 1, |timeout| poll(guest, memory::slice_mut(a, b), timeout))),
+            SYS_select => timed(e, 1000, |timeout| select(guest, a as Fd, [b, c, d], timeout)),
+            SYS_pselect6 => guest.with_mask(memory::read(f).unwrap_or(0), || {
+                timed(e, 1, |timeout| select(guest, a as Fd, [b, c, d], timeout))
+            }),
             _ => return None,
         }
     })
+}
+
+/// Waits with the timeout at this address, whose second word counts so many nanoseconds, and leaves there what is left.
+unsafe fn timed(at: usize, unit: u32, wait: impl FnOnce(Option<Duration>) -> Result<usize>) -> Result<usize> {
+    // SAFETY: see the parent module's note.
+    let timeout = unsafe { if unit == 1 { memory::timeout(at)? } else { (at != 0).then(|| memory::interval(at)) } };
+    let began = peek(|kernel| kernel.now());
+    let result = wait(timeout);
+    let left = timeout.unwrap_or_default().saturating_sub(peek(|kernel| kernel.now().since(began)));
+    // SAFETY: likewise.
+    let _has_none = unsafe { memory::write(at, [left.as_secs(), (left.subsec_nanos() / unit).into()]) };
+    result
 }
 
 fn poll(guest: &Guest, entries: &mut [pollfd], timeout: Option<Duration>) -> Result<usize> {
