@@ -108,7 +108,8 @@ pub fn scenarios() -> Vec<Scenario> {
         Scenario::new("program/sqlite", hold_a_statement),
         unawaited("gives-up", || command(give_up)),
         unawaited("overflows", || command(overflow)),
-        unawaited("spins", || command(|| (0_u64..).for_each(|count| _ = std::hint::black_box(count)))).timeout(secs(1)),
+        unawaited("spins", || command(|| (0..u64::MAX).for_each(|count| _ = std::hint::black_box(count))))
+            .timeout(secs(1)),
         unawaited("forks", || command(|| drop(Command::new("true").status()))),
         unawaited("named", || {
             let mut command = Command::new(std::env::var("PROGRAM").unwrap());

@@ -66,7 +66,8 @@ fn thread(record: &Record<'_>, id: u32) -> Waiter {
     };
     let actor = place.map_or(Actor { thread: id, task: None }, |at| record[at].actor);
     let waiter = Waiter { actor, standing: seen.standing.clone(), places: Vec::from_iter(place), is_sure: true };
-    let Some(place) = place.filter(|&at| frames::is_blocked_on_a_future(&record.stack(at))) else {
+    let waits = seen.standing != Standing::Running;
+    let Some(place) = place.filter(|&at| waits && frames::is_blocked_on_a_future(&record.stack(at))) else {
         return waiter;
     };
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use super::names::Name;
+use super::plain::Plain;
 use super::programs::{self, Annex};
 use super::{code, sources};
 use crate::model::{self, short_path};
@@ -13,6 +14,9 @@ const LIBRARIES: [&str; 8] = ["std::", "core::", "alloc::", "tokio::", "mio::", 
 
 /// An unoptimised chain of awaits can be a hundred frames deep.
 const DEEPEST: usize = 192;
+
+/// Where a signal has ended the run. Unlike a return address, it lies at the start of its instruction and not after it.
+pub(super) static INTERRUPTED: Plain<usize> = Plain::new(0);
 
 /// A function on the stack, inlined or not.
 struct Frame {
@@ -123,7 +127,7 @@ pub(super) fn addresses() -> Vec<u32> {
     // SAFETY: as in `frames`.
     unsafe {
         backtrace::trace_unsynchronized(|frame| {
-            let address = frame.ip() as usize;
+            let address = frame.ip() as usize + usize::from(frame.ip() as usize == INTERRUPTED.get());
             if address >= code.start && address < code.end {
                 addresses.push((address - code.start) as u32);
             }

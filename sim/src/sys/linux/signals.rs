@@ -9,7 +9,7 @@ use nix::sys::signal::{SigSet, Signal};
 
 use super::mode::{self, Mode, REAL_IO};
 use super::plain::Plain;
-use super::{arch, calls, code, ending, heap, output, patch, threads};
+use super::{arch, backtrace, calls, code, ending, heap, output, patch, threads};
 use crate::model::FailureKind;
 
 /// What the watchdog sends to a seed that has stopped taking steps.
@@ -58,6 +58,7 @@ unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, context: *mut c_
     // SAFETY: Linux passes the interrupted context, which is never resumed. Only the backtrace reads it.
     let at = arch::interrupted_at(unsafe { &mut *context.cast() });
     *at = patch::origin_of(*at as usize).map_or(*at, |origin| origin as i64);
+    backtrace::INTERRUPTED.set(*at as usize);
     let kind = if signal == OVERRUN { FailureKind::Timeout } else { FailureKind::Crash };
     ending::fail(kind, |thread| match signal {
         OVERRUN if in_real_io => {

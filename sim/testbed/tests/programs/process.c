@@ -145,6 +145,7 @@ static void *take_ticket(void *nothing) {
 
 static void wakes(void) {
     pthread_t threads[2];
+    handle(SIGURG, count, 0);
     sem_init(&ticket, 0, 0);
     for (int at = 0; at < 2; at++) pthread_create(&threads[at], NULL, take_ticket, NULL);
     usleep(1000);
@@ -177,7 +178,6 @@ int main(int count, char **arguments) {
         interruptions();
         masks();
         memory();
-        handle(SIGURG, count, 0);
         wakes();
         names();
         descriptors();

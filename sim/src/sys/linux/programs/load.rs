@@ -13,6 +13,7 @@ use super::space::{MOST_PROGRAMS, PAGE, Space};
 use super::{function, unwind};
 use crate::kernel::NodeId;
 use crate::sys::linux::arch::guest::{self, Registers};
+use crate::sys::linux::arch::vdso;
 use crate::sys::linux::folders;
 use crate::sys::linux::mode::kernel;
 
@@ -93,6 +94,7 @@ pub(super) fn load(start: Start) -> Result<(Image, Registers), String> {
     let mapped = space.map([bottom, STACK + ABOVE_STACK, writable, ANONYMOUS as usize, usize::MAX, 0]);
     mapped.map_err(|_| "there is no room for its stack")?;
 
+    let vdso = add_vdso(&mut space).ok_or("there is no room for its vDSO")?;
     let first = elf.segments().next().expect("it has a segment");
     // SAFETY: neither call takes an argument.
     let [user, group] = unsafe { [getuid(), getgid()] }.map(|id| id as usize);
@@ -102,6 +104,7 @@ pub(super) fn load(start: Start) -> Result<(Image, Registers), String> {
         (AT_PHNUM, elf.headers.len()),
         (AT_PAGESZ, PAGE),
         (AT_BASE, loader),
+        (AT_SYSINFO_EHDR, vdso),
         (AT_ENTRY, placed.bias + elf.entry),
         (AT_UID, user),
         (AT_EUID, user),
@@ -126,8 +129,18 @@ pub(super) fn load(start: Start) -> Result<(Image, Registers), String> {
     Ok((image, Registers::at(entry, bottom + STACK)))
 }
 
+fn add_vdso(space: &mut Space) -> Option<usize> {
+    let (image, rights) = (vdso::image(), (PROT_READ | PROT_WRITE) as usize);
+    let at = space.map([0, PAGE, rights, (MAP_PRIVATE | MAP_ANONYMOUS) as usize, usize::MAX, 0]).ok()?;
+    // SAFETY: the page has just been mapped, and the image is smaller.
+    unsafe {
+        (at as *mut u8).copy_from_nonoverlapping(image.as_ptr(), image.len());
+        (mprotect(at as _, PAGE, PROT_READ | PROT_EXEC) == 0).then_some(at)
+    }
+}
+
 /// What lies at the stack pointer `at`: the count of arguments, the three vectors, and their strings. Those ascend, as on
-/// Linux, since servers write their titles over them. There is no vDSO, so reading a clock is a system call.
+/// Linux, since servers write their titles over them.
 fn first_frame(
     at: usize,
     arguments: &[Vec<u8>],

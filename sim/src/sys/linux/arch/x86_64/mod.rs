@@ -5,6 +5,7 @@ pub(in crate::sys) mod guest;
 pub(in crate::sys) mod pads;
 pub(in crate::sys) mod sites;
 pub(in crate::sys) mod thunks;
+pub(in crate::sys) mod vdso;
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::arch::{asm, naked_asm};
