@@ -20,6 +20,8 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new("bare/lost-wake", |_| lost_wake()),
         Scenario::new("bare/never-began", |_| never_began()).configure_runtime(|it| _ = it.max_blocking_threads(1)),
         Scenario::new("bare/livelock", |_| livelock()).max_steps(3_000),
+        Scenario::new("bare/livelock-a-step-later", |_| livelock()).max_steps(3_001),
+        Scenario::new("bare/livelock-two-steps-later", |_| livelock()).max_steps(3_002),
         Scenario::new("bare/timeout", |_| timeout()).timeout(secs(1)),
         Scenario::new("bare/refund", refund),
     ]

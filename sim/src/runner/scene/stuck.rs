@@ -66,10 +66,8 @@ fn thread(record: &Record<'_>, id: u32) -> Waiter {
     };
     let actor = place.map_or(Actor { thread: id, task: None }, |at| record[at].actor);
     let waiter = Waiter { actor, standing: seen.standing.clone(), places: Vec::from_iter(place), is_sure: true };
-    let waits = seen.standing != Standing::Running;
-    let Some(place) = place.filter(|&at| waits && frames::is_blocked_on_a_future(&record.stack(at))) else {
-        return waiter;
-    };
+    // A livelock ends at any step, and so may catch the thread that is running between two polls.
+    let Some(place) = place.filter(|&at| frames::is_blocked_on_a_future(&record.stack(at))) else { return waiter };
 
     // The future that it runs is no task, so only its last operation tells where that has got to.
     let is_inside = |&(at, _): &(usize, _)| record[at].actor == actor && frames::is_inside_block_on(&record.stack(at));

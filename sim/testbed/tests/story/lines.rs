@@ -75,7 +75,13 @@ fn a_task_that_never_began_is_named_by_its_spawn() {
 
 #[test]
 fn a_livelock_names_the_loop_and_the_task_that_it_waits_for() {
-    insta::assert_snapshot!(from("where each", &report("bare/livelock")));
+    for name in ["bare/livelock", "bare/livelock-a-step-later", "bare/livelock-two-steps-later"] {
+        let report = from("where each", &report(name));
+        // Which line of the loop it has reached depends on the step at which it is stopped.
+        let (looping, waiting) = report.split_once("task 1 on main.0 waits in").unwrap_or_else(|| panic!("{report}"));
+        assert!(["sleep(ms(1)).await", "while !done.load"].iter().any(|line| looping.contains(line)), "{report}");
+        insta::allow_duplicates!(insta::assert_snapshot!(waiting.trim(), @"unannotated.rs | inbox.recv().await;"));
+    }
 }
 
 #[test]
