@@ -59,6 +59,9 @@ pub use api::{
     Chaos, ChaosPlan, Crashed, Deadline, Disk, Fault, FaultKind, FileSystem, Fixture, Gate, Hold, Named, Node,
     Scenario, Sim, Task, Verdict, command, ms, real_io, secs,
 };
+/// For the package `cargo-rerace`, which must be of the very same version.
+#[doc(hidden)]
+pub use front::suite as __suite;
 pub use front::{Sweep, SweepError, SweepFailure, SweepReport, main};
 #[cfg(feature = "turmoil")]
 pub use integrations::engines::turmoil;

@@ -146,6 +146,7 @@ fn recipe_of(command: &Command) -> Recipe {
         inherits_environment: !shown[in_folder..].starts_with("env -i "),
         variables: command.get_envs().map(|(name, value)| (name.to_owned(), value.map(OsString::from))).collect(),
         folder: folder.map(Into::into),
+        is_a_test: false,
     }
 }
 

@@ -8,10 +8,10 @@ use clap::ValueEnum;
 use crate::api::Scenario;
 use crate::front::console::Sink;
 use crate::front::context::{Context, Error};
-use crate::front::entry;
 use crate::front::replay::{self, Detail, Subject, Views};
 use crate::front::settings::{Reader, parse_jobs, setting, switch, unheeded, variable};
 use crate::front::sweep::{self, Options};
+use crate::front::{entry, suite};
 use crate::model::{Shard, Strategy, parse_duration, parse_seed};
 use crate::report::results::{Report, describe};
 use crate::report::seed_file::{self, Stored};
@@ -39,6 +39,7 @@ impl Scenario {
 fn run(scenario: Scenario) {
     let scenario = process::serve_if_launched(vec![scenario]).remove(0);
     let entry = Entry::Test(test_name(&scenario));
+    suite::obey_if_driven(&scenario, &entry);
     let jobs = entry::claim(&entry).and_then(|()| setting("RERACE_JOBS", parse_jobs));
     let context = jobs.map(|jobs| Context::new(&entry, jobs, Sink::Test(Default::default())));
     let context = context.unwrap_or_else(|error| panic!("{}", text::block(&error)));
@@ -93,8 +94,10 @@ fn dispatch(context: &Context, scenario: &Scenario) -> Result<Status, Error> {
             shard: shard(context, require_reached || scenario.expected_failure(&target.params).is_some())?,
             keep_going: switch("RERACE_KEEP_GOING")?,
             require_reached,
+            seeks_a_pass: false,
         },
         save_dir: variable("RERACE_SAVE_DIR").map(PathBuf::from),
+        home: PathBuf::new(),
         shrink: (!switch("RERACE_NO_SHRINK")?).then_some(DEFAULT_BUDGET),
         views,
         html_dir: None,
@@ -118,7 +121,7 @@ fn shard(context: &Context, needs_all_seeds: bool) -> Result<Shard, String> {
 
 fn sweep(context: &Context, target: &Target<'_>, options: &Options) -> Result<Status, Error> {
     let scenario = target.scenario;
-    let labels = if scenario.covers.is_empty() { sites::of_test(&scenario.name) } else { sites::covered(scenario) };
+    let labels = sites::of_test(scenario);
     let (mut summary, result) =
         sweep::run(context, target, &sweep::saved_runs(context, target, options)?, labels, options);
     let untold = if result.is_ok() { summary.omissions() } else { summary.problems() };
@@ -131,7 +134,10 @@ fn sweep(context: &Context, target: &Target<'_>, options: &Options) -> Result<St
     let report = Report::new(vec![summary]);
     report.closing().into_iter().for_each(|line| context.console.say(line));
     if variable("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
-        report.annotations().iter().for_each(|line| context.console.annotate(line));
+        report
+            .annotations(variable("GITHUB_WORKSPACE").as_deref().map(Path::new))
+            .iter()
+            .for_each(|line| context.console.annotate(line));
     }
     Ok(report.status())
 }

@@ -28,6 +28,13 @@ pub(crate) enum Sink {
     Test(Mutex<String>),
 }
 
+impl Sink {
+    /// Where text goes on a command line, with or without `--json`.
+    pub fn beside(json: bool) -> Sink {
+        if json { Sink::Stderr } else { Sink::Stdout }
+    }
+}
+
 impl Console {
     pub fn new(sink: Sink) -> Console {
         Console { sink, bar: Mutex::default() }

@@ -9,7 +9,7 @@ use crate::runner::process::Entry;
 pub(super) fn claim(entry: &Entry) -> Result<(), String> {
     static CLAIMED: Mutex<BTreeSet<Option<String>>> = Mutex::new(BTreeSet::new());
     let test = match entry {
-        Entry::Main => None,
+        Entry::Main | Entry::Suite(_) => None,
         Entry::Test(name) => Some(name.clone()),
     };
     if CLAIMED.lock().expect("no holder panics").insert(test) {

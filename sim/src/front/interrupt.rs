@@ -44,3 +44,11 @@ pub(crate) fn catch() -> std::io::Result<()> {
 pub(crate) fn catch() -> std::io::Result<()> {
     Ok(())
 }
+
+/// Asks a child to stop too. It may have had the same request already, from a terminal.
+pub(crate) fn pass_on(child: &std::process::Child) {
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), nix::sys::signal::SIGTERM);
+    #[cfg(not(target_os = "linux"))]
+    let _ = child;
+}

@@ -12,17 +12,29 @@ use crate::report::text;
 use crate::runner::process::Entry;
 
 /// How this binary was started, and so how to start it again.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) enum Invocation {
-    Main { program: String },
-    Test { cargo: String },
+    /// `cargo` has the options with which `cargo rerace` built the test, and `selection` those that only say where.
+    Main {
+        program: String,
+        cargo: Vec<String>,
+        selection: Vec<String>,
+    },
+    Test {
+        cargo: String,
+    },
 }
 
 impl Invocation {
     pub fn of(entry: &Entry) -> Invocation {
         match entry {
-            Entry::Main => {
+            Entry::Main | Entry::Suite(_) => {
                 let program = env::args_os().next().unwrap_or_else(|| "rerace".into());
-                Invocation::Main { program: quote(&program.to_string_lossy()) }
+                Invocation::Main {
+                    program: quote(&program.to_string_lossy()),
+                    cargo: Vec::new(),
+                    selection: Vec::new(),
+                }
             }
             Entry::Test(name) => {
                 let flags = variable("RUSTFLAGS").map(|flags| format!("RUSTFLAGS={}", quote(&flags)));
@@ -36,9 +48,16 @@ impl Invocation {
         }
     }
 
+    /// What a seed file must record, for its test to be built again in the same way.
+    pub fn cargo_options(&self) -> Vec<String> {
+        if let Invocation::Main { cargo, .. } = self { cargo.clone() } else { Vec::new() }
+    }
+
     pub fn replay_file(&self, file: &Path) -> String {
         match self {
-            Invocation::Main { program } => format!("{program} replay {} --trace", operand(file)),
+            Invocation::Main { program, selection, .. } => {
+                format!("{program} replay{} {} --trace", words(selection), operand(file))
+            }
             Invocation::Test { cargo } => format!("RERACE_REPLAY={} RERACE_TRACE=1 {cargo}", anchored(file)),
         }
     }
@@ -49,11 +68,12 @@ impl Invocation {
         let strategy =
             |prefix: &str| strategy.as_ref().map_or(String::new(), |it| format!("{prefix}{}", it.get_name()));
         match self {
-            Invocation::Main { program } => {
+            Invocation::Main { program, cargo, selection } => {
                 let set =
                     request.params.iter().map(|(key, value)| format!(" --set {}", quote(&format!("{key}={value}"))));
                 let (set, strategy) = (set.collect::<String>(), strategy(" --strategy "));
-                format!("{program} replay {} --seed {seed}{set}{strategy} --trace", quote(scenario))
+                let build = words(selection) + &words(cargo);
+                format!("{program} replay{build} {} --seed {seed}{set}{strategy} --trace", quote(scenario))
             }
             Invocation::Test { cargo } => {
                 format!("RERACE_SEED={seed}{} RERACE_TRACE=1 {cargo}", strategy(" RERACE_STRATEGY="))
@@ -63,10 +83,17 @@ impl Invocation {
 
     pub fn shrink(&self, file: &Path) -> String {
         match self {
-            Invocation::Main { program } => format!("{program} shrink {}", operand(file)),
+            Invocation::Main { program, selection, .. } => {
+                format!("{program} shrink{} {}", words(selection), operand(file))
+            }
             Invocation::Test { cargo } => format!("RERACE_SHRINK={} {cargo}", anchored(file)),
         }
     }
+}
+
+/// Each after a space.
+fn words(words: &[String]) -> String {
+    words.iter().map(|word| format!(" {}", quote(word))).collect()
 }
 
 /// A path that cannot be taken for an option.
@@ -95,7 +122,7 @@ mod tests {
         let params = [("flaw".to_owned(), "it's $(bad)".to_owned())].into();
         let request =
             Request { scenario: "a/b".into(), params, seed: 7, strategy: Strategy::Pct, ..Request::default() };
-        let main = Invocation::Main { program: "rerace".into() };
+        let main = Invocation::Main { program: "rerace".into(), cargo: Vec::new(), selection: Vec::new() };
         let expected = r"rerace replay a/b --seed 7 --set 'flaw=it'\''s $(bad)' --strategy pct --trace";
         assert_eq!(main.replay_seed(&request), expected);
         assert_eq!(main.replay_file(Path::new("-x y.toml")), "rerace replay './-x y.toml' --trace");

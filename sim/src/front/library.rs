@@ -123,6 +123,7 @@ impl Sweep {
             shard: Shard::WHOLE,
             keep_going: true,
             require_reached: false,
+            seeks_a_pass: false,
         };
         let pools = Pools::new(&entry, self.jobs, Arc::new(Silent));
         let mut summary = scope.empty_summary(&target, BTreeSet::new());

@@ -14,6 +14,7 @@
 //! | [`replay`] | Replays or shrinks one run, and tells how it went |
 //! | [`sweep`] | Sweeps one scenario, and tells and saves each failure |
 //! | [`cli`] | [`main`] and its commands |
+//! | [`suite`] | The commands of `cargo rerace` |
 //! | [`cargo_test`] | [`Scenario::test`](crate::api::Scenario::test) and its variables |
 //! | [`library`] | [`Sweep`], which returns data and prints nothing |
 
@@ -30,6 +31,7 @@ mod invocation;
 mod library;
 mod replay;
 mod settings;
+pub mod suite;
 mod sweep;
 
 pub use cli::main;

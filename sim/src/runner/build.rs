@@ -2,21 +2,30 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::sync::LazyLock;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 /// Linkers put their notes just after the program's headers.
 const CHUNK: u64 = 64 << 10;
 
-/// A word that is the same in every launch of this binary, and differs after any change to it.
-pub(crate) fn id() -> &'static str {
-    static ID: LazyLock<String> = LazyLock::new(|| {
-        // This name still works if the binary has been rebuilt since it started. Workers are launched by it too, so
-        // where it cannot be read there is no run to judge.
-        File::open("/proc/self/exe").and_then(hash).map_or_else(|_| "unknown".to_owned(), |hash| format!("{hash:016x}"))
-    });
-    &ID
+/// The binary under test, if that is not this one, and its id once that is known.
+static SUBJECT: Mutex<(Option<PathBuf>, Option<String>)> = Mutex::new((None, None));
+
+/// From now on, the code under test is that of another binary.
+pub(crate) fn turn_to(binary: &Path) {
+    *SUBJECT.lock().expect("no holder panics") = (Some(binary.to_owned()), None);
+}
+
+/// A word that is the same in every launch of the binary under test, and differs after any change to it.
+pub(crate) fn id() -> String {
+    let (binary, id) = &mut *SUBJECT.lock().expect("no holder panics");
+    // This name still works if the binary has been rebuilt since it started. Workers are launched by it too, so
+    // where it cannot be read there is no run to judge.
+    let open = || File::open(binary.as_deref().unwrap_or(Path::new("/proc/self/exe")));
+    id.get_or_insert_with(|| open().and_then(hash).map_or_else(|_| "unknown".to_owned(), |it| format!("{it:016x}")))
+        .clone()
 }
 
 /// A hash of the linker's build id, or if there is none, of the whole file.

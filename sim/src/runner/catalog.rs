@@ -91,7 +91,15 @@ pub(crate) fn select<'a>(
         return Err(format!("no scenario matches {pattern:?}; {}", name_hint(pattern, known)));
     }
     let matched = scenarios.iter().filter(|it| patterns.is_empty() || patterns.iter().any(|text| matches(it, text)));
-    let mut targets: Vec<Target> = matched.map(Target::with_defaults).collect();
+    configure(matched.collect(), settings)
+}
+
+/// Like [`select`], for scenarios that have been matched in another way.
+pub(crate) fn configure<'a>(
+    matched: Vec<&'a Scenario>,
+    settings: &[(String, String)],
+) -> Result<(Vec<Target<'a>>, usize), String> {
+    let mut targets: Vec<Target> = matched.into_iter().map(Target::with_defaults).collect();
     let matched = targets.len();
     for (key, value) in settings {
         if settings.iter().any(|other| other.0 == *key && other.1 != *value) {
@@ -124,8 +132,12 @@ fn name_hint<'a>(unknown: &str, known: impl Iterator<Item = &'a str>) -> String 
 }
 
 fn parameter_hint<'a>(unknown: &str, scenarios: impl IntoIterator<Item = &'a Scenario>) -> String {
-    let keys = scenarios.into_iter().flat_map(|scenario| scenario.params.keys().map(String::as_str));
-    suggestion(unknown, keys).unwrap_or_else(|| "`list` shows the parameters".to_owned())
+    let keys =
+        BTreeSet::from_iter(scenarios.into_iter().flat_map(|scenario| scenario.params.keys().map(String::as_str)));
+    suggestion(unknown, keys.iter().copied()).unwrap_or_else(|| match keys.is_empty() {
+        true => "there are none".to_owned(),
+        false => format!("the parameters are {}", Vec::from_iter(keys).join(", ")),
+    })
 }
 
 #[cfg(test)]

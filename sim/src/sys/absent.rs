@@ -31,6 +31,10 @@ pub(crate) fn finish(_: Option<Failure>) -> ! {
     absent()
 }
 
+pub(crate) fn exit_thread() -> ! {
+    absent()
+}
+
 pub(crate) fn scratch() -> &'static Path {
     absent()
 }

@@ -13,6 +13,8 @@ pub(crate) struct Recipe {
     /// `None` removes one.
     pub variables: Vec<(OsString, Option<OsString>)>,
     pub folder: Option<PathBuf>,
+    /// It is libtest, running one test.
+    pub is_a_test: bool,
 }
 
 /// One start of a program. None is used twice in a run.
@@ -29,6 +31,8 @@ pub(crate) struct Exit {
     pub was_killed: bool,
     /// The end of its output.
     pub last_words: String,
+    /// It is a test, and did nothing whose result may depend on the seed.
+    pub is_invariant: bool,
 }
 
 /// Whoever started a program. It is called as the scenario's code, on one of the program's threads.

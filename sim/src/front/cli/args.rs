@@ -9,7 +9,7 @@ use crate::front::settings::parse_jobs;
 use crate::model::{Seeds, Shard, Strategy, parse_duration, parse_seed};
 use crate::report::story::Filter;
 
-const EXIT_CODES: &str = "\
+pub(in crate::front) const EXIT_CODES: &str = "\
 Exit codes:
   0  All passed, and every seed file did what it expects
   1  A failure was found, or a seed file did not do what it expects or is stale
@@ -19,7 +19,7 @@ Exit codes:
 /// Deterministic simulation testing: find a race, shrink it, and run it again
 #[derive(Parser)]
 #[command(name = "rerace", version, after_help = EXIT_CODES)]
-pub(super) struct Cli {
+pub(in crate::front) struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// Print one JSON object on standard output, and everything else on standard error
@@ -31,7 +31,7 @@ pub(super) struct Cli {
 }
 
 #[derive(Subcommand)]
-pub(super) enum Command {
+pub(in crate::front) enum Command {
     /// Show the scenarios, their parameters and the allowed values
     List {
         /// A scenario's name, or a leading part of its path [default: all]
@@ -54,8 +54,8 @@ pub(super) enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Args)]
-pub(super) struct Selection {
+#[derive(Args, Clone)]
+pub(in crate::front) struct Selection {
     /// A scenario's name, or a leading part of its path [default: all]
     #[arg(value_name = "PATTERN")]
     pub patterns: Vec<String>,
@@ -70,8 +70,8 @@ pub(super) struct Selection {
     pub set: Vec<(String, String)>,
 }
 
-#[derive(Args)]
-pub(super) struct Sweep {
+#[derive(Args, Clone)]
+pub(in crate::front) struct Sweep {
     #[command(flatten)]
     pub selection: Selection,
     /// Sweep for this long, such as 10m, shared among the scenarios
@@ -109,8 +109,8 @@ pub(super) struct Sweep {
     pub html_dir: Option<PathBuf>,
 }
 
-#[derive(Args)]
-pub(super) struct Replay {
+#[derive(Args, Clone)]
+pub(in crate::front) struct Replay {
     /// Seed files, folders of them, or with --seed a scenario
     #[arg(value_name = "FILE|DIR|SCENARIO", required = true)]
     pub subjects: Vec<PathBuf>,
@@ -139,8 +139,8 @@ pub(super) struct Replay {
     pub break_at: Option<u64>,
 }
 
-#[derive(Args)]
-pub(super) struct Shrink {
+#[derive(Args, Clone)]
+pub(in crate::front) struct Shrink {
     /// A seed file
     pub file: PathBuf,
     /// Write the result here, and leave FILE alone
@@ -151,8 +151,8 @@ pub(super) struct Shrink {
     pub shrink_for: Option<Duration>,
 }
 
-#[derive(Args)]
-pub(super) struct Explain {
+#[derive(Args, Clone)]
+pub(in crate::front) struct Explain {
     /// A seed file
     pub file: PathBuf,
     /// Write a timeline with the chance of failure at each step
@@ -160,8 +160,8 @@ pub(super) struct Explain {
     pub html: Option<PathBuf>,
 }
 
-#[derive(Args)]
-pub(super) struct Merge {
+#[derive(Args, Clone)]
+pub(in crate::front) struct Merge {
     /// What `sweep --json` printed
     #[arg(value_name = "REPORT.json", required = true)]
     pub reports: Vec<PathBuf>,

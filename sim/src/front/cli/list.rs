@@ -10,7 +10,7 @@ use crate::report::text;
 use crate::runner::Status;
 use crate::runner::catalog::{self, Target};
 
-pub(super) fn list(context: &Context, scenarios: &[Scenario], patterns: &[String]) -> Result<Reply, Error> {
+pub(in crate::front) fn list(context: &Context, scenarios: &[Scenario], patterns: &[String]) -> Result<Reply, Error> {
     let (targets, _) = catalog::select(scenarios, patterns, &[])?;
     if context.console.is_stdout() {
         context.console.say(targets.iter().map(describe).collect::<Vec<_>>().join("\n"));

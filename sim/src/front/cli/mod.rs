@@ -1,9 +1,9 @@
 //! The command line.
 
-mod args;
-mod list;
-mod replay;
-mod sweep;
+pub(super) mod args;
+pub(super) mod list;
+pub(super) mod replay;
+pub(super) mod sweep;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::api::Scenario;
@@ -26,14 +26,21 @@ use crate::runner::process::{self, Entry};
 use crate::runner::{Status, catalog};
 
 /// What a command hands back: its exit code, and what `--json` prints.
-struct Reply {
-    code: u8,
-    json: String,
+#[derive(Serialize, Deserialize)]
+pub(super) struct Reply {
+    pub code: u8,
+    pub json: String,
 }
 
 impl Reply {
-    fn new(status: Status, json: &impl Serialize) -> Reply {
+    pub fn new(status: Status, json: &impl Serialize) -> Reply {
         Reply { code: status as u8, json: serde_json::to_string_pretty(json).expect("every key is a string") }
+    }
+
+    /// What [`error`](Reply::error) was given.
+    pub fn error_text(&self) -> String {
+        let json = serde_json::from_str::<serde_json::Value>(&self.json).unwrap_or_default();
+        json["error"].as_str().unwrap_or("the reply is of another release").to_owned()
     }
 
     fn error(message: &str) -> Reply {
@@ -58,11 +65,16 @@ impl Reply {
 /// ```
 pub fn main(scenarios: Vec<Scenario>) -> ExitCode {
     let scenarios = process::serve_if_launched(scenarios);
-    let (reply, json) = match Cli::try_parse() {
-        Ok(Cli { command, json, jobs }) => {
-            let context = Context::new(&Entry::Main, jobs, if json { Sink::Stderr } else { Sink::Stdout });
-            (answer(|| run(&context, command, &scenarios)), json)
-        }
+    reply_to(Cli::try_parse(), |Cli { command, json, jobs }| {
+        let context = Context::new(&Entry::Main, jobs, Sink::beside(json));
+        (answer(|| run(&context, command, &scenarios)), json)
+    })
+}
+
+/// Runs a command line, and prints its JSON if `command` says that it is wanted.
+pub(super) fn reply_to<T>(parsed: Result<T, clap::Error>, command: impl FnOnce(T) -> (Reply, bool)) -> ExitCode {
+    let (reply, json) = match parsed {
+        Ok(parsed) => command(parsed),
         Err(usage) => {
             let _ = usage.print();
             if !usage.use_stderr() {
@@ -79,7 +91,7 @@ pub fn main(scenarios: Vec<Scenario>) -> ExitCode {
 }
 
 /// Turns every way in which a command can end into a reply.
-fn answer(command: impl FnOnce() -> Result<Reply, Error>) -> Reply {
+pub(super) fn answer(command: impl FnOnce() -> Result<Reply, Error>) -> Reply {
     // None of the user's code runs in this process from here on, so a panic is ours.
     let (error, status) = match catch_unwind(AssertUnwindSafe(command)) {
         Ok(Ok(reply)) => return reply,

@@ -17,7 +17,7 @@ use crate::runner::search::DEFAULT_BUDGET;
 use crate::runner::words::count;
 use crate::runner::{Status, catalog, explain};
 
-pub(super) fn replay(context: &Context, scenarios: &[Scenario], args: Replay) -> Result<Reply, Error> {
+pub(in crate::front) fn replay(context: &Context, scenarios: &[Scenario], args: Replay) -> Result<Reply, Error> {
     let mut subjects = match (args.seed, args.subjects.as_slice()) {
         (None, paths) => load_all(context, paths, scenarios)?,
         (Some(seed), [name]) if !name.is_file() => {
@@ -51,13 +51,13 @@ pub(super) fn replay(context: &Context, scenarios: &[Scenario], args: Replay) ->
     Ok(reply(&runs))
 }
 
-pub(super) fn shrink(context: &Context, scenarios: &[Scenario], args: &Shrink) -> Result<Reply, Error> {
+pub(in crate::front) fn shrink(context: &Context, scenarios: &[Scenario], args: &Shrink) -> Result<Reply, Error> {
     let subject = Subject::load(&args.file, scenarios)?;
     let out = args.out.as_ref().unwrap_or(&args.file);
     Ok(reply(&[replay::rewrite(context, &subject, out, args.shrink_for.unwrap_or(DEFAULT_BUDGET))?]))
 }
 
-pub(super) fn explain(context: &Context, scenarios: &[Scenario], args: &Explain) -> Result<Reply, Error> {
+pub(in crate::front) fn explain(context: &Context, scenarios: &[Scenario], args: &Explain) -> Result<Reply, Error> {
     let subject = Subject::load(&args.file, scenarios)?;
     context.console.remark(format_args!("making a few hundred runs that branch off this one"));
     let mut explanation = explain::explain(&context.pools.first, subject.scenario, &subject.request)?;

@@ -22,23 +22,29 @@ use crate::runner::sweep::{Scope, Summary, sites};
 use crate::runner::words::count;
 use crate::runner::{self, Status};
 
-pub(super) fn sweep(context: &Context, scenarios: &[Scenario], args: Sweep) -> Result<Reply, Error> {
-    let targets = select(context, scenarios, &args.selection)?;
-    let mut options = Options {
+/// What the arguments ask of each scenario, but for its share of the time.
+pub(in crate::front) fn options(args: &Sweep) -> Result<Options, String> {
+    Ok(Options {
         scope: Scope {
             seeds: args.selection.seeds.unwrap_or_default(),
             time: None,
-            exhaust: args.exhaust.map(|max_choices| Exhaust { max_choices: max_choices.into(), labels: args.label }),
+            exhaust: args.exhaust.map(|most| Exhaust { max_choices: most.into(), labels: args.label.clone() }),
             strategy: args.selection.strategy,
             shard: args.shard.map_or_else(|| Shard::from_environment(variable), Ok)?,
             keep_going: args.keep_going,
             require_reached: args.require_reached,
+            seeks_a_pass: false,
         },
-        save_dir: args.save_dir,
+        save_dir: args.save_dir.clone(),
+        home: Default::default(),
         shrink: (!args.no_shrink).then(|| args.shrink_for.unwrap_or(DEFAULT_BUDGET)),
         views: Views::default(),
-        html_dir: args.html_dir,
-    };
+        html_dir: args.html_dir.clone(),
+    })
+}
+
+pub(in crate::front) fn sweep(context: &Context, scenarios: &[Scenario], args: Sweep) -> Result<Reply, Error> {
+    let (targets, mut options) = (select(context, scenarios, &args.selection)?, options(&args)?);
     let saved: Vec<_> =
         targets.iter().map(|target| sweep::saved_runs(context, target, &options)).collect::<Result<_, _>>()?;
     let (start, mut report) = (Instant::now(), Report::new(Vec::new()));
@@ -60,24 +66,32 @@ pub(super) fn sweep(context: &Context, scenarios: &[Scenario], args: Sweep) -> R
     Ok(conclude(context, &report, args.junit.as_deref()))
 }
 
-pub(super) fn verify(context: &Context, scenarios: &[Scenario], args: &Selection) -> Result<Reply, Error> {
+pub(in crate::front) fn verify(context: &Context, scenarios: &[Scenario], args: &Selection) -> Result<Reply, Error> {
     let mut report = Report::new(Vec::new());
     for target in select(context, scenarios, args)? {
-        let seeds = args.seeds.unwrap_or_default();
-        let (mut summary, result) =
-            runner::sweep::verify(&context.pools, &target, seeds, args.strategy, story::as_failure);
-        for group in &mut summary.failures {
-            group.replay = context.invocation.replay_seed(&target.request(group.first_seed, args.strategy));
-        }
+        let (summary, result) = verify_one(context, &target, args);
         context.console.say(describe(&summary, &summary.problems(), false));
-        if !add(&mut report, summary, result.map_err(Error::from)) {
+        if !add(&mut report, summary, result) {
             break;
         }
     }
     Ok(conclude(context, &report, None))
 }
 
-pub(super) fn merge(context: &Context, args: &Merge) -> Result<Reply, Error> {
+pub(in crate::front) fn verify_one(
+    context: &Context,
+    target: &Target<'_>,
+    args: &Selection,
+) -> (Summary, Result<(), Error>) {
+    let seeds = args.seeds.unwrap_or_default();
+    let (mut summary, result) = runner::sweep::verify(&context.pools, target, seeds, args.strategy, story::as_failure);
+    for group in &mut summary.failures {
+        group.replay = context.invocation.replay_seed(&target.request(group.first_seed, args.strategy));
+    }
+    (summary, result.map_err(Error::from))
+}
+
+pub(in crate::front) fn merge(context: &Context, args: &Merge) -> Result<Reply, Error> {
     let load = |path: &Path| Report::load(path).map(|report| (path.display().to_string(), report));
     let reports: Vec<_> = args.reports.iter().map(|path| load(path)).collect::<Result<_, _>>()?;
     let report = results::merge(&reports)?;
@@ -90,15 +104,19 @@ pub(super) fn merge(context: &Context, args: &Merge) -> Result<Reply, Error> {
 fn select<'a>(context: &Context, scenarios: &'a [Scenario], args: &Selection) -> Result<Vec<Target<'a>>, String> {
     let (mut targets, left_out) = catalog::select(scenarios, &args.patterns, &args.set)?;
     leave_out_unrunnable(context, &mut targets, |target| target.scenario, args.patterns.is_empty())?;
+    tell_left_out(context, left_out);
+    Ok(targets)
+}
+
+pub(in crate::front) fn tell_left_out(context: &Context, left_out: usize) {
     if left_out > 0 {
         let left_out = count(left_out as u64, "scenario");
         context.console.remark(format_args!("note: left out {left_out} without the values that --set asks for"));
     }
-    Ok(targets)
 }
 
 /// False if the command must end here.
-fn add(report: &mut Report, summary: Summary, result: Result<(), Error>) -> bool {
+pub(in crate::front) fn add(report: &mut Report, summary: Summary, result: Result<(), Error>) -> bool {
     report.scenarios.push(summary);
     report.interrupted = interrupt::requested();
     // The signal may also have reached a process that was starting, or a fixture's server, and ended it.
@@ -111,6 +129,11 @@ fn add(report: &mut Report, summary: Summary, result: Result<(), Error>) -> bool
 
 fn conclude(context: &Context, report: &Report, junit: Option<&Path>) -> Reply {
     report.closing().into_iter().for_each(|line| context.console.say(line));
+    publish(context, report, junit)
+}
+
+/// Gives a report its forms for machines.
+pub(in crate::front) fn publish(context: &Context, report: &Report, junit: Option<&Path>) -> Reply {
     let mut status = report.status();
     if let Some((path, xml)) = junit.map(|path| (path, report.junit()))
         && let Err(error) = files::replace(path, &xml)
@@ -120,7 +143,10 @@ fn conclude(context: &Context, report: &Report, junit: Option<&Path>) -> Reply {
         status = status.max(Status::BadInput);
     }
     if variable("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
-        report.annotations().iter().for_each(|line| context.console.annotate(line));
+        report
+            .annotations(variable("GITHUB_WORKSPACE").as_deref().map(Path::new))
+            .iter()
+            .for_each(|line| context.console.annotate(line));
         let append =
             |path| File::options().append(true).create(true).open(path)?.write_all(report.step_summary().as_bytes());
         if let Some(Err(error)) = variable("GITHUB_STEP_SUMMARY").map(append) {

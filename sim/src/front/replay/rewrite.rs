@@ -37,7 +37,8 @@ pub(crate) fn rewrite(context: &Context, subject: &Subject<'_>, out: &Path, budg
     let Reshrunk { best, runs, cut_short } = reshrink(&context.pools, scenario, request, &outcome, &saved, budget)?;
     let (runs, check) = (count(runs, "run"), text::line(&saved.identity().to_string()));
     if cut_short && !interrupt::requested() {
-        say("note    the time ran out before the search did; --shrink-for gives it longer".into());
+        let remedy = if context.console.is_test() { "run it again to go on" } else { "--shrink-for gives it longer" };
+        say(format!("note    the time ran out before the search did; {remedy}"));
     }
 
     let Found { seed, outcome } = match best {

@@ -26,7 +26,9 @@ pub(super) fn tell_and_save(
     if declared && options.save_dir.is_none() && matches!(first.request.plan, Plan::Search) {
         return Ok(group);
     }
-    let is_saved = scenario.expected_panic.is_none();
+    // A saved run would keep a plain test red, though there is nothing to mend in it.
+    let is_beyond_us = options.scope.seeks_a_pass && group.kind == FailureKind::Unsupported;
+    let is_saved = scenario.expected_panic.is_none() && !is_beyond_us;
     let original = first.outcome.failure.clone();
     let Finding { request, run, reduction, uses_addresses } =
         reduce(&context.pools, scenario, first, options.shrink.filter(|_| is_saved), SeedFile::has_room_for)?;
@@ -54,8 +56,9 @@ pub(super) fn tell_and_save(
         return Ok(group);
     }
     let file = SeedFile::new(&request, &outcome, uses_addresses, if declared { Expect::Fail } else { Expect::Pass });
+    let file = SeedFile { cargo: context.invocation.cargo_options(), ..file };
     let mut name = seed_file::file_name(&file.check, file.seed);
-    match is_saved.then(|| seed_file::save(options.save_dir(), &file)) {
+    match is_saved.then(|| seed_file::save(&options.save_dir(), &file)) {
         None => {}
         Some(Ok(path)) => {
             let specific = if file.is_build_specific() { ", for this build only" } else { "" };

@@ -3,7 +3,7 @@
 mod failure;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::context::{Context, Error};
@@ -17,6 +17,8 @@ pub(crate) struct Options {
     pub scope: Scope,
     /// A seed that shows a declared failure is saved only if the user named a folder.
     pub save_dir: Option<PathBuf>,
+    /// The folder whose `seeds` is the default.
+    pub home: PathBuf,
     /// The CPU time for shrinking each failure.
     pub shrink: Option<Duration>,
     /// What to show of each failure.
@@ -25,8 +27,8 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    fn save_dir(&self) -> &Path {
-        self.save_dir.as_deref().unwrap_or(Path::new("seeds"))
+    fn save_dir(&self) -> PathBuf {
+        self.save_dir.clone().unwrap_or_else(|| self.home.join("seeds"))
     }
 }
 
@@ -36,7 +38,7 @@ pub(crate) fn saved_runs<'a>(
     target: &Target<'a>,
     options: &Options,
 ) -> Result<Vec<Subject<'a>>, String> {
-    let folder = seed_file::folder_of(options.save_dir(), &target.scenario.name);
+    let folder = seed_file::folder_of(&options.save_dir(), &target.scenario.name);
     if options.scope.shard.index != 0 || !folder.is_dir() {
         return Ok(Vec::new());
     }

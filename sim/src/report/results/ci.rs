@@ -1,5 +1,6 @@
 //! A report in the forms that CI systems read: JUnit XML, and GitHub's annotations and step summary.
 
+use std::path::{self, Path};
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
@@ -9,9 +10,13 @@ use super::lines::{extent, title};
 use crate::report::text;
 use crate::runner::Status;
 use crate::runner::sweep::Problem;
+use crate::runner::words::truncate;
 
 /// What the problems of the whole report are listed under.
 const WHOLE: &str = "the sweep";
+/// GitHub shows this many errors of a step, and 4,096 characters of each.
+const MOST_ANNOTATIONS: usize = 10;
+const ANNOTATION_BYTES: usize = 4000;
 
 /// Someone else's text with its lines kept, and nothing in it that XML forbids.
 fn printable(words: &str) -> String {
@@ -36,19 +41,28 @@ impl Report {
         report.to_string().expect("writing to memory does not fail")
     }
 
-    /// One workflow command for each problem.
-    pub fn annotations(&self) -> Vec<String> {
+    /// One workflow command for each problem, as far as GitHub shows them. It takes a file's path from `checkout`.
+    pub fn annotations(&self, checkout: Option<&Path>) -> Vec<String> {
         let data = |words: &str| printable(words).replace('%', "%25").replace('\n', "%0A");
         let property = |words: &str| data(words).replace(':', "%3A").replace(',', "%2C");
-        let annotate = |(subject, problem): (String, Problem)| {
-            let file = problem.file.map_or(String::new(), |file| format!("file={},", property(&file)));
-            format!(
-                "::error {file}title={}::{}",
-                property(&format!("{subject}: {}", problem.title)),
-                data(&problem.text)
-            )
+        let within = |file: &str| Some(path::absolute(file).ok()?.strip_prefix(checkout?).ok()?.display().to_string());
+        let annotate = |(subject, Problem { title, text, file, .. }): (String, Problem)| {
+            let file = file.map_or(String::new(), |file| format!("file={},", property(&within(&file).unwrap_or(file))));
+            // The last line has the command that replays it.
+            let text = match text.rsplit_once('\n').filter(|_| text.len() > ANNOTATION_BYTES) {
+                Some((rest, last)) => {
+                    format!("{}\n{last}", truncate(rest, ANNOTATION_BYTES.saturating_sub(last.len())))
+                }
+                None => text,
+            };
+            format!("::error {file}title={}::{}", property(&format!("{subject}: {title}")), data(&text))
         };
-        self.all_problems().map(annotate).collect()
+        let mut lines = Vec::from_iter(self.all_problems().map(annotate));
+        if lines.len() > MOST_ANNOTATIONS {
+            let rest = lines.drain(MOST_ANNOTATIONS - 1..).count();
+            lines.push(format!("::error title=rerace::{rest} more problems are in the log and in the step's summary"));
+        }
+        lines
     }
 
     /// Markdown. Everyone else's text is inside HTML blocks, where Markdown has no effect.

@@ -32,6 +32,7 @@ pub(super) fn extent(summary: &Summary) -> String {
         let covered: Vec<_> = summary.covered.iter().map(ToString::to_string).collect();
         parts[0] += &if covered.is_empty() { String::new() } else { format!(" ({})", covered.join(", ")) };
     }
+    parts.extend(summary.makes_no_choice.then(|| "as it makes no choice".to_owned()));
     parts.extend((summary.shard != Shard::WHOLE).then(|| format!("shard {}", summary.shard)));
     parts.extend((summary.failed > 0).then(|| format!("{} failed", summary.failed)));
     parts.extend((!summary.seed_files.is_empty()).then(|| words::count(summary.seed_files.len() as u64, "seed file")));
@@ -117,29 +118,25 @@ pub(crate) fn headline(run: &Run) -> String {
 impl Report {
     /// The lines that follow those of the scenarios.
     pub fn closing(&self) -> Vec<String> {
-        let problems = self.problems();
-        let mut lines = Vec::new();
-        if self.is_complete() && !self.scenarios.iter().any(|summary| summary.require_reached) {
-            lines.extend(
-                self.unreached.iter().map(|label| format!("never reached by any scenario: {}", text::line(label))),
-            );
-        }
+        let (all, red) =
+            (self.scenarios.len(), self.scenarios.iter().filter(|it| it.status() != Status::Passed).count());
+        let count = (all > 1).then(|| format!("{all} scenarios: {} passed, {red} failed", all - red));
+        self.remarks().into_iter().chain(count).chain(self.own_problems()).collect()
+    }
+
+    /// What was never reached, and each notice once.
+    pub(super) fn remarks(&self) -> Vec<String> {
+        let is_told = self.is_complete() && !self.scenarios.iter().any(|summary| summary.require_reached);
+        let unreached = self.unreached.iter().filter(|_| is_told);
         let notices: BTreeSet<_> = self.scenarios.iter().flat_map(|summary| &summary.notices).collect();
-        lines.extend(notices.into_iter().map(|notice| format!("note: {}", text::block(notice))));
-        if self.scenarios.len() > 1 {
-            let red = self.scenarios.iter().filter(|summary| summary.status() != Status::Passed).count();
-            lines.push(format!(
-                "{} scenarios: {} passed, {red} failed",
-                self.scenarios.len(),
-                self.scenarios.len() - red
-            ));
-        }
-        // An error is for standard error, where the caller puts it.
-        let told = problems.iter().filter(|problem| problem.status != Status::BadInput);
-        lines.extend(
-            told.map(|problem| format!("{}: {}", text::verdict(&problem.title, false), text::block(&problem.text))),
-        );
-        lines
+        let notices = notices.into_iter().map(|notice| format!("note: {}", text::block(notice)));
+        unreached.map(|label| format!("never reached by any scenario: {}", text::line(label))).chain(notices).collect()
+    }
+
+    /// An error is not among them. That is for standard error, where the caller puts it.
+    pub(super) fn own_problems(&self) -> impl Iterator<Item = String> {
+        let told = self.problems().into_iter().filter(|problem| problem.status != Status::BadInput);
+        told.map(|problem| format!("{}: {}", text::verdict(&problem.title, false), text::block(&problem.text)))
     }
 }
 

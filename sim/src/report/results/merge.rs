@@ -105,6 +105,7 @@ fn add(mut total: Summary, part: Summary) -> Summary {
     });
     total.exhausted &= part.exhausted;
     total.stopped_early |= part.stopped_early;
+    total.outside = total.outside.or(part.outside).filter(|_| total.passed == 0);
     total.require_reached |= part.require_reached;
     part.reached.into_iter().for_each(|(label, count)| grow(total.reached.entry(label).or_default(), count));
     total.unreached.extend(part.unreached);

@@ -1,6 +1,7 @@
 //! The results of a whole command: the JSON that `--json` prints and `merge` reads, and its other forms.
 
 mod ci;
+mod groups;
 mod lines;
 mod merge;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod tests;
 use std::collections::BTreeSet;
 use std::path::Path;
 
+pub(crate) use groups::passing_line;
 pub(crate) use lines::{describe, headline};
 pub(crate) use merge::merge;
 use serde::{Deserialize, Serialize};

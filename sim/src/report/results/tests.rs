@@ -95,7 +95,7 @@ fn other_peoples_text_stays_text_in_every_form() {
     let xml = report.junit();
     assert!(xml.contains(r#"tests="1" disabled="0" errors="0" failures="1""#), "{xml}");
     assert!(xml.contains(r"&lt;/pre&gt;]]&gt;\u{1b}[2J") && !xml.contains(['\0', '\u{ffff}']), "{xml}");
-    let [annotation] = report.annotations().try_into().unwrap();
+    let [annotation] = report.annotations(None).try_into().unwrap();
     let start = "::error file=seeds/lease/storm/consumed-once-2.toml,title=lease/storm flaw=none%3A a%2Cb::";
     assert!(annotation.starts_with(start) && annotation.contains("100%25%0A%0A::warning"), "{annotation}");
     let page = report.step_summary();

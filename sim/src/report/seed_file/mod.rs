@@ -44,6 +44,8 @@ pub(crate) struct SeedFile {
     pub has_hidden_ties: bool,
     /// The build that saved it, where that matters: for a run that holds in no other, and for a panic's line.
     pub build: Option<String>,
+    /// The options with which `cargo rerace` built its test.
+    pub cargo: Vec<String>,
     /// `None` when the strategy draws them from the seed, as the sweep did.
     pub choices: Option<Vec<Choice>>,
 }
@@ -64,6 +66,7 @@ impl SeedFile {
             fingerprint: 0,
             has_hidden_ties: false,
             build: None,
+            cargo: Vec::new(),
             choices: None,
         };
         file.record(request, outcome, uses_addresses);
@@ -86,7 +89,7 @@ impl SeedFile {
         let is_tied = outcome.failure.is_some() && (uses_addresses || outcome.was_busy);
         self.has_hidden_ties = is_tied && !self.has_counted_choices();
         let panicked = outcome.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Panic);
-        self.build = (panicked || self.is_build_specific()).then(|| build::id().to_owned());
+        self.build = (panicked || self.is_build_specific()).then(build::id);
         if self.edition == Edition::First {
             (self.place, self.build) = (None, None);
         }

@@ -44,6 +44,8 @@ struct Document {
     #[serde(default)]
     build_specific: bool,
     build: Option<String>,
+    #[serde(default)]
+    cargo: Vec<String>,
     #[serde(deserialize_with = "choices")]
     choices: Option<Vec<Spanned<Entry>>>,
 }
@@ -106,6 +108,7 @@ pub(super) fn parse(text: &str) -> Result<(SeedFile, Lines), (usize, String)> {
         fingerprint,
         has_hidden_ties: false,
         build: document.build,
+        cargo: document.cargo,
         choices,
     };
     file.has_hidden_ties = document.build_specific && !file.has_counted_choices();

@@ -49,7 +49,7 @@ impl Stored {
     pub fn expectation(&self) -> Expectation {
         let SeedFile { expect, check, place, message, fingerprint, build, .. } = &self.file;
         let (check, place, message) = (check.clone(), place.clone(), message.clone());
-        let is_from_another_build = build.as_ref().is_some_and(|saver| saver != build::id());
+        let is_from_another_build = build.as_ref().is_some_and(|saver| *saver != build::id());
         Expectation {
             path: self.path.to_string_lossy().into_owned(),
             failure: SavedFailure { check, place, message, is_from_another_build },

@@ -39,6 +39,7 @@ fn sample() -> SeedFile {
         fingerprint: 0xc0_ffee_1234_5678,
         has_hidden_ties: false,
         build: None,
+        cargo: Vec::new(),
         choices: Some(vec![
             choice("a", "hold before COMMIT", 2, Value::Name("after".into())),
             choice("main", "messages", 0, Value::Number(3)),

@@ -38,6 +38,7 @@ pub(super) fn document(file: &SeedFile, comments: &Comments) -> DocumentMut {
         ("fingerprint", Some(string(&format!("{:016x}", file.fingerprint)))),
         ("build_specific", file.is_build_specific().then(|| true.into())),
         ("build", file.build.as_deref().map(string)),
+        ("cargo", (!file.cargo.is_empty()).then(|| file.cargo.iter().map(|word| string(word)).collect())),
         (
             "choices",
             Some(file.choices.as_ref().map_or_else(|| string("drawn"), |it| list(it, file.edition, comments).into())),

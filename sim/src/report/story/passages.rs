@@ -72,7 +72,7 @@ pub(super) fn tell(scene: &Scene, room: Option<usize>) -> String {
         text += &format!("  {BOLD}{}{BOLD:#}\n", clip(&scene.passages[passage[0].passage].title, WIDTH));
         text.extend(passage.iter().map(|piece| piece.text.as_str()));
     }
-    let more = (left_out > 0).then(|| format!("{left_out} more; --json and --html have them all"));
+    let more = (left_out > 0).then(|| format!("{left_out} more; the timeline has them all"));
     let footnotes = Vec::from_iter(more.into_iter().chain(lacks_lines.then(|| NO_LINES.to_owned())));
     if !footnotes.is_empty() && !text.is_empty() {
         text += &format!("{DIM}  ({}){DIM:#}\n", footnotes.join("; "));

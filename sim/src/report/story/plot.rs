@@ -141,7 +141,11 @@ impl<'a> Plot<'a> {
         if self.headlines.len() < FEW_HEADLINES {
             // The choices that are left after shrinking are needed, and a message matters if the failure followed from it.
             let is_cause = |at: &usize| self.events[*at].kind == EventKind::Choice || paths.contains(at);
-            let lesser = self.latest(is_lesser).filter(is_cause).chain(self.latest(is_lesser));
+            // Statements say more than the bytes that carry them.
+            let has_sql = self.latest(|event| event.kind == EventKind::Sql).next().is_some();
+            let is_told =
+                |it: &Event| is_lesser(it) && !(has_sql && matches!(it.kind, EventKind::Send | EventKind::Receive));
+            let lesser = self.latest(is_told).filter(is_cause).chain(self.latest(is_told));
             let mut seen = BTreeSet::new();
             order.extend(lesser.filter(|&at| seen.insert(at)).take(LESSER_EVENTS));
         }

@@ -47,7 +47,7 @@ pub(crate) fn account(outcome: &Outcome) -> String {
     left -= scene.lines().count();
     if backtraces.len() > left {
         backtraces.truncate(left.saturating_sub(1));
-        backtraces.extend((left > 0).then(|| format!("{DIM}  (--json has the rest){DIM:#}\n")));
+        backtraces.extend((left > 0).then(|| format!("{DIM}  (the rest of the backtrace is left out){DIM:#}\n")));
     }
     let rest = scene + &backtraces.concat();
     let rows = (room(0) + usize::from(rest.is_empty())).saturating_sub(rest.lines().count());
@@ -79,7 +79,7 @@ pub(super) fn sentence(failure: &Failure) -> String {
     let mut lines: Vec<String> = failure.message.lines().map(|line| escape(line).into_owned()).collect();
     if lines.len() > SENTENCE_LINES {
         let rest = lines.drain(SENTENCE_LINES - 1..).count();
-        lines.push(format!("({rest} more lines; --trace shows them)"));
+        lines.push(format!("({rest} more lines; the trace shows them)"));
     }
     format!("{}: {}", escape(&failure.check), lines.join("\n  | "))
 }

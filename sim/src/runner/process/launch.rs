@@ -17,7 +17,8 @@ use nix::sys::personality::{self, Persona};
 use nix::unistd::dup2_stdin;
 use tempfile::TempDir;
 
-use super::Entry;
+use super::{COMMAND_VARIABLE, Entry, SUITE_VARIABLE};
+use crate::api::arguments_for;
 use crate::sys;
 
 const ROLE: &str = "RERACE_INTERNAL_ROLE";
@@ -63,9 +64,11 @@ impl Launched {
         command.arg0("rerace-worker").process_group(0);
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(File::create(&log)?);
         command.env(ROLE, if shared.is_some() { "worker" } else { "fixtures" }).env(FOLDER, folder.path());
-        if let Entry::Test(name) = entry {
-            command.args(["--exact", name, "--nocapture", "--test-threads=1", "--include-ignored"]);
-        }
+        match entry {
+            Entry::Main => &mut command,
+            Entry::Test(name) => command.args(arguments_for(name)).env_remove(COMMAND_VARIABLE),
+            Entry::Suite(file) => command.env(SUITE_VARIABLE, file),
+        };
         if let Some(shared) = shared.map(File::as_raw_fd) {
             let patches = folder.path().join("patches");
             fs::write(&patches, super::plan::of_this_binary())?;

@@ -29,6 +29,8 @@ mod watchdog;
 #[cfg(native)]
 mod worker;
 
+use std::path::PathBuf;
+
 #[cfg(not(native))]
 pub(crate) use absent::{Worker, serve_if_launched};
 #[cfg(native)]
@@ -41,4 +43,11 @@ pub(crate) enum Entry {
     Main,
     /// Through the `#[test]` of this name, as libtest lists it.
     Test(String),
+    /// Through `cargo rerace`, which finds its tests in this file.
+    Suite(PathBuf),
 }
+
+/// Names the file of an [`Entry::Suite`] to the processes that it launches.
+pub(crate) const SUITE_VARIABLE: &str = "RERACE_INTERNAL_SUITE";
+/// Holds the command that `cargo rerace` hands to a test with a scenario of its own. That test's workers never see it.
+pub(crate) const COMMAND_VARIABLE: &str = "RERACE_INTERNAL_COMMAND";

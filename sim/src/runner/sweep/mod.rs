@@ -15,7 +15,7 @@ pub(crate) use explored::Explored;
 use explored::Variety;
 pub(crate) use finding::{Finding, FirstFailure, Reduction, reduce, uses_addresses};
 pub(crate) use problems::Problem;
-pub(crate) use summary::{Group, Measure, Mode, Summary};
+pub(crate) use summary::{Group, Measure, Mode, Outside, Summary};
 pub(crate) use verify::verify;
 
 use crate::model::{Outcome, Request, Seeds, Shard, Strategy};
@@ -27,6 +27,8 @@ use crate::runner::search::{Coverage, Exhaust, Simulator, Workers};
 /// A sweep of at least so many seeds is remarked on if this share of them made one run.
 const ENOUGH_TO_COMPARE: u64 = 50;
 const NEARLY_ALL: f64 = 0.95;
+/// How many seeds, and how many CPU seconds, are spent in looking for one that passes.
+const SEEKING: (u64, f64) = (100, 10.0);
 
 /// Which runs a sweep makes, and what it demands of them.
 pub(crate) struct Scope {
@@ -38,6 +40,8 @@ pub(crate) struct Scope {
     pub shard: Shard,
     pub keep_going: bool,
     pub require_reached: bool,
+    /// While every seed has failed it goes on for a little, to tell a race from a test that cannot pass.
+    pub seeks_a_pass: bool,
 }
 
 impl Scope {
@@ -75,7 +79,7 @@ pub(crate) fn sweep(
 fn shortfalls(scope: &Scope, summary: &Summary, runs: &Variety) -> Vec<String> {
     let (name, asked) = (&summary.name, scope.shard.share(summary.range).len());
     let is_bounded = summary.mode == Mode::Sweep && summary.range.end.is_some();
-    let out_of_time = (is_bounded && !summary.stopped_early && summary.seeds < asked)
+    let out_of_time = (is_bounded && !summary.stopped_early && !summary.makes_no_choice && summary.seeds < asked)
         .then(|| format!("the time ran out after {} of the {asked} seeds of {name}", summary.seeds));
     let no_labels = (scope.require_reached && summary.reached.is_empty() && summary.unreached.is_empty())
         .then(|| format!("{name} has no sometimes! of its own that could be required"));
@@ -91,7 +95,9 @@ fn shortfalls(scope: &Scope, summary: &Summary, runs: &Variety) -> Vec<String> {
             "the work that {name} gives to a node at {place} never ran in a seed that passed; wait for it in the body"
         )
     });
+    // Among many plain tests this is no news, and each one's line says how much it explored.
     let is_monotonous = summary.mode == Mode::Sweep
+        && !scope.seeks_a_pass
         && summary.failed == 0
         && summary.seeds >= ENOUGH_TO_COMPARE
         && runs.commonest() as f64 >= NEARLY_ALL * summary.seeds as f64;
@@ -118,9 +124,12 @@ fn explore(
     let deadline = scope.time.and_then(|time| Instant::now().checked_add(time));
     let in_time = move || deadline.is_none_or(|deadline| Instant::now() < deadline);
     let request = |seed| target.request(seed, scope.strategy);
+    let mut has_news = false;
     let mut take = |request: Request, outcome: Outcome| {
         let is_news = outcome.failure.as_ref().is_some_and(|it| !summary.declares_failure(it.kind, it.identity()));
-        let stop = is_news && !scope.keep_going;
+        let outcome_may_pass = outcome.failure.as_ref().is_none_or(|it| it.kind.can_be_shrunk());
+        has_news |= is_news;
+        summary.makes_no_choice = outcome.is_invariant;
         runs.record(outcome.fingerprint);
         if summary.record(request.seed, &outcome) {
             if let Some(group) = summary.failures.last().filter(|_| scope.keep_going) {
@@ -128,8 +137,14 @@ fn explore(
             }
             firsts.push(FirstFailure { request: Request { keep: Default::default(), ..request }, outcome });
         }
-        summary.stopped_early = stop;
-        if stop || (scope.exhaust.is_some() && !in_time()) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        let may_pass = outcome_may_pass && summary.seeds < SEEKING.0 && summary.cpu_s < SEEKING.1;
+        summary.stopped_early =
+            has_news && !scope.keep_going && !(scope.seeks_a_pass && summary.passed == 0 && may_pass);
+        if summary.stopped_early || summary.makes_no_choice || (scope.exhaust.is_some() && !in_time()) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     };
     let Some(exhaust) = &scope.exhaust else {
         let seeds = share.seeds().take_while(|&seed| seed == share.start || in_time());

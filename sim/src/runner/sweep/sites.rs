@@ -28,9 +28,12 @@ pub(crate) fn unclaimed(scenarios: &[Scenario]) -> BTreeSet<String> {
     labels(|site| !scenarios.iter().any(|scenario| covers(scenario, site)))
 }
 
-/// The default for a test: the labels in its body, and those in its module that are in no other simulation test.
-pub(crate) fn of_test(name: &str) -> BTreeSet<String> {
-    let path = name.replace('/', "::");
+/// Unless it covers paths of its own, a test has the labels in its body, and those in its module that are in no other simulation test.
+pub(crate) fn of_test(scenario: &Scenario) -> BTreeSet<String> {
+    if !scenario.covers.is_empty() {
+        return covered(scenario);
+    }
+    let path = scenario.name.replace('/', "::");
     let (module, test) = path.rsplit_once("::").unwrap_or_default();
     labels(|site| site.module == module && enclosing_test(site).is_none_or(|owner| owner == test))
 }

@@ -24,6 +24,16 @@ pub(crate) enum Mode {
     Exhaust,
 }
 
+/// What a test does outside the simulation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Outside {
+    Passes,
+    Fails,
+    /// It was stopped before it had ended.
+    Hangs,
+}
+
 /// The result for one scenario.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Summary {
@@ -49,6 +59,12 @@ pub(crate) struct Summary {
     pub exhausted: bool,
     /// It ended at its first undeclared failure, or at an interrupt.
     pub stopped_early: bool,
+    /// It is a plain test in which nothing depends on the seed, so it ran once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub makes_no_choice: bool,
+    /// For a plain test that failed in every seed: how it does when it is run for real.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outside: Option<Outside>,
     pub reached: BTreeMap<String, u64>,
     pub unreached: BTreeSet<String>,
     pub require_reached: bool,
@@ -126,6 +142,8 @@ impl Summary {
             explored: Some(Explored::default()),
             exhausted: false,
             stopped_early: false,
+            makes_no_choice: false,
+            outside: None,
             reached: BTreeMap::new(),
             unreached: BTreeSet::new(),
             require_reached: false,

@@ -61,6 +61,10 @@ fn compare(
             }
             summary.record(request.seed, if second.timed_out() { second } else { first });
             summary.cpu_s += if second.timed_out() { first.cpu } else { second.cpu }.as_secs_f64();
+            summary.makes_no_choice = first.is_invariant;
+            if first.is_invariant {
+                return Ok(ControlFlow::Continue(()));
+            }
         }
         left = left.after(BATCH);
     }

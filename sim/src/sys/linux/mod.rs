@@ -56,7 +56,7 @@ pub(crate) use patch::{PLAN_VARIABLE, plan as patch_plan};
 pub(crate) use plain::Plain;
 pub(crate) use programs::{Guest, Probe, is_installed, name_function, set_probe, signal_program, start_program};
 pub(crate) use sources::resolve;
-pub(crate) use threads::{call_at_thread_start, global_subscriber, suspend};
+pub(crate) use threads::{call_at_thread_start, exit_thread, global_subscriber, suspend};
 pub(super) use watch::{is_metered, spend};
 
 use crate::kernel::{Kernel, NodeId};

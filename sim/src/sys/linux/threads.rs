@@ -149,6 +149,13 @@ pub(super) fn exit_bare() -> ! {
     unreachable!("a thread that has exited was resumed")
 }
 
+/// Ends the scenario's own thread, and leaves the run to the others. No destructor runs.
+pub(crate) fn exit_thread() -> ! {
+    kernel(|kernel| kernel.sched().exit_thread());
+    suspend();
+    unreachable!("a thread that has exited was resumed")
+}
+
 /// Lets the stack of a bare thread that will never run again be used for another.
 pub(super) fn discard(thread: ThreadId) {
     THREADS.with(|threads| threads.finished.push(thread));

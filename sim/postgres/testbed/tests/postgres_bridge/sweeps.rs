@@ -65,8 +65,9 @@ fn a_race_inside_a_function_is_found_by_gates_alone() {
     let story = driver.run(&format!("sweep {name} --seeds 0..50 --set by=hold")).exits(1).out;
     let file = driver.folder().join("seeds").join(name).read_dir().unwrap().next().unwrap().unwrap().path();
     let file = std::fs::read_to_string(file).unwrap();
-    for text in [story, file] {
-        assert!(text.contains(" accounts in deposit()"), "{text}");
+    // The function has several gates after its read, and any of them will do.
+    for (text, hold) in [(story, "held before"), (file, "hold")] {
+        assert!(text.lines().any(|line| line.contains(hold) && line.contains(" in deposit()")), "{text}");
     }
 }
 

@@ -32,6 +32,7 @@ pub(super) unsafe extern "C-unwind" fn begin(program: *mut c_void) -> *mut c_voi
     });
     owner.into_iter().for_each(|owner| as_program(|| owner.has_begun()));
     let mut guest = Guest { program, thread, registers, annex, interrupted: None };
+    let _whole = guest.is_the_harness().then(local::Unpreempted::begin);
     guest.run();
     unreachable!("only a function that the simulator has called returns to it")
 }
@@ -83,6 +84,7 @@ impl Guest {
     }
 
     fn fault(&mut self, number: i32, code: i32, address: usize) {
+        self.varies();
         let counter = || {
             as_program(|| spin(Spin::ClockRead));
             peek(|kernel| kernel.run.clock.monotonic().as_nanos() as u64)

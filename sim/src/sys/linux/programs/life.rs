@@ -11,6 +11,7 @@ use nix::sys::signal::Signal;
 
 use super::files::Files;
 use super::guest::{self, Guest};
+use super::harness::Harness;
 use super::load::{self, Start};
 use super::process::{PROCESSES, Process, Task, extract};
 use super::{calls, function, locate, paths};
@@ -38,7 +39,9 @@ fn file_name(path: &OsStr) -> String {
 pub(crate) fn start(node: NodeId, recipe: &Recipe, owner: Arc<dyn Owner>) -> ProgramId {
     privately(|| {
         let function = function::named(&recipe.program);
-        let name = function.map_or_else(|| file_name(&recipe.program), function::title);
+        // The file name of a test has a hash in it, which changes with its features.
+        let by_file = || if recipe.is_a_test { "the test".to_owned() } else { file_name(&recipe.program) };
+        let name = function.map_or_else(by_file, function::title);
         let given = if function.is_some() { name.as_ref() } else { recipe.program.as_os_str() };
         if !storage::activate() {
             cannot_run(given, node, "that needs Linux 5.11 and its syscall user dispatch, and a seed file of format 2");
@@ -52,7 +55,9 @@ pub(crate) fn start(node: NodeId, recipe: &Recipe, owner: Arc<dyn Owner>) -> Pro
             (*all, *on_node) = (*all + 1, *on_node + 1);
             (ProgramId(*all), kernel(|kernel| kernel.program_id(node, *on_node)))
         });
-        kernel(|kernel| kernel.run.say(node, EventKind::Note, None, &format!("{name} starts")));
+        if !recipe.is_a_test {
+            kernel(|kernel| kernel.run.say(node, EventKind::Note, None, &format!("{name} starts")));
+        }
         // SAFETY: neither call takes an argument.
         let (user, group) = unsafe { (getuid(), getgid()) };
         let (signals, timers, tasks, said) = Default::default();
@@ -74,9 +79,13 @@ pub(crate) fn start(node: NodeId, recipe: &Recipe, owner: Arc<dyn Owner>) -> Pro
             tasks,
             tasks_started: 0,
             said,
+            harness: None,
         };
         let task = Task { name: thread_name(process.name.as_bytes()), ..Task::default() };
         add_thread(program, &mut process, task, registers);
+        let first = process.tasks.keys().next().filter(|_| recipe.is_a_test);
+        process.harness =
+            first.map(|&own_thread| Harness { own_thread, has_varied: false, overlay: Default::default() });
         PROCESSES.with(|all| all.insert(program, process));
         program
     })
@@ -231,9 +240,12 @@ impl Guest {
             let last_words = folders::hide_scratch(String::from_utf8_lossy(&process.said).into_owned());
             output::flush(self.thread);
             guest::forget_stack();
+            let has_varied = process.harness.as_ref().map(|harness| harness.has_varied);
             dismantle(process, Some(self.thread));
-            kernel(|kernel| kernel.run.say(node, EventKind::Note, None, &told));
-            let exit = Exit { status, told, was_killed, last_words };
+            if has_varied.is_none() {
+                kernel(|kernel| kernel.run.say(node, EventKind::Note, None, &told));
+            }
+            let exit = Exit { status, told, was_killed, last_words, is_invariant: has_varied == Some(false) };
             as_program(|| owner.has_ended(&exit));
         }
         threads::exit_bare()

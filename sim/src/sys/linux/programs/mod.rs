@@ -12,6 +12,7 @@
 //! | [`calls`] | Decide what becomes of each system call |
 //! | [`signals`], [`timers`] | Its signals, and the timers that raise them |
 //! | [`paths`] | Its working folder, and the files that describe its machine |
+//! | [`harness`], [`overlay`] | An ordinary test as a program; its own view of the machine's files |
 //! | [`annex`], [`store`], [`unwind`] | Switches at its atomics; their plans, kept between seeds; walking its stack |
 //! | [`hooks`], [`probe`], [`function`] | What it tells through `rerace-hooks`; calls into its libraries; a function as a program |
 //!
@@ -23,10 +24,12 @@ mod calls;
 mod files;
 mod function;
 mod guest;
+mod harness;
 mod hooks;
 mod life;
 mod load;
 mod locate;
+mod overlay;
 mod paths;
 mod probe;
 mod process;

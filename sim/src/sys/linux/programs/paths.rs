@@ -13,6 +13,7 @@ use std::sync::OnceLock;
 use std::{fs, io};
 
 use super::files::link_to;
+use super::overlay::Usage;
 use super::process::Process;
 use super::store;
 use crate::kernel::net::ipv4_of;
@@ -35,6 +36,10 @@ pub(super) fn folder_at(path: &Path) -> io::Result<Vec<u8>> {
     } else {
         Err(io::Error::from_raw_os_error(libc::ENOTDIR))
     }
+}
+
+pub(super) fn errno_of(error: io::Error) -> Errno {
+    Errno::new(error.raw_os_error().unwrap_or(libc::ENOENT))
 }
 
 /// Whether this is the seed's root or one of the folders on the way to it, some of which are really links.
@@ -104,7 +109,7 @@ impl Process {
     }
 
     /// The real path for an absolute one of the program's.
-    pub fn real_path(&mut self, path: Vec<u8>) -> Result<CString> {
+    pub fn real_path(&mut self, path: Vec<u8>, usage: Usage) -> Result<CString> {
         const ABSENT: [&str; 4] = ["/proc", "/sys", "/etc/host.conf", "/etc/gai.conf"];
         let real = if folders::contains(&path) || leads_to_root(&path) {
             path
@@ -116,6 +121,10 @@ impl Process {
             self.write(&path, content)?.into()
         } else if ABSENT.iter().any(|absent| Path::new(OsStr::from_bytes(&path)).starts_with(absent)) {
             return Err(Errno::NOENT);
+        } else if let Some(harness) = &mut self.harness
+            && !kernel(|kernel| kernel.network().has_name(&path))
+        {
+            harness.overlay.translate(path, usage).map_err(errno_of)?
         } else {
             path
         };

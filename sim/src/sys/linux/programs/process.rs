@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::annex::Annex;
 use super::files::Files;
+use super::harness::Harness;
 use super::probe::Breakpoints;
 use super::signals::{Signals, ThreadSignals};
 use super::space::Space;
@@ -16,6 +17,8 @@ use crate::sys::{Owner, ProgramId};
 
 /// How much of its output is remembered, to say why the program ended.
 const LAST_WORDS: usize = 4096;
+/// Of a test, more: a failed assertion may print large values.
+const LAST_WORDS_OF_A_TEST: usize = 1 << 20;
 
 pub(super) struct Process {
     pub node: NodeId,
@@ -40,6 +43,8 @@ pub(super) struct Process {
     pub tasks_started: i32,
     /// The end of its output.
     pub said: Vec<u8>,
+    /// Only if it is a test.
+    pub harness: Option<Harness>,
 }
 
 /// What an `execve` replaces.
@@ -71,9 +76,11 @@ impl Process {
     }
 
     pub fn remember_output(&mut self, bytes: &[u8]) {
-        let said = &mut self.said;
-        said.extend(&bytes[bytes.len().saturating_sub(LAST_WORDS)..]);
-        said.drain(..said.len().saturating_sub(LAST_WORDS));
+        let (said, most) = (&mut self.said, if self.harness.is_some() { LAST_WORDS_OF_A_TEST } else { LAST_WORDS });
+        said.extend(&bytes[bytes.len().saturating_sub(most)..]);
+        if said.len() > 2 * most {
+            said.drain(..said.len() - most);
+        }
     }
 }
 

@@ -15,6 +15,7 @@ use object::pod::{bytes_of_slice, bytes_of_slice_mut};
 
 use super::space::PAGE;
 use crate::kernel::fd::Fd;
+use crate::sys::linux::arch;
 
 /// Far from those that a scenario is given.
 pub(super) const DESCRIPTOR: Fd = 898;
@@ -43,25 +44,52 @@ fn layout(at: usize, lengths: [u64; PARTS]) -> [usize; PARTS + 1] {
     offsets
 }
 
+/// Where the entry with this key is, and its header. If there is none, where it would go.
+fn find(file: &File, key: [u64; 4]) -> Result<(usize, [[u64; 4]; 2]), usize> {
+    let (mut at, mut header) = (0, [[0_u64; 4]; 2]);
+    while file.read_exact_at(bytes_of_slice_mut(header.as_flattened_mut()), at as u64).is_ok() && header[0] != [0; 4] {
+        if header[0] == key {
+            return Ok((at, header));
+        }
+        at = layout(at, header[1])[PARTS];
+    }
+    Err(at)
+}
+
+fn add(file: &File, at: usize, key: [u64; 4], parts: &[Vec<u8>; PARTS]) -> io::Result<()> {
+    let header = [key, parts.each_ref().map(|part| part.len() as u64)];
+    let offsets = layout(at, header[1]);
+    file.set_len(at as u64).and_then(|()| file.set_len(offsets[PARTS] as u64))?;
+    parts.iter().zip(offsets).try_for_each(|(part, offset)| file.write_all_at(part, offset as u64))?;
+    file.write_all_at(bytes_of_slice(header.as_flattened()), at as u64)
+}
+
+/// Does work in a copy of this process. Libraries keep lazy statics that the scenario may share, so work that only one
+/// seed does would make that seed's run differ.
+fn apart(work: impl FnOnce()) {
+    // SAFETY: the process has one OS thread, and the copy never returns to the run.
+    unsafe {
+        match arch::system_call(libc::SYS_fork, [0; 6]) {
+            0 => {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                work();
+                libc::_exit(0)
+            }
+            child @ 1.. => _ = libc::waitpid(child as i32, std::ptr::null_mut(), 0),
+            _ => {}
+        }
+    }
+}
+
 /// The parts that are kept under this key, which is not all zeroes. They are made if there are none.
 pub(super) fn keep(key: [u64; 4], make: impl FnOnce() -> [Vec<u8>; PARTS]) -> io::Result<[Part; PARTS]> {
     // SAFETY: the worker has put the file there, and it is never closed.
     let file = ManuallyDrop::new(unsafe { File::from_raw_fd(DESCRIPTOR) });
-    let (mut at, mut header) = (0, [[0_u64; 4]; 2]);
-    while file.read_exact_at(bytes_of_slice_mut(header.as_flattened_mut()), at as u64).is_ok()
-        && header[0] != [0; 4]
-        && header[0] != key
-    {
-        at = layout(at, header[1])[PARTS];
-    }
-    if header[0] != key {
-        let parts = make();
-        header = [key, parts.each_ref().map(|part| part.len() as u64)];
-        let offsets = layout(at, header[1]);
-        file.set_len(at as u64).and_then(|()| file.set_len(offsets[PARTS] as u64))?;
-        parts.iter().zip(offsets).try_for_each(|(part, offset)| file.write_all_at(part, offset as u64))?;
-        file.write_all_at(bytes_of_slice(header.as_flattened()), at as u64)?;
-    }
+    let found = find(&file, key).or_else(|at| {
+        apart(|| drop(add(&file, at, key, &make())));
+        find(&file, key)
+    });
+    let (at, header) = found.map_err(|_| io::Error::other("there is no memory for a patched copy of it"))?;
     let offsets = layout(at, header[1]);
     // SAFETY: an entry never changes once it has a header.
     let entry: &[u8] =

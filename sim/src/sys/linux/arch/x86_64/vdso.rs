@@ -8,9 +8,14 @@ use libc::{SYS_clock_gettime, SYS_gettimeofday, SYS_time};
 const FUNCTIONS: [(&str, i64); 3] =
     [("__vdso_clock_gettime", SYS_clock_gettime), ("__vdso_gettimeofday", SYS_gettimeofday), ("__vdso_time", SYS_time)];
 
+/// With its ELF hash.
+const VERSION: (&str, u64) = ("LINUX_2.6", 0x3ae_75f6);
+
 /// Where each part lies. The file's header and its two program headers come first.
 const DYNAMIC: u64 = 0x100;
 const HASH: u64 = 0x180;
+const VERSIONS: u64 = 0x1a0;
+const DEFINITION: u64 = 0x1c0;
 const SYMBOLS: u64 = 0x200;
 const NAMES: u64 = 0x300;
 const CODE: u64 = 0x400;
@@ -31,6 +36,11 @@ pub(in crate::sys) fn image() -> Vec<u8> {
     put(120, &words(&[halves(2, 4), DYNAMIC, DYNAMIC, DYNAMIC, HASH - DYNAMIC, HASH - DYNAMIC, 8]));
     // DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ and DT_SYMENT.
     put(DYNAMIC, &words(&[4, HASH, 5, NAMES, 6, SYMBOLS, 10, CODE - NAMES, 11, 24]));
+    // DT_VERSYM and DT_VERDEF. Every symbol has the one version, without which Go 1.13 crashes.
+    put(DYNAMIC + 80, &words(&[0x6fff_fff0, VERSIONS, 0x6fff_fffc, DEFINITION]));
+    put(VERSIONS, &words(&[halves(2 << 16, 2 | 2 << 16)]));
+    put(DEFINITION, &words(&[halves(1, 2 | 1 << 16), halves(VERSION.1, 20), halves(0, 1)]));
+    put(NAMES + 1, VERSION.0.as_bytes());
     // One bucket, whose chain has every symbol but the empty first.
     put(HASH, &words(&[halves(1, 4), halves(1, 0), halves(2, 3)]));
     for (index, (name, number)) in (1..).zip(FUNCTIONS) {

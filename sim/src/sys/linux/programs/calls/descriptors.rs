@@ -112,7 +112,9 @@ pub(super) unsafe fn call(guest: &Guest, number: c_long, arguments: [usize; 6]) 
 
 fn print(guest: &Guest, ours: Fd, bytes: &[u8]) -> usize {
     guest.process(|process| process.remember_output(bytes));
-    output::write(ours == 2, bytes);
+    if !guest.is_the_harness() {
+        output::write(ours == 2, bytes);
+    }
     bytes.len()
 }
 

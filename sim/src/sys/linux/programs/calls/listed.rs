@@ -9,6 +9,7 @@ use super::forward;
 use crate::kernel::Result;
 use crate::sys::linux::calls::paths::bytes;
 use crate::sys::linux::programs::guest::Guest;
+use crate::sys::linux::programs::overlay::{self, Usage};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Argument {
@@ -42,18 +43,21 @@ fn shape_of(number: c_long) -> Option<&'static [Argument]> {
 
 pub(super) unsafe fn call(guest: &Guest, number: c_long, arguments: [usize; 6]) -> Option<Result<usize>> {
     // SAFETY: see the parent module's note.
-    shape_of(number).map(|shape| unsafe { translated(guest, shape, arguments, |it| forward(number, it)) })
+    shape_of(number).map(|shape| unsafe { translated(guest, number, shape, arguments, |it| forward(number, it)) })
 }
 
 /// Gives `call` the arguments with our descriptors and real paths in them.
 pub(super) unsafe fn translated(
     guest: &Guest,
+    number: c_long,
     shape: &[Argument],
     mut arguments: [usize; 6],
     call: impl FnOnce([usize; 6]) -> Result<usize>,
 ) -> Result<usize> {
     let mut paths = SmallVec::<[CString; 2]>::new();
     guest.process(|process| {
+        // In a test's view, a path starts from the name of its folder, and not from a real descriptor.
+        let mut start = None;
         for (at, &kind) in shape.iter().enumerate() {
             // SAFETY: see the parent module's note.
             let path = |at: usize| unsafe { bytes(arguments[at]) };
@@ -62,9 +66,16 @@ pub(super) unsafe fn translated(
                 Folder if arguments[at] as c_int == AT_FDCWD || path(at + 1).starts_with(b"/") => {
                     arguments[at] = AT_FDCWD as usize;
                 }
-                Descriptor | Folder => arguments[at] = process.files.ours(arguments[at])? as usize,
+                Descriptor | Folder => {
+                    let ours = process.files.ours(arguments[at])?;
+                    let is_in_view = kind == Folder && process.harness.is_some() && !path(at + 1).is_empty();
+                    start = is_in_view.then(|| overlay::path_of(ours)).flatten();
+                    arguments[at] = if start.is_some() { AT_FDCWD } else { ours } as usize;
+                }
                 Path if starts_here && !path(at).is_empty() => {
-                    paths.push(process.real_path(process.absolute(path(at)))?);
+                    let within = |folder: Vec<u8>| [&folder, path(at)].join(&b'/');
+                    let whole = start.take().map_or_else(|| process.absolute(path(at)), within);
+                    paths.push(process.real_path(whole, Usage::of(number, arguments))?);
                     arguments[at] = paths[paths.len() - 1].as_ptr() as usize;
                 }
                 Path | Other => {}

@@ -24,7 +24,7 @@ use rerace_hooks::__program::CALL as HOOK;
 use super::guest::Guest;
 use super::life::Ending;
 use super::signals::{self, Posted};
-use super::{hooks, unwind};
+use super::{harness, hooks, unwind};
 use crate::kernel::{Errno, Result};
 use crate::sys::linux::arch::guest::{CALLBACKS, CALLED_BACK};
 use crate::sys::linux::calls::{self, clocks, memory, storage};
@@ -46,6 +46,9 @@ pub(super) unsafe fn forward(number: c_long, arguments: [usize; 6]) -> Result<us
 /// Leaves the result in the thread's registers.
 #[expect(non_upper_case_globals)]
 pub(super) unsafe fn answer(guest: &mut Guest, number: c_long, arguments: [usize; 6]) {
+    if !harness::is_invariant(number, arguments) {
+        guest.varies();
+    }
     // SAFETY: see the parent module's note. A call's modern form means the same.
     let result = unsafe {
         let (number, arguments) = storage::modern(number, arguments);

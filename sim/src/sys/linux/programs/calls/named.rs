@@ -16,6 +16,7 @@ use crate::sys::linux::calls::paths::bytes;
 use crate::sys::linux::mode::kernel;
 use crate::sys::linux::programs::files::{Nature, link_to};
 use crate::sys::linux::programs::guest::Guest;
+use crate::sys::linux::programs::overlay::{self, Usage};
 use crate::sys::linux::programs::paths;
 
 const AT: &[Argument] = &[Argument::Folder, Argument::Path];
@@ -33,7 +34,7 @@ pub(super) unsafe fn call(guest: &mut Guest, number: c_long, arguments: [usize; 
         let absolute = |path: usize| guest.process(|process| process.absolute(bytes(path)));
         match number {
             SYS_openat => open(guest, [a, b, c, masked(d), 0, 0]),
-            SYS_mkdirat => translated(guest, AT, [a, b, masked(c), 0, 0, 0], |it| forward(number, it)),
+            SYS_mkdirat => translated(guest, number, AT, [a, b, masked(c), 0, 0, 0], |it| forward(number, it)),
             // Outside the run's own folders a socket's name has no file.
             SYS_chmod | SYS_chown if kernel(|kernel| kernel.network().has_name(bytes(a))) => Ok(0),
             SYS_readlink => read_link(guest, [AT_FDCWD as usize, a, b, c, 0, 0]),
@@ -42,16 +43,20 @@ pub(super) unsafe fn call(guest: &mut Guest, number: c_long, arguments: [usize; 
                 Ok(ours) if bytes(b).is_empty() && Nature::of(ours) != Nature::Real => {
                     describe_stream(ours, number, if number == SYS_statx { e } else { c })
                 }
-                _ => translated(guest, AT, arguments, |it| describe_file(number, it)),
+                _ => translated(guest, number, AT, arguments, |it| describe_file(number, it)),
             },
-            SYS_statfs => translated(guest, &[Argument::Path], arguments, |it| describe_disk(number, it)),
-            SYS_fstatfs => translated(guest, &[Argument::Descriptor], arguments, |it| describe_disk(number, it)),
+            SYS_statfs => translated(guest, number, &[Argument::Path], arguments, |it| describe_disk(number, it)),
+            SYS_fstatfs => {
+                translated(guest, number, &[Argument::Descriptor], arguments, |it| describe_disk(number, it))
+            }
             SYS_getcwd => match [guest.process(|process| process.folder.clone()), vec![0]].concat() {
                 path if path.len() > b => Err(Errno::new(ERANGE)),
                 path => Ok(copy_out(&path, a, b)),
             },
             SYS_chdir => change_folder(guest, as_path(&absolute(a))),
-            SYS_fchdir => guest.ours(a).and_then(|ours| change_folder(guest, link_to(ours).as_ref())),
+            SYS_fchdir => guest.ours(a).and_then(|ours| {
+                change_folder(guest, as_path(&overlay::path_of(ours).unwrap_or_else(|| link_to(ours).into())))
+            }),
             SYS_bind | SYS_connect => guest.ours(a).and_then(|ours| {
                 let given = memory::slice(b, c as u32 as usize);
                 let address = match memory::decode_address(given) {
@@ -62,7 +67,9 @@ pub(super) unsafe fn call(guest: &mut Guest, number: c_long, arguments: [usize; 
                 };
                 forward(number, [ours as usize, address.as_ptr() as usize, address.len(), 0, 0, 0])
             }),
-            SYS_execve => match guest.process(|process| process.real_path(process.absolute(bytes(a)))) {
+            SYS_execve => match guest
+                .process(|process| process.real_path(process.absolute(bytes(a)), Usage::of(number, arguments)))
+            {
                 Ok(path) => guest.replace(path.as_bytes(), b, c),
                 Err(errno) => Err(errno),
             },
@@ -80,9 +87,11 @@ unsafe fn copy_out(bytes: &[u8], out: usize, room: usize) -> usize {
 }
 
 fn change_folder(guest: &Guest, path: &Path) -> Result<usize> {
-    let folder = paths::folder_at(path).map_err(|error| Errno::new(error.raw_os_error().unwrap_or(ENOENT)))?;
-    guest.process(|process| process.folder = folder);
-    Ok(0)
+    guest.process(|process| {
+        let found = process.harness.as_ref().map_or_else(|| paths::folder_at(path), |it| it.overlay.folder_at(path));
+        process.folder = found.map_err(paths::errno_of)?;
+        Ok(0)
+    })
 }
 
 unsafe fn open(guest: &Guest, mut arguments: [usize; 6]) -> Result<usize> {
@@ -96,7 +105,7 @@ unsafe fn open(guest: &Guest, mut arguments: [usize; 6]) -> Result<usize> {
         if let Some(fd) = named.filter(|&fd| guest.ours(fd).map(Nature::of) != Ok(Nature::Real)) {
             return guest.duplicate(fd, flags, 0).map_err(|_| Errno::NOENT);
         }
-        let ours = translated(guest, AT, arguments, |arguments @ [folder, real, ..]| {
+        let ours = translated(guest, SYS_openat, AT, arguments, |arguments @ [folder, real, ..]| {
             let start = if folder as Fd == AT_FDCWD { PathBuf::new() } else { link_to(folder as Fd).into() };
             paths::check_ordinary(&start.join(as_path(bytes(real)))).unwrap_or_else(|| {
                 guest.refuse(&format!("opening the pipe or device {}", as_path(bytes(path)).display()))
@@ -114,7 +123,7 @@ unsafe fn read_link(guest: &Guest, arguments @ [_, path, out, room, ..]: [usize;
             b"/proc/self/exe" => Ok(copy_out(&guest.process(|process| process.image.path.clone()), out, room)),
             // To a program that walks a path they must look like folders.
             path if paths::leads_to_root(path) => Err(Errno::INVAL),
-            _ => translated(guest, AT, arguments, |it| forward(SYS_readlinkat, it)),
+            _ => translated(guest, SYS_readlinkat, AT, arguments, |it| forward(SYS_readlinkat, it)),
         }
     }
 }

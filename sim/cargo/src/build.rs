@@ -1,0 +1,116 @@
+//! Having cargo build the tests as it would for `cargo test`, and asking each binary which tests it has.
+
+use std::io::BufReader;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::{env, fs, io};
+
+use cargo_metadata::{Artifact, Message, TargetKind};
+use rerace::__suite::{Binary, Cargo, Executable, Listed};
+use serde::Deserialize;
+
+use crate::runner;
+
+/// What matters here of a `Cargo.toml`.
+#[derive(Deserialize)]
+struct Manifest {
+    package: Package,
+    lib: Option<Target>,
+    #[serde(flatten)]
+    rest: toml::Table,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: Option<String>,
+    harness: Option<bool>,
+}
+
+fn cargo_test(options: &Cargo) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.arg("test").args(options.arguments()).stdin(Stdio::null());
+    command
+}
+
+/// `None` if the build has failed, and cargo has said why.
+fn build(options: &Cargo) -> io::Result<Option<Vec<Artifact>>> {
+    let mut command = cargo_test(options);
+    let mut cargo =
+        command.args(["--no-run", "--message-format=json-render-diagnostics"]).stdout(Stdio::piped()).spawn()?;
+    let mut artifacts = Vec::new();
+    for message in Message::parse_stream(BufReader::new(cargo.stdout.take().expect("it is piped"))) {
+        if let Message::CompilerArtifact(artifact) = message? {
+            artifacts.extend(artifact.executable.is_some().then_some(artifact));
+        }
+    }
+    Ok(cargo.wait()?.success().then_some(artifacts))
+}
+
+/// The binaries that have libtest for a harness, in the order in which cargo would run them.
+pub fn binaries(options: &Cargo) -> Result<Vec<Binary>, String> {
+    if !cfg!(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")) || options.is_for_another_target() {
+        return Err("simulations run only on x86-64 Linux with glibc".to_owned());
+    }
+    let artifacts = build(options).map_err(|error| format!("cannot run cargo: {error}"))?;
+    let artifacts = artifacts.ok_or("cargo could not build the tests, for the reason that it gives above")?;
+    let executables =
+        runner::executables(cargo_test(options)).map_err(|error| format!("cargo test failed: {error}"))?;
+    let (mut binaries, mut left_out) = (Vec::new(), Vec::new());
+    for executable in executables {
+        let is_its = |it: &&Artifact| {
+            it.executable
+                .as_ref()
+                .is_some_and(|path| path.file_name() == executable.path.file_name().and_then(|it| it.to_str()))
+        };
+        let artifact = artifacts.iter().find(is_its).ok_or("the tests were built again meanwhile; try once more")?;
+        let (prefix, target, has_libtest) = describe(artifact)?;
+        if has_libtest {
+            let tests = list(&executable).map_err(|error| format!("cannot list the tests of {prefix}: {error}"))?;
+            binaries.push(Binary { prefix, target, executable: Arc::new(executable), tests });
+        } else {
+            left_out.push(prefix);
+        }
+    }
+    let (names, cause) = (left_out.join(", "), "a custom harness (harness = false) cannot be asked to run one test");
+    if !left_out.is_empty() && binaries.iter().all(|binary| binary.tests.is_empty()) {
+        return Err(format!("cannot run {names}: {cause}"));
+    } else if !left_out.is_empty() {
+        eprintln!("note: left out {names}: {cause}");
+    }
+    Ok(binaries)
+}
+
+/// What the names of its tests begin with, cargo's option for it, and whether its harness is libtest.
+fn describe(artifact: &Artifact) -> Result<(String, String, bool), String> {
+    let unreadable = |cause: String| format!("cannot read {}: {cause}", artifact.manifest_path);
+    let text = fs::read_to_string(&artifact.manifest_path).map_err(|error| unreadable(error.to_string()))?;
+    let Manifest { package: Package { name: package }, lib, mut rest } =
+        toml::from_str(&text).map_err(|error| unreadable(error.to_string()))?;
+    let (name, kind) = (&artifact.target.name, &artifact.target.kind[0]);
+    if !matches!(kind, TargetKind::Test | TargetKind::Bin | TargetKind::Example | TargetKind::Bench) {
+        return Ok((package, "--lib".to_owned(), lib.is_none_or(|lib| lib.harness != Some(false))));
+    }
+    let declared: Vec<Target> = rest.remove(&kind.to_string()).and_then(|it| it.try_into().ok()).unwrap_or_default();
+    let is_custom = declared.iter().any(|it| it.name.as_ref() == Some(name) && it.harness == Some(false));
+    let prefix =
+        if *kind == TargetKind::Test { format!("{package}/{name}") } else { format!("{package}/{kind}/{name}") };
+    Ok((prefix, format!("--{kind}={name}"), !is_custom))
+}
+
+fn list(executable: &Executable) -> io::Result<Vec<Listed>> {
+    let names = |more: &[&str]| {
+        let output = executable.command().args(["--list", "--format=terse"]).args(more).output()?;
+        if !output.status.success() {
+            return Err(io::Error::other(format!("{}\n{}", output.status, String::from_utf8_lossy(&output.stderr))));
+        }
+        let listed = String::from_utf8_lossy(&output.stdout);
+        Ok(Vec::from_iter(listed.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned)))
+    };
+    let ignored = names(&["--ignored"])?;
+    Ok(names(&[])?.into_iter().map(|name| Listed { is_ignored: ignored.contains(&name), name }).collect())
+}

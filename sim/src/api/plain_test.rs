@@ -1,0 +1,194 @@
+//! An ordinary `#[test]` of another binary, as a scenario. The test runs as a program, and its own verdict counts.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Scenario;
+use crate::kernel::NodeId;
+use crate::model::{Failure, FailureKind, gist, parse_duration, short_path};
+use crate::sys::{self, Exit, Owner, Recipe, kernel};
+
+/// The parameter that says for how long a thread may stall, and its values. The default outlasts the sleep with which a
+/// test most often waits for another thread.
+const SLOW: (&str, [&str; 5]) = ("slow", ["200ms", "none", "2ms", "20ms", "2s"]);
+/// What libtest exits with when a test has failed.
+const TEST_FAILED: i32 = 101 << 8;
+
+/// A binary of tests, and how cargo would run it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Executable {
+    /// Absolute.
+    pub path: PathBuf,
+    /// Its package's folder.
+    pub folder: PathBuf,
+    /// What cargo adds to the environment.
+    pub variables: Vec<(OsString, OsString)>,
+}
+
+impl Executable {
+    /// Starts it for real, with no arguments yet.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        command.current_dir(&self.folder).envs(self.variables.iter().cloned());
+        command
+    }
+}
+
+/// The arguments that have libtest run one test, and leave its output alone.
+pub(crate) fn arguments_for(test: &str) -> [&str; 5] {
+    ["--exact", test, "--nocapture", "--test-threads=1", "--include-ignored"]
+}
+
+impl Scenario {
+    /// `test` is the name that libtest lists.
+    pub(crate) fn of_plain_test(name: String, executable: Arc<Executable>, test: String) -> Scenario {
+        let scenario = Scenario::blocking::<()>(name, move |sim| {
+            let longest = parse_duration(sim.param(SLOW.0)).unwrap_or_default();
+            kernel(|kernel| kernel.run.settings.longest_stall = longest);
+            let _whole = sys::Unpreempted::begin();
+            let recipe = Recipe {
+                program: executable.path.clone().into(),
+                title: None,
+                arguments: arguments_for(&test).map(OsString::from).into(),
+                inherits_environment: true,
+                variables: executable
+                    .variables
+                    .iter()
+                    .map(|(name, value)| (name.clone(), Some(value.clone())))
+                    .collect(),
+                folder: Some(executable.folder.clone()),
+                is_a_test: true,
+            };
+            sys::start_program(NodeId::MAIN, &recipe, Arc::new(Judge { test: test.clone() }));
+            sys::exit_thread()
+        });
+        // The search aims stalls in any scenario that has a longest one.
+        scenario.param(SLOW.0, SLOW.1).slow_threads(Duration::MAX).allow_panics(true)
+    }
+}
+
+struct Judge {
+    test: String,
+}
+
+impl Owner for Judge {
+    fn has_begun(&self) {}
+
+    fn has_ended(self: Arc<Self>, exit: &Exit) {
+        let _whole = sys::Unpreempted::begin();
+        kernel(|kernel| kernel.run.findings.is_invariant = exit.is_invariant);
+        sys::finish((exit.status != 0).then(|| failure_of(&self.test, exit)))
+    }
+}
+
+/// A panic, as the standard library prints it.
+struct Panic<'a> {
+    thread: &'a str,
+    place: &'a str,
+    text: &'a str,
+}
+
+impl Panic<'_> {
+    fn all_in(output: &str) -> impl Iterator<Item = Panic<'_>> {
+        output.split("\nthread '").skip(1).filter_map(|part| {
+            let (heading, rest) = part.split_once(":\n")?;
+            let (thread, place) = heading.split_once(" panicked at ")?;
+            let text =
+                ["\nnote: run with `RUST_BACKTRACE", "\nFAILED\n"].iter().fold(rest, |text, end| before(text, end));
+            Some(Panic { thread: thread.rsplit_once('\'')?.0, place: short_path(place), text: text.trim_end() })
+        })
+    }
+
+    fn line(&self) -> &str {
+        self.place.rsplit_once(':').map_or(self.place, |(line, _)| line)
+    }
+
+    /// Whether it only passes on that of another thread or task.
+    fn is_second_hand(&self) -> bool {
+        ["Any { .. }", "a scoped thread panicked", "JoinError::Panic", "PoisonError"]
+            .iter()
+            .any(|it| self.text.contains(it))
+    }
+}
+
+fn before<'a>(text: &'a str, end: &str) -> &'a str {
+    text.split_once(end).map_or(text, |(before, _)| before)
+}
+
+/// Why libtest, or a signal, has ended the test.
+fn failure_of(test: &str, Exit { status, told, last_words: output, .. }: &Exit) -> Failure {
+    let named = |check: &str, place, message| Failure {
+        check: check.to_owned(),
+        place,
+        ..Failure::new(FailureKind::Check, message)
+    };
+    let (output, verdict) = output.rsplit_once(&format!("\n---- {test} stdout ----\n")).unwrap_or((output, ""));
+    let panics = Vec::from_iter(Panic::all_in(output));
+    let error = before(output, "\nFAILED\n").rsplit_once("Error: ").filter(|(_, rest)| !rest.contains(" panicked at "));
+    if *status != TEST_FAILED {
+        let last = output.lines().rfind(|line| !line.trim().is_empty() && !line.ends_with(" ... "));
+        let message = format!("{told}{}", last.map_or(String::new(), |line| format!(" after printing: {line}")));
+        return Failure { place: Some(gist(told)), ..Failure::new(FailureKind::Crash, message) };
+    }
+    if let Some(note) = verdict.strip_prefix("note: ") {
+        return named("should_panic", None, before(note, "\n\nfailures:").trim_end().to_owned());
+    }
+    let own = panics.iter().rposition(|panic| panic.thread == test);
+    let is_error_last =
+        error.is_some_and(|(_, text)| own.is_none_or(|own| !panics[own].text.ends_with(text.trim_end())));
+    match (own, error) {
+        (Some(own), _) if !is_error_last => {
+            let cause = panics[..own].iter().rfind(|it| panics[own].is_second_hand() && !it.is_second_hand());
+            let (who, panic) = cause.map_or(("the test", &panics[own]), |cause| ("a thread of the test", cause));
+            let message = format!("{who} panicked at {}: {}", panic.line(), panic.text);
+            Failure { place: Some(panic.place.to_owned()), ..Failure::new(FailureKind::Panic, message) }
+        }
+        (_, Some((_, error))) => named(
+            "error",
+            Some(format!("the test: {}", gist(error))),
+            format!("the test returned an error: {}", error.trim_end()),
+        ),
+        _ => Failure::new(FailureKind::Panic, "the test failed, and printed no panic"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn judge(status: i32, said: &str) -> String {
+        let last_words = format!("\nrunning 1 test\ntest a::b ... {said}");
+        let exit = Exit { status, told: "the test died".into(), was_killed: false, last_words, is_invariant: false };
+        let Failure { check, place, message, .. } = failure_of("a::b", &exit);
+        format!("{check} | {} | {message}", place.unwrap_or_default())
+    }
+
+    #[test]
+    fn the_cause_is_read_from_what_the_test_and_libtest_printed() {
+        let panic = |thread, line, text| format!("\nthread '{thread}' (7) panicked at src/x.rs:{line}:5:\n{text}\n");
+        let failed = |said: &str| judge(TEST_FAILED, &format!("{said}FAILED\n\nfailures:\n\nfailures:\n    a::b\n"));
+        let handled = panic("a::b", 1, "handled\nnote: run with `RUST_BACKTRACE=1` environment variable");
+        assert_eq!(
+            failed(&(handled.clone() + &panic("a::b", 2, "Error: one\n  two"))),
+            "panic | src/x.rs:2:5 | the test panicked at src/x.rs:2: Error: one\n  two"
+        );
+        assert_eq!(
+            failed(&(panic("<unnamed>", 3, "the cause") + &panic("a::b", 4, "called unwrap: Any { .. }"))),
+            "panic | src/x.rs:3:5 | a thread of the test panicked at src/x.rs:3: the cause"
+        );
+        assert_eq!(
+            failed(&(handled + "Error: NoDisk\n")),
+            "error | the test: NoDisk | the test returned an error: NoDisk"
+        );
+        assert_eq!(
+            failed("FAILED\n\nfailures:\n\n---- a::b stdout ----\nnote: test did not panic as expected\n\nfailures:\n"),
+            "should_panic |  | test did not panic as expected"
+        );
+        assert_eq!(judge(6, "\nout of luck\n"), "crash | the test died | the test died after printing: out of luck");
+    }
+}
