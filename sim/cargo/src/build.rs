@@ -1,5 +1,6 @@
 //! Having cargo build the tests as it would for `cargo test`, and asking each binary which tests it has.
 
+use std::ffi::OsString;
 use std::io::BufReader;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -61,7 +62,7 @@ pub fn binaries(options: &Cargo) -> Result<Vec<Binary>, String> {
     let executables =
         runner::executables(cargo_test(options)).map_err(|error| format!("cargo test failed: {error}"))?;
     let (mut binaries, mut left_out) = (Vec::new(), Vec::new());
-    for executable in executables {
+    for mut executable in executables {
         let is_its = |it: &&Artifact| {
             it.executable
                 .as_ref()
@@ -70,6 +71,7 @@ pub fn binaries(options: &Cargo) -> Result<Vec<Binary>, String> {
         let artifact = artifacts.iter().find(is_its).ok_or("the tests were built again meanwhile; try once more")?;
         let (prefix, target, has_libtest) = describe(artifact)?;
         if has_libtest {
+            executable.libraries = libraries(&executable);
             let tests = list(&executable).map_err(|error| format!("cannot list the tests of {prefix}: {error}"))?;
             binaries.push(Binary { prefix, target, executable: Arc::new(executable), tests });
         } else {
@@ -100,6 +102,17 @@ fn describe(artifact: &Artifact) -> Result<(String, String, bool), String> {
     let prefix =
         if *kind == TargetKind::Test { format!("{package}/{name}") } else { format!("{package}/{kind}/{name}") };
     Ok((prefix, format!("--{kind}={name}"), !is_custom))
+}
+
+/// As a value for `LD_PRELOAD`. `None` if there are none, or if a path has a character that would split it there.
+fn libraries(executable: &Executable) -> Option<OsString> {
+    // A static binary has no loader to heed the variable, and only lists its tests.
+    let output = executable.command().arg("--list").env("LD_TRACE_LOADED_OBJECTS", "1").output().ok()?;
+    let listed = String::from_utf8(output.stdout).ok().filter(|listed| !listed.contains("=> not found"))?;
+    let paths = listed.lines().filter_map(|line| Some(line.strip_prefix('\t')?.rsplit_once(" (")?.0));
+    let paths = paths.map(|line| line.split_once(" => ").map_or(line, |(_, path)| path));
+    let paths = Vec::from_iter(paths.filter(|path| path.contains('/')));
+    (!paths.is_empty() && !paths.iter().any(|path| path.contains([' ', ':']))).then(|| paths.join(":").into())
 }
 
 fn list(executable: &Executable) -> io::Result<Vec<Listed>> {

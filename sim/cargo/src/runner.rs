@@ -20,7 +20,7 @@ pub fn record_if_asked() -> Option<ExitCode> {
     let (file, path) = (env::var_os(RECORD)?, env::args_os().nth(1)?);
     let record = || {
         let (folder, variables) = (env::current_dir()?, env::vars_os().filter(|(name, _)| name != RECORD).collect());
-        let line = serde_json::to_string(&Executable { path: folder.join(path), folder, variables })?;
+        let line = serde_json::to_string(&Executable { path: folder.join(path), folder, variables, libraries: None })?;
         writeln!(File::options().append(true).open(file)?, "{line}")
     };
     Some(record().inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))

@@ -16,6 +16,11 @@ use crate::sys::{self, Exit, Owner, Recipe, kernel};
 /// The parameter that says for how long a thread may stall, and its values. The default outlasts the sleep with which a
 /// test most often waits for another thread.
 const SLOW: (&str, [&str; 5]) = ("slow", ["200ms", "none", "2ms", "20ms", "2s"]);
+/// The parameter that says whether the seed may reorder the tasks that a tokio runtime has ready.
+const TASKS: (&str, [&str; 2]) = ("tasks", ["any-order", "in-order"]);
+/// The parameter that raises the limits on steps and on free work, and by how much it does.
+const LIMITS: (&str, [&str; 2]) = ("limits", ["usual", "high"]);
+const HIGH: u64 = 100;
 /// What libtest exits with when a test has failed.
 const TEST_FAILED: i32 = 101 << 8;
 
@@ -28,6 +33,9 @@ pub struct Executable {
     pub folder: PathBuf,
     /// What cargo adds to the environment.
     pub variables: Vec<(OsString, OsString)>,
+    /// Its shared libraries, as the loader finds them. A simulation loads these first, which spares each seed a search
+    /// of the hundreds of places that cargo's `LD_LIBRARY_PATH` stands for.
+    pub libraries: Option<OsString>,
 }
 
 impl Executable {
@@ -47,28 +55,34 @@ pub(crate) fn arguments_for(test: &str) -> [&str; 5] {
 impl Scenario {
     /// `test` is the name that libtest lists.
     pub(crate) fn of_plain_test(name: String, executable: Arc<Executable>, test: String) -> Scenario {
-        let scenario = Scenario::blocking::<()>(name, move |sim| {
+        let mut scenario = Scenario::blocking::<()>(name, move |sim| {
             let longest = parse_duration(sim.param(SLOW.0)).unwrap_or_default();
             kernel(|kernel| kernel.run.settings.longest_stall = longest);
+            if sim.param(LIMITS.0) != LIMITS.1[0] {
+                kernel(|kernel| kernel.run.raise_limits(HIGH));
+            }
+            if sim.param(TASKS.0) != TASKS.1[0] {
+                sys::keep_tasks_in_order();
+            }
             let _whole = sys::Unpreempted::begin();
+            let preloaded = executable.libraries.clone().map(|libraries| ("LD_PRELOAD".into(), libraries));
+            let variables = executable.variables.iter().cloned().chain(preloaded);
             let recipe = Recipe {
                 program: executable.path.clone().into(),
                 title: None,
                 arguments: arguments_for(&test).map(OsString::from).into(),
                 inherits_environment: true,
-                variables: executable
-                    .variables
-                    .iter()
-                    .map(|(name, value)| (name.clone(), Some(value.clone())))
-                    .collect(),
+                variables: variables.map(|(name, value)| (name, Some(value))).collect(),
                 folder: Some(executable.folder.clone()),
                 is_a_test: true,
             };
             sys::start_program(NodeId::MAIN, &recipe, Arc::new(Judge { test: test.clone() }));
             sys::exit_thread()
         });
+        scenario.settings.way_to_raise = Some("try --set limits=high");
+        scenario = scenario.param(SLOW.0, SLOW.1).param(TASKS.0, TASKS.1).param(LIMITS.0, LIMITS.1);
         // The search aims stalls in any scenario that has a longest one.
-        scenario.param(SLOW.0, SLOW.1).slow_threads(Duration::MAX).allow_panics(true)
+        scenario.slow_threads(Duration::MAX).allow_panics(true)
     }
 }
 

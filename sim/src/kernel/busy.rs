@@ -36,7 +36,7 @@ const WORK_PER_STEP: u64 = 256;
 const LEAST_LIMIT: u64 = 200_000_000;
 
 const NOTICE: &str = "threads stayed busy for longer than free_work allows, so simulated time passed while they ran; \
-                      if that was honest work and not a wait, raise free_work";
+                      if that was honest work and not a wait";
 
 /// One busy spell.
 pub(super) struct Spell {
@@ -97,7 +97,7 @@ impl Kernel {
         if !self.threads.is_charged_at(self.now()) {
             let text = format!("busy for {} units of work, so time passes while threads run", self.spell.work);
             self.run.say(self.current_node(), EventKind::Fault, None, &text);
-            self.run.findings.notice(NOTICE);
+            self.run.findings.notice(&format!("{NOTICE}, {}", self.run.settings.remedy("free_work")));
             (self.run.findings.was_busy, self.spell.slice) = (true, LEAST_SLICE);
         }
         let until = self.now() + self.spell.charge();
@@ -117,9 +117,10 @@ impl Kernel {
     fn fail_as_busy(&mut self) {
         let message = format!(
             "still busy after {} units of work in which the threads never all waited; the busiest thread is {}. If the \
-             run is meant to be this long, raise free_work",
+             run is meant to be this long, {}",
             self.spell.work,
             self.describe_thread(self.threads.current()),
+            self.run.settings.remedy("free_work"),
         );
         self.run.trace.fail(Failure::new(FailureKind::Livelock, message));
     }

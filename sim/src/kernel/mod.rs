@@ -201,7 +201,10 @@ impl Kernel {
         Some(match self.run.trace.take_interruption()? {
             Interruption::Failed(failure) => Halt::End(Some(*failure)),
             Interruption::Abandoned => Halt::End(None),
-            Interruption::OutOfSteps { step, at } => Halt::End(Some(self.threads.livelock(&self.run.nodes, step, at))),
+            Interruption::OutOfSteps { step, at } => {
+                let remedy = self.run.settings.remedy("max_steps");
+                Halt::End(Some(self.threads.livelock(&self.run.nodes, step, at, &remedy)))
+            }
             Interruption::Breakpoint => Halt::Break,
             Interruption::Witnessed => Halt::Witness,
         })

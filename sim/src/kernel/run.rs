@@ -15,6 +15,11 @@ use super::trace::{Findings, Step, Trace, mix};
 use crate::model::source::{Ask, HoldAim, Odds};
 use crate::model::{Class, Edition, EventKind, Failure, Outcome, Plan, Request, Settings, Tag};
 
+/// The choice, the other thread's turn, and the return.
+const STEPS_OF_A_SWITCH: u64 = 3;
+/// How many times `max_steps` a run may take, with those of its switches.
+const MOST_GROWTH: u64 = 10;
+
 pub(crate) struct Run {
     pub seed: u64,
     pub edition: Edition,
@@ -203,6 +208,13 @@ impl Run {
         answer
     }
 
+    /// Multiplies the limits on steps and on free work.
+    pub fn raise_limits(&mut self, factor: u64) {
+        self.settings.max_steps *= factor;
+        self.settings.free_work *= factor;
+        self.trace.set_limit(|steps| steps * factor);
+    }
+
     fn record_choice(&mut self, id: StreamId, ask: &Ask<'_>, answer: u64) {
         let &(node, ref stream) = self.choices.stream(id);
         let which = if let Ask::Switch { clock, .. } = *ask { clock } else { stream.occurrence };
@@ -213,6 +225,10 @@ impl Run {
         });
         if stream.class >= Class::Order {
             self.trace.vary_schedule(digest);
+            if self.settings.way_to_raise.is_some() {
+                let most = self.settings.max_steps.saturating_mul(MOST_GROWTH);
+                self.trace.set_limit(|steps| (steps + STEPS_OF_A_SWITCH).min(most));
+            }
         }
         self.tag(step, Tag::Choice(stream.class));
     }

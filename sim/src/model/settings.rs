@@ -14,6 +14,16 @@ pub(crate) struct Settings {
     pub allows_panics: bool,
     /// What the wall clocks read as the run begins, from the Unix epoch. With `None`, the seed picks it.
     pub start_date: Option<Duration>,
+    /// If the user cannot set the limits above in code, how else to raise them. The steps that the search's own switches
+    /// add then count for less.
+    pub way_to_raise: Option<&'static str>,
+}
+
+impl Settings {
+    /// What to do about a limit that is too low.
+    pub fn remedy(&self, limit: &str) -> String {
+        self.way_to_raise.map_or_else(|| format!("raise {limit}"), str::to_owned)
+    }
 }
 
 impl Default for Settings {
@@ -25,6 +35,7 @@ impl Default for Settings {
             reorders_tasks: true,
             allows_panics: false,
             start_date: None,
+            way_to_raise: None,
         }
     }
 }

@@ -31,6 +31,10 @@ pub(crate) fn finish(_: Option<Failure>) -> ! {
     absent()
 }
 
+pub(crate) fn keep_tasks_in_order() {
+    absent()
+}
+
 pub(crate) fn exit_thread() -> ! {
     absent()
 }

@@ -57,6 +57,7 @@ pub(super) enum Command {
         cargo: Cargo,
     },
     /// Run seed files, or one seed, again
+    #[group(skip)]
     Replay {
         #[command(flatten)]
         replay: Replay,
@@ -64,6 +65,7 @@ pub(super) enum Command {
         cargo: Cargo,
     },
     /// Make a seed file shorter, or find a stale one's failure again
+    #[group(skip)]
     Shrink {
         #[command(flatten)]
         shrink: Shrink,
@@ -71,6 +73,7 @@ pub(super) enum Command {
         cargo: Cargo,
     },
     /// Find the decision that made a seed file's failure certain
+    #[group(skip)]
     Explain {
         #[command(flatten)]
         explain: Explain,
@@ -296,5 +299,13 @@ impl Cargo {
             true => Cargo { manifest_path, target_dir, config, locked, offline, frozen, quiet, ..recorded },
             false => self.clone(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_commands_are_well_formed() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
     }
 }

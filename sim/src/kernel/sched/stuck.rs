@@ -70,13 +70,13 @@ impl Threads {
     }
 
     /// The failure of a run whose last allowed step was this one.
-    pub(in crate::kernel) fn livelock(&self, nodes: &Nodes, step: u64, at: Time) -> Failure {
+    pub(in crate::kernel) fn livelock(&self, nodes: &Nodes, step: u64, at: Time, remedy: &str) -> Failure {
         // The call that took the step may have gone on to begin a turn, which does not count.
         let turns = |&id: &ThreadId| self.get(id).turns - u64::from(id == self.current && self.turn_began > step);
         let busiest = self.live().into_iter().max_by_key(turns).unwrap_or(self.current);
         let message = format!(
             "still running after {step} steps and {:?} of simulated time; the busiest thread is {}. If the run is \
-             meant to be this long, raise max_steps",
+             meant to be this long, {remedy}",
             at.since_start(),
             self.describe(nodes, busiest),
         );

@@ -166,3 +166,29 @@ fn the_invariants_catch_a_lost_wake() {
     list.join(&kernel.threads);
     list.pop(&kernel.threads);
 }
+
+#[test]
+fn switches_stretch_a_limit_that_the_user_cannot_set_but_not_for_ever() {
+    static PROGRESS: AtomicU64 = AtomicU64::new(0);
+    let livelock = |way_to_raise| {
+        let settings = Settings { max_steps: 100, way_to_raise, ..Settings::default() };
+        let plan = Plan::Script(Vec::from_iter((0..2000).map(|occurrence| Choice {
+            node: "main".into(),
+            label: "order of tasks on main.0".into(),
+            occurrence,
+            value: Value::Yes,
+            class: Class::Order,
+        })));
+        let mut kernel = Kernel::new(&Request { plan, ..Request::default() }, settings, &PROGRESS);
+        run_on(&mut kernel, "main");
+        let mut halts = (0..2000).filter_map(|count| {
+            kernel.sched().offer_deferral(count, None);
+            kernel.take_halt()
+        });
+        let Some(Halt::End(Some(failure))) = halts.next() else { panic!("the run goes on") };
+        failure.message
+    };
+    assert!(livelock(None).starts_with("still running after 100 steps"));
+    let stretched = livelock(Some("ask nicely"));
+    assert!(stretched.starts_with("still running after 1000 steps") && stretched.ends_with("ask nicely"), "{stretched}");
+}

@@ -145,6 +145,11 @@ impl Trace {
         self.schedule = mix(self.schedule, word);
     }
 
+    /// Moves the limit on steps to this.
+    pub(super) fn set_limit(&mut self, limit: impl FnOnce(u64) -> u64) {
+        self.max_steps = limit(self.max_steps);
+    }
+
     /// Takes the fault that has just been recorded off the count.
     pub(super) fn discount_fault(&mut self) {
         self.faults -= 1;

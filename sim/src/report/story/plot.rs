@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::causes::{Causes, mentions_table, shape, written_table};
 use super::logs;
-use crate::model::{Class, Event, EventKind, Tag};
+use crate::model::{Class, Event, EventKind, Tag, short_path};
 use crate::runner::events::{answers, position};
 
 /// A trace with fewer headlines than this is told through its lesser events as well.
@@ -50,7 +50,9 @@ impl<'a> Plot<'a> {
         plot.headlines = (0..all.len()).filter(|&i| !ends_at_once(i)).map(|i| all[i]).collect();
         plot.is_annotated = plot.headlines.len() >= FEW_HEADLINES;
         if !plot.is_annotated {
-            plot.headlines.extend((0..events.len()).filter(|&at| is_logged(&events[at]) && !is_echo(events, at)));
+            let message = events.last().filter(|it| is_failure(it)).map_or("", |failure| &failure.text);
+            let is_news = |at: usize| !is_echo(events, at) && !adds_nothing(&events[at], message);
+            plot.headlines.extend((0..events.len()).filter(|&at| is_logged(&events[at]) && is_news(at)));
             plot.headlines.sort_unstable();
         }
         plot
@@ -64,7 +66,8 @@ impl<'a> Plot<'a> {
     /// At most `rows` events, in order.
     pub fn choose(&self, message: &str, rows: usize, is_wanted: impl Fn(&Event) -> bool) -> Vec<usize> {
         let (mut chosen, mut shapes) = (BTreeSet::new(), BTreeMap::new());
-        for at in self.by_importance(message, rows).into_iter().filter(|&at| is_wanted(&self.events[at])) {
+        let is_told = |&at: &usize| is_wanted(&self.events[at]) && !adds_nothing(&self.events[at], message);
+        for at in self.by_importance(message, rows).into_iter().filter(is_told) {
             if chosen.len() == rows {
                 break;
             }
@@ -127,6 +130,7 @@ impl<'a> Plot<'a> {
         order.extend(faults.iter().take(3).filter_map(|&fault| self.linked(fault)));
         order.extend(self.latest(is_warning).take(if self.is_annotated { 0 } else { 2 }));
         order.extend(self.refused());
+        order.extend(self.latest(puts_off_a_task).take(if self.is_annotated { 0 } else { 2 }));
         order.extend(spoken.iter().take(2).chain(statements.iter().take(2)));
         order.extend(spoken.iter().chain(&statements));
         order.extend(&named);
@@ -143,8 +147,7 @@ impl<'a> Plot<'a> {
             let is_cause = |at: &usize| self.events[*at].kind == EventKind::Choice || paths.contains(at);
             // Statements say more than the bytes that carry them.
             let has_sql = self.latest(|event| event.kind == EventKind::Sql).next().is_some();
-            let is_told =
-                |it: &Event| is_lesser(it) && !(has_sql && matches!(it.kind, EventKind::Send | EventKind::Receive));
+            let is_told = |it: &Event| is_lesser(it) && !adds_nothing(it, message) && !(has_sql && matches!(it.kind, EventKind::Send | EventKind::Receive));
             let lesser = self.latest(is_told).filter(is_cause).chain(self.latest(is_told));
             let mut seen = BTreeSet::new();
             order.extend(lesser.filter(|&at| seen.insert(at)).take(LESSER_EVENTS));
@@ -316,6 +319,10 @@ fn is_failure(event: &Event) -> bool {
     event.kind == EventKind::Failure
 }
 
+pub(super) fn puts_off_a_task(event: &Event) -> bool {
+    event.tag == Some(Tag::Choice(Class::Order)) && event.text.starts_with("order of tasks on ")
+}
+
 fn is_logged(event: &Event) -> bool {
     matches!(event.kind, EventKind::Log | EventKind::Output)
 }
@@ -325,6 +332,16 @@ fn is_echo(events: &[Event], at: usize) -> bool {
     let before = at.checked_sub(1).map(|before| &events[before]).filter(|before| before.kind == EventKind::Log);
     events[at].kind == EventKind::Output
         && before.is_some_and(|before| logs::message(&before.text) == logs::message(&events[at].text))
+}
+
+/// Whether the event is an empty line of output, or a program's own print of the panic that the failure's message tells.
+fn adds_nothing(event: &Event, message: &str) -> bool {
+    let is_of_the_panic = || match event.text.split_once(" panicked at ") {
+        Some((_, place)) => place.rsplitn(3, ':').nth(2).is_some_and(|line| message.contains(short_path(line))),
+        None => event.text.starts_with("note: run with `RUST_BACKTRACE") || message.contains(event.text.trim()),
+    };
+    event.kind == EventKind::Output
+        && (event.text.trim().is_empty() || (message.contains(" panicked at ") && is_of_the_panic()))
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

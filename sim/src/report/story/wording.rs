@@ -30,6 +30,9 @@ pub(crate) fn describe(event: &Event) -> String {
     match (event.kind, event.until) {
         (EventKind::Run, _) if text.is_empty() => format!("thread {} runs", event.thread),
         (EventKind::Run, _) => format!("thread {} ({text}) runs", event.thread),
+        (EventKind::Choice, _) if super::plot::puts_off_a_task(event) => {
+            format!("runs other tasks before one that was ready first ({})", text.trim_end_matches(" = yes"))
+        }
         (EventKind::Choice, _) => format!("chose {text}"),
         (EventKind::Point, _) => format!("at {text}"),
         (EventKind::Begin, _) => format!("{text} begins"),

@@ -44,6 +44,9 @@ pub(super) fn passages(record: &Record<'_>, switches: &[&Event]) -> Vec<Passage>
     }
     // Those with more than the stop to tell come first, and then the latest.
     told.sort_by_key(|(stop, (_, has_rivals))| std::cmp::Reverse((*has_rivals, *stop)));
+    // A loop that is stopped on each turn is told once.
+    let gist = |remark: &Remark| (remark.words.clone(), remark.frames.clone());
+    told.dedup_by_key(|(_, (passage, _))| Vec::from_iter(passage.remarks.iter().map(gist)));
     told.truncate(MOST);
     told.sort_by_key(|(stop, _)| *stop);
     // The earlier switches mostly just set the stage for the last.
@@ -88,9 +91,15 @@ impl<'a> Window<'a> {
         let is_own = |at: &usize| {
             if is_put_off { record[*at].actor.is(actor) } else { record[*at].actor.thread == actor.thread }
         };
-        let resume = match is_put_off {
-            true => (stop..end).find(|at| is_own(at) && record[*at].deed == Deed::Polled),
-            false => (stop..end).skip_while(is_own).find(is_own),
+        let after_others = (stop..end).skip_while(is_own).find(is_own);
+        let resume = match record[stop].deed {
+            Deed::PutOff => (stop..end).find(|at| is_own(at) && record[*at].deed == Deed::Polled),
+            // A stall may end with no other having run.
+            Deed::StopsBefore(_) => {
+                let mut own = (stop..end).take_while(is_own);
+                own.find(|&at| matches!(record[at].deed, Deed::Touch(_))).or(after_others)
+            }
+            _ => after_others,
         };
         let resume = resume.unwrap_or(end);
         let mut after = Vec::from_iter(record.touches((resume..end).filter(is_own)).take(NEAR));

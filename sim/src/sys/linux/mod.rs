@@ -57,6 +57,7 @@ pub(crate) use plain::Plain;
 pub(crate) use programs::{Guest, Probe, is_installed, name_function, set_probe, signal_program, start_program};
 pub(crate) use sources::resolve;
 pub(crate) use threads::{call_at_thread_start, exit_thread, global_subscriber, suspend};
+pub(crate) use watch::keep_tasks_in_order;
 pub(super) use watch::{is_metered, spend};
 
 use crate::kernel::{Kernel, NodeId};

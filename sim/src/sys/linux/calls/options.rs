@@ -6,7 +6,11 @@ use super::{memory, refuse};
 use crate::kernel::fd::Fd;
 use crate::kernel::net::{Direction, Family, Transport};
 use crate::kernel::{Errno, Result};
+use crate::model::Edition;
 use crate::sys::kernel;
+
+/// Linux's default for `net.core.rmem_default`, `wmem_default`, `rmem_max` and `wmem_max`.
+const BUFFER: i32 = 212_992;
 
 pub(super) unsafe fn set(fd: Fd, option: (i32, i32), value: usize, length: u32) -> Result<usize> {
     if matches!(option, (IPPROTO_IP, IP_ADD_MEMBERSHIP) | (IPPROTO_IPV6, IPV6_ADD_MEMBERSHIP)) {
@@ -68,8 +72,13 @@ pub(super) unsafe fn get(fd: Fd, option: (i32, i32), out: usize, length: usize) 
                 let (user, group) = unsafe { (getuid(), getgid()) };
                 [kernel.process_id(), user as i32, group as i32].map(int).concat()
             }
+            ((SOL_SOCKET, name @ (SO_RCVBUF | SO_SNDBUF)), Some(bytes)) if kernel.run.edition != Edition::First => {
+                // Linux doubles what was asked for, within its limits.
+                let asked = bytes.first_chunk().map_or(0, |&int| u32::from_ne_bytes(int)).min(BUFFER as u32) as i32;
+                int((2 * asked).max(if name == SO_RCVBUF { 2304 } else { 4608 }))
+            }
             (_, Some(bytes)) => bytes,
-            ((SOL_SOCKET, SO_RCVBUF | SO_SNDBUF), None) => int(212_992),
+            ((SOL_SOCKET, SO_RCVBUF | SO_SNDBUF), None) => int(BUFFER),
             ((IPPROTO_IP, IP_TTL) | (IPPROTO_IPV6, IPV6_UNICAST_HOPS), None) => int(64),
             (_, None) => vec![0; room.min(256)],
         };

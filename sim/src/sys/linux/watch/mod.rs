@@ -19,6 +19,7 @@ use std::io;
 
 use places::Trail;
 pub(super) use programs::{Patched, begin_program, reach_in_program};
+pub(crate) use tasks::keep_tasks_in_order;
 pub(super) use tasks::{FUNCTIONS as TASK_FUNCTIONS, Header as TaskHeader};
 
 use super::mode::{self, Mode, kernel};

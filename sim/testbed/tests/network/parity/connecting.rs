@@ -127,6 +127,10 @@ fn options_read_back(place: &Place) {
     assert_eq!(flags(), [true; 3]);
     assert_eq!((client.r#type().unwrap(), client.domain().unwrap()), (Type::STREAM, address.domain()));
     assert_eq!(client.protocol().unwrap(), Some(socket2::Protocol::TCP));
+    for (asked, sizes) in [(10_000, [20_000, 20_000]), (1, [2304, 4608])] {
+        client.set_recv_buffer_size(asked).and(client.set_send_buffer_size(asked)).unwrap();
+        assert_eq!([client.recv_buffer_size().unwrap(), client.send_buffer_size().unwrap()], sizes);
+    }
     assert_eq!([listener.is_listener().unwrap(), client.is_listener().unwrap()], [true, false]);
     assert_eq!(client.linger().unwrap(), None);
     assert!(client.take_error().unwrap().is_none());
