@@ -29,7 +29,10 @@ fn a_workspace_runs_each_test_in_its_own_package() {
 
 #[test]
 fn a_failure_replays_with_its_features_and_profile() {
-    let project = Project::new(&format!("#![cfg(all(feature = \"seats\", not(debug_assertions)))]\n{RACE}"), "[features]\nseats = []");
+    let project = Project::new(
+        &format!("#![cfg(all(feature = \"seats\", not(debug_assertions)))]\n{RACE}"),
+        "[features]\nseats = []",
+    );
     project.run("test --features seats").exits(2).says("there is no test to run");
     let ran = project.run("test --release --features seats --json").exits(1);
     project.obey(&result(&ran, "once")["failures"][0]["replay"]).exits(1).says("the test panicked");

@@ -24,7 +24,12 @@ fn a_race_is_found_saved_replayed_explained_and_fixed() {
     assert_eq!(result(&first, "once")["seed_files"][0]["outcome"], "fail");
 
     let fixed = RACE.replace("    if tickets", "    let mut tickets = tickets.lock().unwrap();\n    if tickets");
-    project.write("src/lib.rs", &fixed.replace("tickets.lock().unwrap().is", "tickets.is").replace("tickets.lock().unwrap().push", "tickets.push"));
+    project.write(
+        "src/lib.rs",
+        &fixed
+            .replace("tickets.lock().unwrap().is", "tickets.is")
+            .replace("tickets.lock().unwrap().push", "tickets.push"),
+    );
     project.run(&format!("replay {file}")).exits(1).says("cargo rerace shrink");
     project.run(&format!("shrink {file}")).exits(0);
     project.run("test --seeds 0..100").exits(0).says("1 passed");

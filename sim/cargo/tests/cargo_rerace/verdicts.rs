@@ -28,7 +28,9 @@ fn each_test_has_its_own_verdict_in_one_of_four_groups() {
         "1 could not be simulated",
         "shop/starts_a_process",
     ];
-    in_order.iter().fold(summary, |rest, words| rest.split_once(words).unwrap_or_else(|| panic!("{words}?\n{summary}")).1);
+    in_order
+        .iter()
+        .fold(summary, |rest, words| rest.split_once(words).unwrap_or_else(|| panic!("{words}?\n{summary}")).1);
     ran.says("left out 1 ignored test");
 
     project.run("test hopes --seeds 0..100 --set slow=none --set limits=high").exits(0);
@@ -58,7 +60,8 @@ fn tests_that_write_fixed_paths_disturb_nothing() {
 fn shards_merge_and_junit_has_a_case_for_each_test() {
     let project = Project::new(RACE, "");
     for shard in 0..2 {
-        let ran = project.run(&format!("test --seeds 0..60 --keep-going --no-shrink --save-dir {shard} --shard {shard}/2 --json"));
+        let ran = project
+            .run(&format!("test --seeds 0..60 --keep-going --no-shrink --save-dir {shard} --shard {shard}/2 --json"));
         project.write(&format!("{shard}.json"), &ran.out);
     }
     let merged = project.run("merge 0.json 1.json --junit junit.xml --json").exits(1);

@@ -7,9 +7,9 @@ use proptest::prelude::*;
 
 use super::{Call, Object, State, Trigger, WaitList};
 use crate::kernel::net::Farewell;
-use crate::kernel::{Kernel, NodeId, ThreadId};
+use crate::kernel::{Halt, Kernel, NodeId, ThreadId};
 use crate::model::source::PointKind;
-use crate::model::{Keep, Plan, Request, Settings};
+use crate::model::{Choice, Class, Keep, Key, Plan, Request, Settings, Value};
 
 const LOCK: Object = Object::Address(8);
 
@@ -173,11 +173,11 @@ fn switches_stretch_a_limit_that_the_user_cannot_set_but_not_for_ever() {
     let livelock = |way_to_raise| {
         let settings = Settings { max_steps: 100, way_to_raise, ..Settings::default() };
         let plan = Plan::Script(Vec::from_iter((0..2000).map(|occurrence| Choice {
-            node: "main".into(),
-            label: "order of tasks on main.0".into(),
-            occurrence,
-            value: Value::Yes,
+            key: Key { node: "main".into(), label: "order of tasks on main.0".into(), occurrence },
             class: Class::Order,
+            value: Value::Yes,
+            step: 0,
+            floor: None,
         })));
         let mut kernel = Kernel::new(&Request { plan, ..Request::default() }, settings, &PROGRESS);
         run_on(&mut kernel, "main");
@@ -190,5 +190,8 @@ fn switches_stretch_a_limit_that_the_user_cannot_set_but_not_for_ever() {
     };
     assert!(livelock(None).starts_with("still running after 100 steps"));
     let stretched = livelock(Some("ask nicely"));
-    assert!(stretched.starts_with("still running after 1000 steps") && stretched.ends_with("ask nicely"), "{stretched}");
+    assert!(
+        stretched.starts_with("still running after 1000 steps") && stretched.ends_with("ask nicely"),
+        "{stretched}"
+    );
 }

@@ -147,7 +147,11 @@ impl<'a> Plot<'a> {
             let is_cause = |at: &usize| self.events[*at].kind == EventKind::Choice || paths.contains(at);
             // Statements say more than the bytes that carry them.
             let has_sql = self.latest(|event| event.kind == EventKind::Sql).next().is_some();
-            let is_told = |it: &Event| is_lesser(it) && !adds_nothing(it, message) && !(has_sql && matches!(it.kind, EventKind::Send | EventKind::Receive));
+            let is_told = |it: &Event| {
+                is_lesser(it)
+                    && !adds_nothing(it, message)
+                    && !(has_sql && matches!(it.kind, EventKind::Send | EventKind::Receive))
+            };
             let lesser = self.latest(is_told).filter(is_cause).chain(self.latest(is_told));
             let mut seen = BTreeSet::new();
             order.extend(lesser.filter(|&at| seen.insert(at)).take(LESSER_EVENTS));
