@@ -155,19 +155,24 @@ fn failure_of(test: &str, Exit { status, told, last_words: output, .. }: &Exit) 
     let own = panics.iter().rposition(|panic| panic.thread == test);
     let is_error_last =
         error.is_some_and(|(_, text)| own.is_none_or(|own| !panics[own].text.ends_with(text.trim_end())));
+    let of = |panic: &Panic<'_>| {
+        let who = if panic.thread == test { "the test" } else { "a thread of the test" };
+        let message = format!("{who} panicked at {}: {}", panic.line(), panic.text);
+        Failure { place: Some(panic.place.to_owned()), ..Failure::new(FailureKind::Panic, message) }
+    };
     match (own, error) {
         (Some(own), _) if !is_error_last => {
             let cause = panics[..own].iter().rfind(|it| panics[own].is_second_hand() && !it.is_second_hand());
-            let (who, panic) = cause.map_or(("the test", &panics[own]), |cause| ("a thread of the test", cause));
-            let message = format!("{who} panicked at {}: {}", panic.line(), panic.text);
-            Failure { place: Some(panic.place.to_owned()), ..Failure::new(FailureKind::Panic, message) }
+            of(cause.unwrap_or(&panics[own]))
         }
         (_, Some((_, error))) => named(
             "error",
             Some(format!("the test: {}", gist(error))),
             format!("the test returned an error: {}", error.trim_end()),
         ),
-        _ => Failure::new(FailureKind::Panic, "the test failed, and printed no panic"),
+        // `resume_unwind` passes on another thread's panic, and prints nothing.
+        _ => (panics.iter().rfind(|it| !it.is_second_hand()).or(panics.last()))
+            .map_or_else(|| Failure::new(FailureKind::Panic, "the test failed, and printed no panic"), of),
     }
 }
 
@@ -194,6 +199,10 @@ mod tests {
         assert_eq!(
             failed(&(panic("<unnamed>", 3, "the cause") + &panic("a::b", 4, "called unwrap: Any { .. }"))),
             "panic | src/x.rs:3:5 | a thread of the test panicked at src/x.rs:3: the cause"
+        );
+        assert_eq!(
+            failed(&panic("<unnamed>", 5, "resumed")),
+            "panic | src/x.rs:5:5 | a thread of the test panicked at src/x.rs:5: resumed"
         );
         assert_eq!(
             failed(&(handled + "Error: NoDisk\n")),

@@ -6,11 +6,13 @@
 //! | Rule | When |
 //! |---|---|
 //! | A thread that has been ready for a whole slice runs next | Always. Each time halves the slice |
+//! | Ticks are short | For [`SHORT_TURNS`] of those turns, unless work takes time |
 //! | Work takes time | Beyond the scenario's free work, while a timer is set or the running thread polls the clock |
 //! | The price of work doubles | After [`STEADY_WORK`], so that a timer is reached however far off it is |
 //! | The price drops back, and doubles sooner | At each timer, so that the threads which it wakes can do honest work |
 //! | The run is a livelock | When the spell's work is out of all proportion to `max_steps` |
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::{Kernel, Time};
@@ -21,6 +23,10 @@ pub(crate) const TICK: u64 = 4096;
 /// In ticks. The first is long, since a switch that no seed chose ties a run to one build's counts.
 const FIRST_SLICE: u64 = 32;
 const LEAST_SLICE: u64 = 1;
+/// Threads that keep being made to take turns are most likely spinning on each other, and waste all of a turn but its
+/// start. Each turn is a step, so a true livelock goes back to long ones.
+const SHORT_TURNS: Range<u64> = 256..400_000;
+const SHORT_TICK: u64 = 256;
 /// The nanoseconds that a unit costs at first, which is about what it does on a real machine.
 const PRICE: u64 = 25;
 /// The price stops doubling at about a millisecond.
@@ -44,6 +50,10 @@ pub(super) struct Spell {
     until: Time,
     work: u64,
     slice: u64,
+    /// How often a thread has run because it had been ready for a whole slice.
+    turns: u64,
+    /// The work from the latest tick to the next.
+    tick: u64,
     /// The work that has been charged since the price was last at its lowest.
     charged: u64,
     steady_work: u64,
@@ -51,7 +61,7 @@ pub(super) struct Spell {
 
 impl Spell {
     pub fn at(now: Time) -> Spell {
-        Spell { until: now, work: 0, slice: FIRST_SLICE, charged: 0, steady_work: STEADY_WORK }
+        Spell { until: now, work: 0, slice: FIRST_SLICE, turns: 0, tick: TICK, charged: 0, steady_work: STEADY_WORK }
     }
 
     /// What the next tick costs.
@@ -73,7 +83,7 @@ impl Kernel {
         let (settings, next_alarm) = (self.run.settings, self.run.clock.next_alarm());
         let wants_time = polls || next_alarm.is_some();
         if wants_time || self.threads.others_are_ready() {
-            self.spell.work += TICK;
+            self.spell.work += self.spell.tick;
         }
         let charged_work = self.spell.work.saturating_sub(settings.free_work);
         if charged_work > settings.max_steps.saturating_mul(WORK_PER_STEP).max(LEAST_LIMIT) {
@@ -83,13 +93,21 @@ impl Kernel {
         let starved = self.threads.tick(self.spell.slice);
         if starved.is_some() {
             self.spell.slice = (self.spell.slice / 2).max(LEAST_SLICE);
+            self.spell.turns += 1;
         }
+        let is_short = !wants_time && self.threads.others_are_ready() && SHORT_TURNS.contains(&self.spell.turns);
+        self.spell.tick = if is_short { SHORT_TICK } else { TICK };
         let gives_way = rang || starved.is_some();
         if gives_way {
             self.run.findings.was_busy = true;
             self.sched().interrupt(starved);
         }
         gives_way
+    }
+
+    /// The work after which [`tick`](Self::tick) is due again.
+    pub fn work_until_tick(&self) -> u64 {
+        self.spell.tick
     }
 
     /// Moves the clock on by a tick's price, but not beyond the next alarm. True if that rang.

@@ -20,6 +20,7 @@ fn each_test_has_its_own_verdict_in_one_of_four_groups() {
         "2 failed in some seeds, which is a race",
         "shop/depends_on_the_order_of_a_set",
         "shop/hopes_that_a_sleep_is_enough",
+        "it takes a slow thread",
         "2 failed in every seed",
         "shop/does_not_panic",
         "it also fails outside the simulation",
@@ -31,6 +32,7 @@ fn each_test_has_its_own_verdict_in_one_of_four_groups() {
     in_order
         .iter()
         .fold(summary, |rest, words| rest.split_once(words).unwrap_or_else(|| panic!("{words}?\n{summary}")).1);
+    assert_eq!(summary.matches("slow thread").count(), 1, "{summary}");
     ran.says("left out 1 ignored test");
 
     project.run("test hopes --seeds 0..100 --set slow=none --set limits=high").exits(0);

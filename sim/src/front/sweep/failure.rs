@@ -6,7 +6,7 @@ use super::Options;
 use crate::api::Scenario;
 use crate::front::context::{Context, Error};
 use crate::front::replay::{Purpose, Views, examine, show};
-use crate::model::{FailureKind, Plan};
+use crate::model::{Choice, Class, FailureKind, Plan, Value};
 use crate::report::seed_file::{self, Expect, SeedFile};
 use crate::report::{story, text};
 use crate::runner::sweep::{Finding, FirstFailure, Group, Reduction, Summary, reduce};
@@ -42,6 +42,9 @@ pub(super) fn tell_and_save(
         group = Group { count: group.count, replay: group.replay, ..Group::new(group.first_seed, failure) };
     }
     group.detail = story::detail(&outcome);
+    let is_stall = |it: &Choice| it.class == Class::Atomic && matches!(it.value, Value::Duration(it) if !it.is_zero());
+    let is_shrunk = options.shrink.is_some() && !reduction.cut_short;
+    group.needs_stall = options.scope.seeks_a_pass && is_shrunk && outcome.choices.iter().any(is_stall);
     let told = !summary.declares(&group);
     if told {
         let (word, name) = (text::verdict("FAIL", false), text::line(&summary.name));

@@ -56,7 +56,11 @@ fn entry(summary: &Summary) -> String {
             format!("  ({} of {}{outside})", summary.failed, count(summary.seeds, summary.unit()))
         }
     };
-    format!("  {}{share}\n      {}", text::line(&summary.name), text::line(&cause))
+    let hint = match summary.failures.iter().any(|it| it.needs_stall) {
+        true => "\n      it takes a slow thread; --set slow=none looks only for races that take none",
+        false => "",
+    };
+    format!("  {}{share}\n      {}{hint}", text::line(&summary.name), text::line(&cause))
 }
 
 impl Report {

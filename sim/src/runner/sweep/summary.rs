@@ -96,6 +96,9 @@ pub(crate) struct Group {
     pub file: Option<String>,
     /// The command that shows it again.
     pub replay: String,
+    /// Whether it is a plain test's, and a thread stalls for some time even in the shrunk run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_stall: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -224,7 +227,8 @@ impl Group {
     pub fn new(seed: u64, failure: &Failure) -> Group {
         let Failure { kind, check, place, message, detail } = failure.clone();
         let message = truncate(&message, MESSAGE_BYTES);
-        Group { kind, check, place, message, detail, count: 1, first_seed: seed, file: None, replay: String::new() }
+        let (file, replay) = (None, String::new());
+        Group { kind, check, place, message, detail, count: 1, first_seed: seed, file, replay, needs_stall: false }
     }
 
     pub fn identity(&self) -> Identity<'_> {

@@ -37,6 +37,22 @@ fn threads_that_spin_for_each_other_for_ever_are_a_livelock() {
     assert_eq!((report.failed, report.failures[0].check.as_str()), (2, "livelock"));
 }
 
+#[rerace::test(seeds = 1, max_steps = 500_000)]
+fn threads_that_hand_work_to_and_fro_by_bare_spinning_are_no_livelock() {
+    use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+    let turn = AtomicU32::new(0);
+    let play = |side| {
+        for mine in (side..30_000).step_by(2) {
+            while turn.compare_exchange(mine, mine + 1, SeqCst, SeqCst).is_err() {}
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| play(0));
+        play(1);
+    });
+    assert_eq!(turn.into_inner(), 30_000);
+}
+
 #[test]
 fn a_slow_thread_outlasts_its_lease_and_the_story_shows_where() {
     let driver = driver!();

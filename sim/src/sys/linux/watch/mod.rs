@@ -136,11 +136,12 @@ fn tick_if_due() {
     if now < NEXT_TICK.get() || !IS_METERED.get() {
         return;
     }
-    NEXT_TICK.set(now + TICK);
     let gives_way = kernel(|kernel| {
         kernel.run.limit_survey(now);
+        let gives_way = kernel.tick(busy::is_polling());
+        NEXT_TICK.set(now + kernel.work_until_tick());
         look_again(kernel);
-        kernel.tick(busy::is_polling())
+        gives_way
     });
     if gives_way {
         threads::suspend();
