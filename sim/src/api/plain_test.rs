@@ -58,6 +58,8 @@ impl Scenario {
         let mut scenario = Scenario::blocking::<()>(name, move |sim| {
             let longest = parse_duration(sim.param(SLOW.0)).unwrap_or_default();
             kernel(|kernel| kernel.run.settings.longest_stall = longest);
+            // Code that has only met real clocks may order things by their readings.
+            kernel(|kernel| kernel.run.clock.gain_at_reads());
             if sim.param(LIMITS.0) != LIMITS.1[0] {
                 kernel(|kernel| kernel.run.raise_limits(HIGH));
             }

@@ -5,7 +5,10 @@
 //!
 //! The monotonic clock is true time from an origin. Each node's wall clock is true time from another origin,
 //! plus that node's skew. Leap seconds and suspension are not modelled.
+//!
+//! A run may have both gain a little on true time at each read, so that no two readings are equal.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -42,6 +45,9 @@ pub(crate) struct Clock {
     /// unless the scenario pins the date.
     monotonic_origin: Duration,
     wall_origin: Duration,
+    /// The nanoseconds that the clocks gain at each read, and have gained so far.
+    gain: u64,
+    gained: Cell<u64>,
     /// By node.
     skews: Vec<Skew>,
     /// The instants that the scenario has said matter. Past ones are dropped lazily.
@@ -77,6 +83,8 @@ impl Clock {
             // Far enough from zero that `Instant::now() - a year` exists.
             monotonic_origin: Duration::from_secs(40_000_000 + draw.next_u64() % 10_000_000),
             wall_origin: start_date.unwrap_or(Duration::from_secs(NEW_YEAR_2026 + draw.next_u64() % (365 * 86_400))),
+            gain: 0,
+            gained: Cell::new(0),
             skews: Vec::new(),
             deadlines: BTreeSet::new(),
         }
@@ -97,12 +105,30 @@ impl Clock {
     /// The same on every node, so that a scenario can compare `Instant`s.
     #[inline]
     pub fn monotonic(&self) -> Duration {
-        Duration::new(self.monotonic_origin.as_secs() + self.now.0 / 1_000_000_000, (self.now.0 % 1_000_000_000) as u32)
+        let passed = self.passed();
+        Duration::new(self.monotonic_origin.as_secs() + passed / 1_000_000_000, (passed % 1_000_000_000) as u32)
+    }
+
+    /// The nanoseconds since the run began, by its clocks.
+    #[inline(always)]
+    fn passed(&self) -> u64 {
+        self.now.0.saturating_add(self.gained.get())
+    }
+
+    /// Has each read from now on take about as long as a real one does.
+    pub fn gain_at_reads(&mut self) {
+        self.gain = 25;
+    }
+
+    /// The program is about to read a clock.
+    #[inline(always)]
+    pub fn count_read(&self) {
+        self.gained.set(self.gained.get().wrapping_add(self.gain));
     }
 
     /// Time since 1970, as this node believes it.
     pub fn wall(&self, node: NodeId) -> Duration {
-        let true_time = i128::from(nanos(self.wall_origin)) + i128::from(self.now.0);
+        let true_time = i128::from(nanos(self.wall_origin)) + i128::from(self.passed());
         let believed = true_time + self.skews[node.index()].at(self.now);
         Duration::from_nanos(believed.clamp(0, i128::from(u64::MAX)) as u64)
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 #[test]
 fn adds() {
@@ -17,6 +17,7 @@ fn waits_an_hour() {
         thread::sleep(Duration::from_secs(3600));
         sender.send(())
     });
+    assert!(Instant::now() > start && SystemTime::now() < SystemTime::now());
     receiver.recv().unwrap();
     assert!(start.elapsed() >= Duration::from_secs(3600));
 }

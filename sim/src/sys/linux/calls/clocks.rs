@@ -34,7 +34,10 @@ pub(in crate::sys) fn after(duration: Duration) -> Time {
 #[inline(always)]
 fn now(clock: clockid_t) -> Duration {
     spin(Spin::ClockRead);
-    peek(|kernel| read(kernel, clock))
+    peek(|kernel| {
+        kernel.run.clock.count_read();
+        read(kernel, clock)
+    })
 }
 
 #[inline(always)]
