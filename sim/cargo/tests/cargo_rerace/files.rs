@@ -15,7 +15,7 @@ fn a_race_is_found_saved_replayed_explained_and_fixed() {
     project.obey(&failure["replay"]).exits(1).says("the test panicked at src/lib.rs:16");
     let run = project.run("replay seeds --json").exits(1).json()["runs"][0].clone();
     assert_eq!((&run["outcome"], &run["fingerprint_changed"]), (&"fail".into(), &false.into()));
-    assert!(run["choices"].as_array().unwrap().len() <= 3, "{run}");
+    assert!(run["choices"].as_u64().unwrap() <= 3, "{run}");
     project.run(&format!("replay {file} --html race.html")).exits(1);
     assert!(project.read("race.html").contains("a_seat_is_sold_once"));
     project.run(&format!("replay a_seat_is_sold_once --seed {}", failure["first_seed"])).exits(1);

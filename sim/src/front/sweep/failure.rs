@@ -42,9 +42,10 @@ pub(super) fn tell_and_save(
         group = Group { count: group.count, replay: group.replay, ..Group::new(group.first_seed, failure) };
     }
     group.detail = story::detail(&outcome);
-    let is_stall = |it: &Choice| it.class == Class::Atomic && matches!(it.value, Value::Duration(it) if !it.is_zero());
+    let is_stall = |it: &Choice| it.class == Class::Atomic && matches!(it.value, Value::Duration(_));
     let is_shrunk = options.shrink.is_some() && !reduction.cut_short;
-    group.needs_stall = options.scope.seeks_a_pass && is_shrunk && outcome.choices.iter().any(is_stall);
+    let stalls = matches!(&request.plan, Plan::Script(choices) if choices.iter().any(is_stall));
+    group.needs_stall = options.scope.seeks_a_pass && is_shrunk && stalls;
     let told = !summary.declares(&group);
     if told {
         let (word, name) = (text::verdict("FAIL", false), text::line(&summary.name));

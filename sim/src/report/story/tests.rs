@@ -122,7 +122,7 @@ fn source_lines_give_way_from_the_least_telling_and_a_report_says_what_it_left_o
     let crowded = told(8);
     assert!(crowded.matches("bank.rs:10").count() == 8 && !crowded.contains("bank.rs:14"), "{crowded}");
     let overfull = told(60);
-    assert!(overfull.contains("more; --json") && overfull.lines().count() < 30, "{overfull}");
+    assert!(overfull.contains("more; the timeline") && overfull.lines().count() < 30, "{overfull}");
     assert_eq!(detail(&race(60)).matches("bank.rs:14").count(), 60);
 }
 
