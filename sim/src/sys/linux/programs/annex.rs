@@ -41,6 +41,7 @@ pub(super) struct Plan {
     copy: Part,
     pads: Part,
     functions: &'static [u64],
+    spins: &'static [u64],
     /// `None` for the seed's own executable.
     path: Option<&'static Path>,
 }
@@ -68,12 +69,14 @@ impl Plan {
                 let code = elf.segments().filter(|it| it.protection & PROT_EXEC != 0);
                 let end = code.map(|it| (it.offset + it.in_file).next_multiple_of(PAGE)).max().unwrap_or(0);
                 let [table, copy, pads] = foreign::plan(file, end.min(file.len()));
-                [table, copy, pads, bytes_of_slice(&probe::functions_in(file)).to_vec()]
+                let functions = [probe::loop_in(file), probe::functions_in(file)].concat();
+                [table, copy, pads, bytes_of_slice(&functions).to_vec()]
             })?;
             let (table, is_ours) = (Table::read(table.bytes, file), key == stamp(fs::metadata("/proc/self/exe")?));
             let functions = slice_from_all_bytes(functions.bytes).expect("a part begins on a page");
+            let (spins, functions) = functions.split_at(probe::GO_LOOP.len());
             let path = (!is_ours).then(|| &*Box::leak(elf.path.clone().into_boxed_path()));
-            let plan = &*Box::leak(Box::new(Plan { table, copy, pads, functions, path }));
+            let plan = &*Box::leak(Box::new(Plan { table, copy, pads, functions, spins, path }));
             PLANS.with(|plans| plans.push((key, plan)));
             io::Result::Ok(plan)
         };
@@ -93,6 +96,11 @@ impl Plan {
     /// See [`probe::functions_in`].
     pub fn functions(&self) -> &[u64] {
         self.functions
+    }
+
+    /// See [`probe::loop_in`].
+    pub fn spins(&self) -> &[u64] {
+        self.spins
     }
 }
 

@@ -60,6 +60,10 @@ impl Guest {
             if peek(|kernel| kernel.threads.is_signalled()) || self.interrupted.is_some() {
                 self.take_signals();
             }
+            if self.annex.is_none() {
+                let (from, is_wanted) = (self.registers.position().address, peek(|it| it.threads.others_are_ready()));
+                self.process(|process| process.image.breakpoints.watch_loop(from, is_wanted));
+            }
             let countdown = self.annex.map(Annex::countdown);
             countdown.inspect(|countdown| meter::lend(countdown));
             // SAFETY: the program is loaded for as long as it has a thread.

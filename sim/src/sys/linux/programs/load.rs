@@ -82,6 +82,7 @@ pub(super) fn load(start: Start) -> Result<(Image, Registers), String> {
     let annex = Annex::attach(plan, &elf, &mut space, placed.pages.clone());
     let mut breakpoints = Breakpoints::default();
     breakpoints.probe(placed.pages.start, plan.functions());
+    breakpoints.find_loop(placed.pages.start, plan.spins());
     if let Some(function) = function {
         function::redirect(&mut breakpoints, placed.pages.start, function)?;
     }

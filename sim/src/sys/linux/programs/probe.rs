@@ -1,13 +1,19 @@
-//! Stopping a program at one of its functions, so that an integration can call into a library that it links.
+//! Stopping a program at one of its functions, so that an integration can call into a library that it links, or so that a
+//! loop which cannot be patched gives way.
 
 use std::collections::BTreeMap;
 
 use super::guest::Guest;
 use super::process::extract;
 use super::space::PAGE;
+use crate::sys::busy;
 use crate::sys::linux::arch::guest::{BREAKPOINT, CALLBACKS};
+use crate::sys::linux::mode::as_program;
 use crate::sys::linux::patch;
 use crate::sys::linux::plain::Plain;
+
+/// Go's scheduler takes a processor and gives it back, with no system call between, until a thread that it has woken runs.
+pub(super) const GO_LOOP: [&str; 2] = ["runtime.acquirep", "runtime.releasep"];
 
 /// An interest in one library.
 pub(crate) struct Probe {
@@ -35,6 +41,11 @@ pub(super) fn functions_in(file: &[u8]) -> Vec<u64> {
     patch::find_functions(file, PROBE.get().map_or(&[], |probe| probe.functions))
 }
 
+/// The same for the functions of a loop that only spins.
+pub(super) fn loop_in(file: &[u8]) -> Vec<u64> {
+    patch::find_functions(file, &GO_LOOP)
+}
+
 pub(super) fn is_library(name: &[u8]) -> bool {
     PROBE.get().is_some_and(|probe| name.starts_with(probe.library.as_bytes()))
 }
@@ -44,6 +55,7 @@ enum Purpose {
     Probe,
     /// To call this function instead, with this argument.
     Divert(usize, usize),
+    Spin,
 }
 
 /// One program's. Each is removed when it is reached.
@@ -53,6 +65,8 @@ pub(super) struct Breakpoints {
     set: BTreeMap<usize, (u8, Purpose)>,
     /// Those of the probe. Zero if the program lacks one.
     functions: Vec<usize>,
+    /// Those of a spin loop, if it has them all.
+    spins: Vec<usize>,
 }
 
 /// Returns the byte that was there.
@@ -86,6 +100,24 @@ impl Breakpoints {
         }
     }
 
+    /// `offsets` are from [`loop_in`].
+    pub fn find_loop(&mut self, image: usize, offsets: &[u64]) {
+        if !offsets.contains(&0) {
+            self.spins = offsets.iter().map(|&at| image + at as usize).collect();
+        }
+    }
+
+    /// Has a thread that goes on from this address stop at its next turn of the loop, if another could run instead.
+    pub fn watch_loop(&mut self, from: usize, others_are_ready: bool) {
+        for at in 0..self.spins.len() {
+            match self.spins[at] {
+                address if address == from => _ = self.take(address),
+                address if others_are_ready => self.add(address, Purpose::Spin),
+                _ => {}
+            }
+        }
+    }
+
     fn take(&mut self, address: usize) -> Option<Purpose> {
         let (byte, purpose) = self.set.remove(&address)?;
         poke(address, byte);
@@ -105,6 +137,7 @@ impl Guest {
         match self.process(|process| process.image.breakpoints.take(address)) {
             None => return false,
             Some(Purpose::Probe) => (PROBE.get().expect("it set the breakpoint").on_entry)(self),
+            Some(Purpose::Spin) => as_program(busy::pause),
             Some(Purpose::Divert(function, argument)) => {
                 self.registers.set_arguments(&[argument]);
                 self.registers.jump(function);
