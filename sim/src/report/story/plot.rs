@@ -152,7 +152,8 @@ impl<'a> Plot<'a> {
                     && !adds_nothing(it, message)
                     && !(has_sql && matches!(it.kind, EventKind::Send | EventKind::Receive))
             };
-            let lesser = self.latest(is_told).filter(is_cause).chain(self.latest(is_told));
+            let causes = self.latest(is_told).filter(is_cause);
+            let lesser = self.before_crash().into_iter().chain(causes).chain(self.latest(is_told));
             let mut seen = BTreeSet::new();
             order.extend(lesser.filter(|&at| seen.insert(at)).take(LESSER_EVENTS));
         }
@@ -160,6 +161,13 @@ impl<'a> Plot<'a> {
             order.extend(self.latest(|_| true).take(LESSER_EVENTS));
         }
         order
+    }
+
+    /// The last points of the node that crashed last, which are the work that was cut short.
+    fn before_crash(&self) -> Vec<usize> {
+        let Some(crash) = self.latest(|event| event.tag == Some(Tag::Crash)).next() else { return Vec::new() };
+        let points = self.latest(|event| event.kind == EventKind::Point && event.node == self.events[crash].node);
+        points.filter(|&at| at < crash).take(LESSER_EVENTS / 2).collect()
     }
 
     /// The ends of the operations that a checker has marked, and the faults in force from the first to the last.

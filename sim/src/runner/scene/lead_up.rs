@@ -72,7 +72,10 @@ pub(super) fn ending(record: &Record<'_>, with_writers: bool, is_alone: bool) ->
             continue;
         }
         let writes = record.touches((0..own).rev()).filter(|(_, it)| it.word == touch.word && it.writes());
-        let writer = writes.filter(|&(at, _)| !record[at].actor.is(actor)).take(4).find(|it| record.is_telling(it.0));
+        // With no frame of the program's, it is the simulator that hands back a node's result.
+        let is_theirs =
+            |at: usize| record.is_telling(at) && frames::innermost(&record.stack(at), Origin::Library).is_some();
+        let writer = writes.filter(|&(at, _)| !record[at].actor.is(actor)).take(4).find(|it| is_theirs(it.0));
         writers.extend(writer.filter(|_| record.is_telling(own)).map(|(at, _)| (at, own)));
     }
     writers.sort_unstable();
