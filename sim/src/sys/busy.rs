@@ -26,6 +26,9 @@ const PAUSE: i32 = 7;
 
 #[inline(always)]
 pub(crate) fn spin(call: Spin) {
+    if matches!(call, Spin::ClockRead) && local::with(|local| local.reads_freely.get()) {
+        return;
+    }
     let spins = local::with(|local| local.spins.replace(local.spins.get().wrapping_add(1)));
     if is_metered() {
         spend(call as i32);

@@ -21,6 +21,8 @@ pub(super) struct Local {
     pub polls: Cell<u64>,
     /// Whether it is inside the program's own global allocator.
     pub is_allocating: Cell<bool>,
+    /// Whether its reads of a clock are no work.
+    pub reads_freely: Cell<bool>,
     /// How many calls on SQLite connections it is in, and how many of the locks it holds that all of SQLite shares.
     pub sqlite_calls: Cell<u32>,
     pub sqlite_locks: Cell<u32>,
@@ -41,6 +43,7 @@ pub(super) fn with<R>(f: impl FnOnce(&Local) -> R) -> R {
                 empty_waits: Cell::new(0),
                 polls: Cell::new(0),
                 is_allocating: Cell::new(false),
+                reads_freely: Cell::new(false),
                 sqlite_calls: Cell::new(0),
                 sqlite_locks: Cell::new(0),
                 spawns_on: Cell::new(None),

@@ -55,6 +55,12 @@ pub(super) fn written_table(sql: &str) -> Option<String> {
     None
 }
 
+/// Whether a statement reads or changes rows, unlike a `COMMIT` or a `PRAGMA`.
+pub(super) fn mentions_data(sql: &str) -> bool {
+    let verbs = ["select", "with", "insert", "replace", "update", "delete", "call"];
+    sql_words(sql).next().is_some_and(|first| verbs.contains(&&*first))
+}
+
 pub(super) fn mentions_table(sql: &str, table: &str) -> bool {
     sql_words(sql).any(|word| word == table)
 }

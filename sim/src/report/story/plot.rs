@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::causes::{Causes, mentions_table, shape, written_table};
+use super::causes::{Causes, mentions_data, mentions_table, shape, written_table};
 use super::logs;
 use crate::model::{Class, Event, EventKind, Tag, short_path};
 use crate::runner::events::{answers, position};
@@ -108,7 +108,12 @@ impl<'a> Plot<'a> {
         faults.truncate(faults.partition_point(|&fault| self.events[fault].is_injected()) + MOST_OF_A_KIND);
         // A fault inside an operation that the message names tells the story, so only what its node did afterwards is added.
         let is_told_by_a_fault = faults.first().is_some_and(|&fault| self.interrupted(fault).into_iter().any(is_named));
-        let from = named.last().copied().filter(|_| named.len() > 1).unwrap_or(0);
+        let marked = || evidence.iter().copied().filter(|&at| self.events[at].tag == Some(Tag::Evidence));
+        let from = named.last().copied().filter(|_| named.len() > 1).or(marked().min()).unwrap_or(0);
+        let closing = match marked().max().or(named.first().copied()).filter(|_| !is_told_by_a_fault) {
+            Some(last) => self.last_statements(last),
+            None => Vec::new(),
+        };
         let spoken = if self.is_annotated { self.logged(from, &paths, &is_named) } else { Vec::new() };
         let statements = match named.first().filter(|_| is_told_by_a_fault) {
             Some(&last) => self.statements(last, &paths, Some(&self.events[faults[0]].node)),
@@ -125,6 +130,7 @@ impl<'a> Plot<'a> {
         order.extend(echoed.iter().flat_map(|&at| [Some(at), self.trigger(at)]).flatten());
         order.extend(results().take(2));
         order.extend(faults.iter().take(1).flat_map(|&fault| self.scene(fault)));
+        order.extend(closing);
         order.extend(named.iter().take(5).chain(named.last()));
         order.extend(faults.iter().skip(1).take(4));
         order.extend(faults.iter().take(3).filter_map(|&fault| self.linked(fault)));
@@ -250,6 +256,15 @@ impl<'a> Plot<'a> {
             (at >= from && node.is_none_or(|node| node == self.events[at].node))
                 .then(|| written_table(&self.events[at].text).is_some_and(|table| is_used(&table, at)))
         })
+    }
+
+    /// The statement that led to an event on its own node, and the writes that left the tables as the failure found them.
+    fn last_statements(&self, event: usize) -> Vec<usize> {
+        let is_statement = |it: &Event| it.kind == EventKind::Sql && mentions_data(&it.text);
+        let own = self.events[..event].iter().rposition(|it| is_statement(it) && it.node == self.events[event].node);
+        let mut shapes = BTreeSet::from_iter(own.map(|at| shape(&self.events[at].text)));
+        let writes = self.latest(is_statement).take(REACH).filter(|&at| written_table(&self.events[at].text).is_some());
+        own.into_iter().chain(writes.filter(|&at| shapes.insert(shape(&self.events[at].text))).take(3)).collect()
     }
 
     /// A fault, the operation that it cut across, what the other nodes did meanwhile, and its end.

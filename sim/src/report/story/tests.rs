@@ -116,6 +116,24 @@ fn a_story_has_what_the_message_quotes_and_what_woke_that() {
 }
 
 #[test]
+fn a_story_has_the_last_writes_however_routine_they_are() {
+    let mut run = Sample::default();
+    for table in ["a", "b", "c", "d", "e"] {
+        run.add("main", EventKind::Sql, &format!("INSERT INTO jobs_{table} VALUES (1)"));
+    }
+    run.call("a", "run job1", EventKind::End, "ok");
+    for job in 2..40 {
+        run.call("b", &format!("run job{job}"), EventKind::End, "ok");
+        run.add("c", EventKind::Sql, "UPDATE jobs SET owner = NULL WHERE is_overdue");
+        run.add("c", EventKind::Sql, "COMMIT");
+    }
+    run.add("b", EventKind::Sql, "SELECT take_job()");
+    run.call("b", "run job1", EventKind::End, "ok");
+    let story = plain(&tell(&run.failed("once", "job1 ran twice")));
+    assert!(story.contains("SET owner = NULL") && story.contains("take_job") && !story.contains("COMMIT"), "{story}");
+}
+
+#[test]
 fn source_lines_give_way_from_the_least_telling_and_a_report_says_what_it_left_out() {
     let told = |remarks| plain(&account(&race(remarks)));
     assert!(told(1).contains("bank.rs:14 in pay"), "{}", told(1));

@@ -30,6 +30,7 @@ pub(super) fn choices(record: &Record<'_>, choices: &[&Event]) -> Vec<Passage> {
             if told.len() < MOST_LINES
                 && record[later].stack.is_some_and(|stack| !known.contains(&stack))
                 && record.is_telling(later)
+                && innermost(later).is_some()
                 && told.iter().all(|&other| innermost(other) != innermost(later))
                 && !has_run()
             {

@@ -227,7 +227,9 @@ pub(super) fn begin() -> *mut c_void {
             if !(*native).is_bare {
                 THREADS.peek(|threads| threads.at_start)();
             }
-            ((*native).start)((*native).argument)
+            let result = ((*native).start)((*native).argument);
+            super::watch::before_destructors();
+            result
         }
     }
     arrive(Mode::Simulated);

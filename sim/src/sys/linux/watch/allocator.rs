@@ -5,6 +5,7 @@
 
 use super::{IS_SWITCHING, forget};
 use crate::sys::linux::patch::{self, Kind};
+use crate::sys::linux::plain::Plain;
 use crate::sys::linux::{heap, meter, mode};
 use crate::sys::{Unpreempted, local};
 
@@ -12,6 +13,15 @@ pub(super) const NOT_PREEMPTED: &str = "this program has its own global allocato
                                         allocations, and heap addresses may differ between a traced and an untraced run";
 pub(super) const OWN_ADDRESSES: &str = "this program has its own global allocator, so heap addresses may differ between \
                                         two runs of a seed, and with them the order of hashbrown's maps";
+
+/// Whether the program has one, and its threads are switched.
+pub(super) static IS_OWN: Plain<bool> = Plain::new(false);
+
+/// The thread's function has returned. An allocator now tidies up after it, outside the functions that are wrapped, and
+/// reads the clock as often as the simulator's allocations have given it cause to.
+pub(in crate::sys::linux) fn before_destructors() {
+    local::with(|local| local.reads_freely.set(IS_OWN.get()));
+}
 
 type Rest = unsafe extern "C" fn(usize, usize, usize, usize) -> usize;
 

@@ -17,6 +17,7 @@ mod tasks;
 
 use std::io;
 
+pub(super) use allocator::before_destructors;
 use places::Trail;
 pub(super) use programs::{Patched, begin_program, reach_in_program};
 pub(crate) use tasks::keep_tasks_in_order;
@@ -89,6 +90,7 @@ fn begin_switching(kernel: &mut Kernel, table: &Table<'_>, serves_rust: bool) {
         );
     }
     if !serves_rust {
+        allocator::IS_OWN.set(true);
         kernel.run.findings.notice(allocator::OWN_ADDRESSES);
     }
     tasks::begin(kernel);
