@@ -127,10 +127,9 @@ fn a_story_has_the_last_writes_however_routine_they_are() {
         run.add("c", EventKind::Sql, "UPDATE jobs SET owner = NULL WHERE is_overdue");
         run.add("c", EventKind::Sql, "COMMIT");
     }
-    run.add("b", EventKind::Sql, "SELECT take_job()");
     run.call("b", "run job1", EventKind::End, "ok");
     let story = plain(&tell(&run.failed("once", "job1 ran twice")));
-    assert!(story.contains("SET owner = NULL") && story.contains("take_job") && !story.contains("COMMIT"), "{story}");
+    assert!(story.contains("SET owner = NULL") && story.contains("FROM queue") && !story.contains("COMMIT"), "{story}");
 }
 
 #[test]
