@@ -18,6 +18,8 @@ use crate::model::Frame;
 
 const IN_PROGRAM: u32 = 1 << 31;
 const OFFSET_BITS: u32 = 28;
+/// A timeout may stop at an instruction that has line 0, of whichever file came before. One within so many bytes stands in.
+const NEARBY: u32 = 32;
 
 static PROGRAMS: SeedCell<Vec<&Path>> = SeedCell::new(Vec::new());
 
@@ -58,6 +60,11 @@ pub(crate) fn resolve(addresses: &[u32], programs: &[PathBuf]) -> Vec<Vec<Frame>
 }
 
 fn own(address: u32) -> Vec<Frame> {
+    let has_line = |frames: &Vec<Frame>| !matches!(frames.first(), Some(Frame { line: Some((_, 0)), .. }));
+    (address..address + NEARBY).map(own_exactly).find(has_line).unwrap_or_else(|| own_exactly(address))
+}
+
+fn own_exactly(address: u32) -> Vec<Frame> {
     let mut frames = Vec::new();
     backtrace::resolve((code::image() + address as usize) as _, |symbol| {
         let line = symbol.filename().map(|file| (file.to_string_lossy().into_owned(), symbol.lineno().unwrap_or(0)));
@@ -78,6 +85,8 @@ fn look_up(path: &Path, wanted: Vec<(u32, &mut Vec<Frame>)>) -> Option<()> {
     let (context, start) = (Context::from_dwarf(Dwarf::load(section).ok()?).ok()?, file.segments().next()?.address());
     for (offset, frames) in wanted {
         let address = start + u64::from(offset) - 1;
+        let has_line = |&at: &u64| !matches!(context.find_location(at), Ok(Some(place)) if place.line.is_none());
+        let address = (address..address + u64::from(NEARBY)).find(has_line).unwrap_or(address);
         let mut inlined = context.find_frames(address).skip_all_loads().ok()?;
         while let Ok(Some(found)) = inlined.next() {
             let name = found.function.as_ref().and_then(|function| function.raw_name().ok()).unwrap_or_default();
