@@ -119,7 +119,20 @@ fn is_spin(body: &[Instruction]) -> bool {
         Mov | Movzx | And => it.op0_kind() == OpKind::Register && !is_address(it.op0_register()),
         _ => it.is_jcc_short_or_near() || it.is_jmp_short(),
     };
-    body.iter().all(is_idle) && loads().next().is_some()
+    body.iter().all(is_idle) && loads().next().is_some() && reaches_its_end(body)
+}
+
+/// Unoptimised code jumps back a lot, from blocks that what it jumps to never leads to.
+fn reaches_its_end(body: &[Instruction]) -> bool {
+    let mut reached = BTreeSet::from([body[0].ip()]);
+    for instruction in body {
+        if reached.contains(&instruction.ip()) {
+            reached.extend((!instruction.is_jmp_short()).then(|| instruction.next_ip()));
+            // It is zero for any but a branch.
+            reached.insert(instruction.near_branch_target());
+        }
+    }
+    body.last().is_some_and(|last| reached.contains(&last.ip()))
 }
 
 fn has_memory_operand(instruction: &Instruction) -> bool {
@@ -404,6 +417,8 @@ mod tests {
         );
         // ret; L: mov rdi, [rdi]; test rdi, rdi; jne L; ret
         assert_eq!(shapes(&[0xc3, 0x48, 0x8b, 0x3f, 0x48, 0x85, 0xff, 0x75, 0xf8, 0xc3]), []);
+        // ret; L: test byte [rsp], 1; jne out; jmp out; jmp L; out: ret
+        assert_eq!(shapes(&[0xc3, 0xf6, 0x04, 0x24, 1, 0x75, 4, 0xeb, 2, 0xeb, 0xf6, 0xc3]), []);
     }
 
     #[test]
