@@ -2,8 +2,8 @@
 //! crate as its docs describe. The only faults are power cuts, at points that the seed picks.
 
 mod atomicwrites_missing_fsync;
-mod redb_cut_after_lazy_commit;
 mod redb_cut_while_growing;
+mod redb_repair_panics;
 
 use std::process::ExitCode;
 
@@ -13,7 +13,7 @@ fn main() -> ExitCode {
     let cases = [
         Scenario::blocking("atomicwrites-missing-fsync", atomicwrites_missing_fsync::body),
         Scenario::blocking("redb-cut-while-growing", redb_cut_while_growing::body),
-        Scenario::blocking("redb-cut-after-lazy-commit", redb_cut_after_lazy_commit::body),
+        Scenario::blocking("redb-repair-panics", redb_repair_panics::body),
     ];
     rerace::main(cases.map(|case| case.seeds(1000)).into())
 }

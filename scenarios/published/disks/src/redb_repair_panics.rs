@@ -1,7 +1,7 @@
-//! A durable commit that follows a commit with `Durability::None` writes over pages that the last durable state still
-//! uses. A power cut inside it leaves neither state whole.
+//! A commit writes its pages and its header, and syncs once. If a power cut keeps the header and loses a page, repair
+//! should see a bad checksum and go back to the commit before. It panics on the page's unknown type instead.
 //!
-//! From the changelog of redb 0.17.0. Buggy: 0.16.0. Fixed: 0.17.0.
+//! From the changelog of redb 1.0.5. Buggy: 1.0.4. Fixed: 1.0.5.
 
 use std::path::Path;
 
