@@ -5,11 +5,11 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`args`] | The commands, and cargo's options |
-//! | [`perform`] | Does one test's share of a command, in whichever process has its scenario |
-//! | [`driven`] | Hands a command to a test with a scenario of its own, and obeys one there |
-//! | [`cases`] | Makes scenarios of the tests of each binary |
-//! | [`sweep`], [`files`] | The commands that take tests, and those that take seed files |
+//! | `args` | The commands, and cargo's options |
+//! | `perform` | Does one test's share of a command, in whichever process has its scenario |
+//! | `driven` | Hands a command to a test with a scenario of its own, and obeys one there |
+//! | `cases` | Makes scenarios of the tests of each binary |
+//! | `sweep`, `files` | The commands that take tests, and those that take seed files |
 
 mod args;
 mod cases;
