@@ -9,7 +9,7 @@ use super::programs::{self, Annex};
 use super::{code, sources};
 use crate::model::{self, short_path};
 
-const OURS: [&str; 3] = ["rerace::", "rerace_hooks::", "backtrace::"];
+const OURS: [&str; 2] = ["rerace::", "rerace_hooks::"];
 const LIBRARIES: [&str; 8] = ["std::", "core::", "alloc::", "tokio::", "mio::", "parking_lot", "lock_api::", "_"];
 
 /// An unoptimised chain of awaits can be a hundred frames deep.
@@ -78,6 +78,7 @@ pub(super) fn innermost() -> Option<String> {
 }
 
 /// At least `limit` of the innermost frames, if there are so many.
+#[inline(never)]
 fn frames(with_libraries: bool, limit: usize) -> Vec<Frame> {
     let (working_folder, mut frames) = (std::env::current_dir().unwrap_or_default(), Vec::new());
     if let Some((returns, annex)) = programs::stack() {
@@ -89,11 +90,15 @@ fn frames(with_libraries: bool, limit: usize) -> Vec<Frame> {
         frames.retain(|frame| !frame.function.is_empty() && frame.is_shown(with_libraries));
         return frames;
     }
+    // The walk's own frames are known by where they lie. Their names and files depend on the build.
+    let mut is_in_walk = true;
+    let walk = (&raw const is_in_walk).addr();
     // SAFETY: a seed's process has one OS thread. The crate's own lock may be held by a thread that was switched away.
     unsafe {
         backtrace::trace_unsynchronized(|frame| {
-            // Its frames tell a user nothing, and its debug information can take seconds to unpack.
-            if code::of_libc().is_some_and(|libc| libc.contains(&(frame.ip() as usize))) {
+            is_in_walk &= frame.sp().addr() <= walk;
+            // libc's frames tell a user nothing, and its debug information can take seconds to unpack.
+            if is_in_walk || code::of_libc().is_some_and(|libc| libc.contains(&(frame.ip() as usize))) {
                 return true;
             }
             backtrace::resolve_frame_unsynchronized(frame, |symbol| {
