@@ -11,12 +11,10 @@
 //! | `proxy` | The database's node: turns gates into points and choices |
 //! | `backend` | Lets one real backend run until it next stops |
 //! | `wire`, `sql` | The protocol and statement text, as far as the proxy looks into them |
-//! | `edition` | What a run from an older seed file goes without |
 
 mod backend;
 mod cluster;
 mod database;
-mod edition;
 mod fixture;
 mod proxy;
 mod sql;

@@ -5,7 +5,7 @@ use std::fmt::Arguments;
 use rerace_hooks::__private::{BACKEND, Backend};
 
 use crate::model::source::{Ask, PointKind};
-use crate::model::{Class, Edition, EventKind, Failure, FailureKind};
+use crate::model::{Class, EventKind, Failure, FailureKind};
 use crate::sys::{self, kernel, render};
 
 /// How often a thread lets the others go first at a named point. Under a half, so that several in a row are passed too.
@@ -35,7 +35,7 @@ impl Backend for Simulator {
 
     fn point(&self, name: &str) {
         // No other thread may run inside `real_io`.
-        if sys::is_program_running() || kernel(|kernel| kernel.run.edition) == Edition::First {
+        if sys::is_program_running() {
             // Unlike a preemption, a switch at a named point survives a rebuild.
             let gives_way = kernel(|kernel| {
                 let ask = Ask::Flag(if kernel.threads.others_are_ready() { GIVES_WAY } else { 0.0 });

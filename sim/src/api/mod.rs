@@ -6,7 +6,6 @@ mod backend;
 mod chaos;
 mod crash;
 mod disk;
-mod edition;
 mod endings;
 mod evidence;
 mod fault;

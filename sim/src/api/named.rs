@@ -1,7 +1,5 @@
 //! Values with names: enums as parameters, and picking a value.
 
-use smallvec::SmallVec;
-
 use super::{Scenario, Sim};
 
 /// A type whose few values each have a name, for the command line and for seed files. [`named!`](crate::named) declares
@@ -94,8 +92,7 @@ impl Sim {
     /// If there are none.
     #[track_caller]
     pub fn pick_value<T: Clone>(&self, label: &str, values: &[(impl AsRef<str>, T)]) -> T {
-        // On the stack, so that this allocates as `pick` does, and saved runs survive a change from one to the other.
-        let names: SmallVec<[&str; 32]> = values.iter().map(|(name, _)| name.as_ref()).collect();
+        let names: Vec<&str> = values.iter().map(|(name, _)| name.as_ref()).collect();
         values[self.pick(label, &names)].1.clone()
     }
 }

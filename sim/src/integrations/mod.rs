@@ -22,12 +22,6 @@ pub(crate) fn prepare() -> Result<(), String> {
     Ok(())
 }
 
-/// Call it before a run's own folders are opened.
-#[cfg(native)]
-pub(crate) fn begin(edition: crate::model::Edition) {
-    sqlite::begin(edition);
-}
-
 /// Frees what the libraries hold for a node that has crashed.
 pub(crate) fn release(#[cfg_attr(not(native), allow(unused_variables))] node: NodeId) {
     #[cfg(native)]

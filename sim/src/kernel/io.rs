@@ -3,7 +3,6 @@
 use super::fd::{Control, Fd};
 use super::net::{Address, Family, Options, Received, Socket, Transport};
 use super::{Errno, FileId, Kernel, Result};
-use crate::model::Edition;
 
 impl Kernel {
     #[inline(always)]
@@ -22,7 +21,7 @@ impl Kernel {
     }
 
     pub fn reads_nothing_at_once(&self, fd: Fd) -> bool {
-        self.run.edition > Edition::First && self.file_of(fd).is_ok_and(|file| self.file_table.is_stream(file))
+        self.file_of(fd).is_ok_and(|file| self.file_table.is_stream(file))
     }
 
     /// Only a socket can be peeked at.

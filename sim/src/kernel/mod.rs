@@ -52,7 +52,7 @@ use time::Alarm;
 pub(crate) use time::{Time, nanos};
 use trace::{Interruption, Step};
 
-use crate::model::{Edition, EventKind, Failure, Outcome, Request, Settings};
+use crate::model::{EventKind, Failure, Outcome, Request, Settings};
 
 /// What the caller must do before the program goes on.
 pub(crate) enum Halt {
@@ -151,7 +151,7 @@ impl Kernel {
 
     /// What may explain a failure: that a node was left waiting on a thread of one that had stopped.
     pub fn tell_stranding(&self) -> Option<String> {
-        self.threads.tell_stranding(&self.run.nodes).filter(|_| self.run.edition != Edition::First)
+        self.threads.tell_stranding(&self.run.nodes)
     }
 
     /// The current node's.

@@ -13,7 +13,7 @@ use super::surveyor::Surveyor;
 use super::time::{Clock, Time};
 use super::trace::{Findings, Step, Trace, mix};
 use crate::model::source::{Ask, HoldAim, Odds};
-use crate::model::{Class, Edition, EventKind, Failure, Outcome, Plan, Request, Settings, Tag};
+use crate::model::{Class, EventKind, Failure, Outcome, Plan, Request, Settings, Tag};
 
 /// The choice, the other thread's turn, and the return.
 const STEPS_OF_A_SWITCH: u64 = 3;
@@ -22,7 +22,6 @@ const MOST_GROWTH: u64 = 10;
 
 pub(crate) struct Run {
     pub seed: u64,
-    pub edition: Edition,
     pub settings: Settings,
     /// See [`Request::relocation`].
     pub relocation: u64,
@@ -43,7 +42,6 @@ impl Run {
     pub(super) fn new(request: &Request, settings: Settings, progress: &'static AtomicU64) -> Run {
         Run {
             seed: request.seed,
-            edition: request.edition,
             settings: Settings { allows_panics: settings.allows_panics || request.allows_panics, ..settings },
             relocation: request.relocation,
             surveyor: match request.plan {

@@ -25,7 +25,7 @@ pub(crate) use histogram::Histogram;
 pub(crate) use identity::{Identity, gist, short_path};
 pub(crate) use numbers::{parse_date, parse_duration, parse_number, parse_seed};
 pub(crate) use outcome::{Failure, FailureKind, Outcome, RANDOM_ADDRESSES};
-pub(crate) use request::{Edition, Keep, Plan, Request, Strategy};
+pub(crate) use request::{Keep, Plan, Request, Strategy};
 pub(crate) use scene::{Frame, Origin, Passage, Remark, Scene, Shown};
 pub(crate) use seeds::{Seeds, Shard, Stride};
 pub(crate) use settings::Settings;

@@ -23,17 +23,6 @@ pub(crate) enum Strategy {
     Deadline,
 }
 
-/// The rules under which a seed and its choices make a run. A saved run keeps the edition that it was made under, so a
-/// change that would alter runs applies only from the newest edition on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Edition {
-    /// That of format 1 seed files.
-    First,
-    /// That of format 2 seed files.
-    #[default]
-    Second,
-}
-
 /// Where a run's choices come from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) enum Plan {
@@ -76,7 +65,6 @@ pub(crate) struct Request {
     /// A value for every parameter that the scenario declares.
     pub params: BTreeMap<String, String>,
     pub seed: u64,
-    pub edition: Edition,
     pub strategy: Strategy,
     pub plan: Plan,
     pub keep: Keep,

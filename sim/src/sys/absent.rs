@@ -19,10 +19,6 @@ pub(crate) fn suspend() {
     absent()
 }
 
-pub(super) fn is_metered() -> bool {
-    absent()
-}
-
 pub(super) fn spend(_: i32) {
     absent()
 }

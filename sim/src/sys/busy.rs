@@ -1,11 +1,10 @@
 //! Counting the calls that a busy-wait makes, so that what it waits for can happen.
 //!
-//! Each is some units of work, for which the kernel has its own rules. The first edition had no work clock, and has the
-//! thread sleep instead.
+//! Each is some units of work, for which the kernel has its own rules.
 
 use std::time::Duration;
 
-use super::{is_metered, kernel, local, spend, suspend};
+use super::{kernel, local, spend, suspend};
 use crate::kernel::Call;
 
 /// A thread that has read the clock, yielded or met `EAGAIN` this often without blocking is taken to be polling.
@@ -29,24 +28,8 @@ pub(crate) fn spin(call: Spin) {
     if matches!(call, Spin::ClockRead) && local::with(|local| local.reads_freely.get()) {
         return;
     }
-    let spins = local::with(|local| local.spins.replace(local.spins.get().wrapping_add(1)));
-    if is_metered() {
-        spend(call as i32);
-    } else if spins >= POLLING {
-        sleep_for_spinning(spins - POLLING);
-    }
-}
-
-/// Sleeps for longer and longer.
-#[cold]
-fn sleep_for_spinning(beyond: u64) {
-    const PER_SLEEP: u64 = 50;
-    if beyond.is_multiple_of(PER_SLEEP) {
-        let pause = Duration::from_micros(1 << (beyond / (8 * PER_SLEEP)).min(13));
-        let until = kernel(|kernel| kernel.now() + pause);
-        kernel(|kernel| kernel.sched().block(Call::BusyWait, Some(until)));
-        suspend();
-    }
+    local::with(|local| local.spins.set(local.spins.get().wrapping_add(1)));
+    spend(call as i32);
 }
 
 /// A loop such as that of `Condvar::wait_timeout_while` waits until the time is *past* its deadline, but is woken exactly at
@@ -54,9 +37,7 @@ fn sleep_for_spinning(beyond: u64) {
 pub(super) fn pass_a_deadline() {
     /// More than a program makes that only asks, with no time to spare, whether something is ready.
     const EMPTY_WAITS: u32 = 64;
-    if is_metered()
-        && local::with(|local| local.empty_waits.replace(local.empty_waits.get().saturating_add(1))) == EMPTY_WAITS
-    {
+    if local::with(|local| local.empty_waits.replace(local.empty_waits.get().saturating_add(1))) == EMPTY_WAITS {
         let until = kernel(|kernel| kernel.now() + Duration::from_nanos(1));
         kernel(|kernel| kernel.sched().block(Call::Sleep, Some(until)));
         suspend();

@@ -120,25 +120,13 @@ impl GitHub {
     }
 
     async fn run_report(&self, rollout: usize, plan: Plan, needs: Needs) {
-        // The report of a format 1 seed file makes no call, and such a file must go on making the same run.
-        let told = (self.sim.seed_file_format() == 1).then(|| self.never_started(rollout));
         let run_id = (FIRST_ROLLOUT_RUN + rollout) as u64;
         let steps = async move |context: Context| {
             let mut output = Output::default();
-            let passed = match &told {
-                Some(superseded) => report::write(&plan, &needs, superseded, &mut output),
-                None => report::run(&context, run_id, &plan, &needs, &mut output).await,
-            };
+            let passed = report::run(&context, run_id, &plan, &needs, &mut output).await;
             Exit { passed, output, value: () }
         };
         self.run_job(self.create_job(rollout, JobKind::Report), REPORT_TIMEOUT, steps).await;
-    }
-
-    /// The repositories whose job never got a runner.
-    fn never_started(&self, rollout: usize) -> Vec<String> {
-        let world = self.world();
-        let jobs = world.history.jobs.iter().filter(|job| job.rollout == rollout && job.started.is_none());
-        jobs.flat_map(Job::repositories).map(|id| world.history.repositories[*id].name.clone()).collect()
     }
 
     async fn run_matrix_job(self, id: JobId, job: MatrixJob) -> Option<Vec<(String, Outcome)>> {

@@ -9,7 +9,6 @@ use std::time::Duration;
 use super::scrub::{awaited_lock, scrub};
 use super::version::VersionFilter;
 use super::{ClusterPaths, Connection, Turn, signal};
-use crate::edition::Edition;
 use crate::wire::{Message, Parameters, lossy};
 use crate::{APP, Error};
 
@@ -98,7 +97,6 @@ struct Backend {
 
 pub(crate) struct Stepper {
     files: ClusterPaths,
-    edition: Edition,
     /// Holds the gate locks.
     control: Connection,
     turn: File,
@@ -111,14 +109,9 @@ pub(crate) struct Stepper {
 }
 
 impl Stepper {
-    pub fn connect(files: ClusterPaths, edition: Edition) -> Result<Self, Error> {
-        let mut control = Connection::admin(&files, APP)?;
-        if !edition.gates_rows() {
-            control.query("CALL rerace.restore_sources()")?;
-        }
+    pub fn connect(files: ClusterPaths) -> Result<Self, Error> {
         Ok(Self {
-            edition,
-            control,
+            control: Connection::admin(&files, APP)?,
             turn: File::options().write(true).open(files.turn())?,
             log: File::open(files.log())?,
             files,
@@ -267,12 +260,9 @@ impl Stepper {
         if message.tag() == b'K' {
             self.sessions.insert(message.pid()?, id);
         }
-        let mut message = self.scrub(message)?;
-        if self.edition.hides_version() {
-            let Backend { version_filter, reply, .. } = self.backend(id);
-            let Some(neutral) = version_filter.pass(message, reply)? else { return Ok(None) };
-            message = neutral;
-        }
+        let message = self.scrub(message)?;
+        let Backend { version_filter, reply, .. } = self.backend(id);
+        let Some(message) = version_filter.pass(message, reply)? else { return Ok(None) };
         let backend = self.backend(id);
         match message.tag() {
             b'G' | b'H' | b'W' => return Ok(Some(Stop::Unsupported("COPY".to_owned()))),

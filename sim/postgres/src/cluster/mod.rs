@@ -93,7 +93,11 @@ fn gate_rows(inside: &mut Connection) -> Result<(), Error> {
     for function in inside.query("SELECT id, source FROM rerace.locking_functions ORDER BY id")? {
         let gated = lossy(&sql::gate_locked_rows(function[1].as_bytes())?);
         if gated != function[1] {
-            inside.query(&format!("CALL rerace.replace_source({}, {})", function[0], sql::literal(&gated)))?;
+            inside.query(&format!(
+                "UPDATE pg_proc SET prosrc = {} WHERE oid = {}",
+                sql::literal(&gated),
+                function[0]
+            ))?;
         }
     }
     Ok(())

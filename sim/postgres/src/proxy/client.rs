@@ -6,7 +6,6 @@ use bytes::BytesMut;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::edition::Edition;
 use crate::sql::{self, Statement, Unsupported};
 use crate::wire::{Malformed, Message, Opening, Parameters};
 
@@ -43,7 +42,6 @@ impl Request {
 
 pub(super) struct Client {
     socket: TcpStream,
-    edition: Edition,
     input: BytesMut,
     partial: Request,
     prepared: BTreeMap<Vec<u8>, Statement>,
@@ -51,10 +49,9 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn new(socket: TcpStream, edition: Edition) -> Self {
+    pub fn new(socket: TcpStream) -> Self {
         Self {
             socket,
-            edition,
             input: BytesMut::with_capacity(8192),
             partial: Request::default(),
             prepared: BTreeMap::new(),
@@ -116,10 +113,7 @@ impl Client {
             } else {
                 executed = Some(statement);
             }
-            let mut text = sql::simulate_keywords(text)?;
-            if self.edition.gates_rows() {
-                text = sql::gate_locked_rows(&text)?;
-            }
+            let text = sql::gate_locked_rows(&sql::simulate_keywords(text)?)?;
             message = message.with_sql(&text)?;
         }
         match message.tag() {

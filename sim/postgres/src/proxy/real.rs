@@ -6,7 +6,6 @@ use rerace::{Sim, real_io};
 
 use crate::Error;
 use crate::backend::{ClusterPaths, Stepper};
-use crate::edition::Edition;
 
 /// A [`Stepper`] that is made, used and dropped inside `real_io` only: its descriptors are real,
 /// and the sizes of its buffers depend on real timing.
@@ -30,7 +29,7 @@ impl RealServer {
             let mut slot = self.stepper.lock().unwrap();
             let stepper = match &mut *slot {
                 Some(stepper) => stepper,
-                None => slot.insert(Stepper::connect(ClusterPaths::new(folder), Edition::of(&self.sim))?),
+                None => slot.insert(Stepper::connect(ClusterPaths::new(folder))?),
             };
             action(stepper)
         });

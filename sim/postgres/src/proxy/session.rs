@@ -12,7 +12,6 @@ use tokio::sync::{Notify, mpsc};
 use super::client::{Client, End, Request};
 use super::{Commit, Proxy, SessionHandle};
 use crate::backend::{Gate, GateKind, SessionId, Step, Stop, Turn};
-use crate::edition::Edition;
 use crate::sql::Statement;
 use crate::wire::{Message, Parameters};
 use crate::{ADMIN, APP};
@@ -45,7 +44,7 @@ pub(super) async fn run(proxy: Arc<Proxy>, socket: TcpStream, node: Node) {
         notifications: sender,
     });
     let mut session = Session {
-        client: Client::new(socket, Edition::of(&proxy.sim)),
+        client: Client::new(socket),
         proxy,
         id,
         node,
@@ -68,7 +67,7 @@ pub(super) async fn run(proxy: Arc<Proxy>, socket: TcpStream, node: Node) {
     }
 }
 
-/// What a session's `random()` starts from, between 0 and 1. Saved runs depend on it, so its hash is a named one.
+/// What a session's `random()` starts from, between 0 and 1. Its hash is a named one, so it is the same in every build.
 fn random_seed(run: u64, session: SessionId) -> f64 {
     let mut hasher = SipHasher13::new();
     hasher.write(&run.to_le_bytes());
@@ -164,9 +163,8 @@ impl Session {
 
         let statement_start = SystemTime::now();
         let transaction_start = *self.transaction_start.get_or_insert(statement_start);
-        let gates_rows = u32::from(Edition::of(&self.proxy.sim).gates_rows());
         let turn = |clock, row_stops: u32| {
-            let row_stride = gates_rows << (row_stops + 1).saturating_sub(GATED_ROWS).min(30);
+            let row_stride = 1 << (row_stops + 1).saturating_sub(GATED_ROWS).min(30);
             Turn { clock, statement_start, transaction_start, skip: "", row_stride }
         };
         let mut step = self.proxy.step(&what, |stepper| {

@@ -11,8 +11,8 @@ use crate::api::{Disk, Fault, Node, ms, secs, span};
 use crate::kernel::disk::{Access, Trouble};
 use crate::kernel::net::Farewell;
 use crate::kernel::{NodeId, Trigger, nanos};
+use crate::model::FaultKind;
 use crate::model::source::Ask;
-use crate::model::{Edition, FaultKind};
 use crate::sys::kernel;
 
 /// How often a crash does not wait for a point, and so mostly finds its node asleep.
@@ -60,8 +60,7 @@ fn suits(kind: FaultKind, node: &Node, nodes: usize) -> bool {
 
 impl ChaosPlan {
     pub(super) fn offers(&self) -> Vec<Offer<'_>> {
-        let has_disks = kernel(|kernel| kernel.run.edition) > Edition::First;
-        let is_wanted = |kind: &&FaultKind| self.kinds.contains(kind) && (has_disks || !kind.is_of_disk());
+        let is_wanted = |kind: &&FaultKind| self.kinds.contains(kind);
         let built_in = FaultKind::BUILT_IN.iter().filter(is_wanted).map(|&kind| (kind, None));
         let kinds = built_in.chain(self.custom.iter().map(|custom| (FaultKind::Custom, Some(custom))));
         let offers = kinds.flat_map(|(kind, custom)| {
@@ -119,7 +118,6 @@ impl ChaosPlan {
                 let told = Fault::new(node.id(), format_args!("{name}"), "healed", |_| || ());
                 return injected(Box::new((begin.0(node), told)), length);
             }
-            FaultKind::Crash if kernel(|kernel| kernel.run.edition) == Edition::First => node.crash(),
             FaultKind::Crash | FaultKind::PowerCut => {
                 let death = round.death(kind == FaultKind::PowerCut);
                 if round.choose("strikes at once", &Ask::Loss { chance: AT_ONCE, most: 1 }) == 0 {
@@ -146,9 +144,6 @@ impl ChaosPlan {
     /// The smaller side of a partition, which has this node in it.
     fn group_of<'a>(&'a self, round: &Round<'_>, node: &'a Node) -> SmallVec<[&'a Node; 4]> {
         let mut group = SmallVec::from_slice(&[node]);
-        if kernel(|kernel| kernel.run.edition) == Edition::First {
-            return group;
-        }
         let largest = self.most_down.unwrap_or(usize::MAX).clamp(1, self.nodes.len() / 2) as u64;
         for member in 0..round.choose("group size", &Ask::Number { first: 1, last: largest }) {
             let others: Vec<&Node> = self.nodes.iter().filter(|other| !group.contains(other)).collect();

@@ -10,7 +10,6 @@ use std::ptr;
 use super::connection::{Connection, LIVE, file_of};
 use super::{Handle, mutex};
 use crate::kernel::NodeId;
-use crate::model::Edition;
 use crate::sys::{kernel, privately, weak};
 
 const SHARED_CACHE: &str =
@@ -37,7 +36,6 @@ struct File {
 }
 
 pub(crate) fn release(node: NodeId) {
-    let edition = kernel(|kernel| kernel.run.edition);
     let notice = |text| kernel(|kernel| kernel.run.findings.notice(text));
     privately(|| {
         let live = LIVE.with(|live| Vec::from_iter(live.values().copied()));
@@ -49,11 +47,7 @@ pub(crate) fn release(node: NodeId) {
             // again is inside a call on it when it dies, and any later call is refused or finds its memory mapped.
             unsafe {
                 mutex::bypassing(connection, |is_guarded| {
-                    let dies = match edition {
-                        Edition::First => is_opener && (is_user || connection.calls.get() == 0),
-                        _ => is_user && (is_opener || is_in_use(connection)),
-                    };
-                    if !dies {
+                    if !(is_user && (is_opener || is_in_use(connection))) {
                         return;
                     }
                     connection.is_dead.set(true);

@@ -19,8 +19,8 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 pub(super) use crash::release;
 
 use self::connection::Connection;
+use crate::model::EventKind;
 use crate::model::source::PointKind;
-use crate::model::{Edition, EventKind};
 use crate::sys::{checkpoint, count_sqlite_mutex, hide_scratch, is_program_running, kernel, privately, weak};
 
 type Handle = *mut c_void;
@@ -47,18 +47,11 @@ pub(super) fn install() -> Result<(), String> {
         return Err(format!("simulations need SQLite 3.14 or later, and this program links {major}.{minor}"));
     }
     crate::sys::set_probe(&program::PROBE);
+    // A program may configure SQLite only until that is initialised, which registering does. So this waits for the program.
     if !mutex::install(register) {
         register();
     }
     Ok(())
-}
-
-/// A program may configure SQLite only until that is initialised, which registering does. So it waits for the program to
-/// initialise it, but in the first edition.
-pub(super) fn begin(edition: Edition) {
-    if edition == Edition::First {
-        register();
-    }
 }
 
 /// Has SQLite tell us of each connection that it opens.

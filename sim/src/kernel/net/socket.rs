@@ -10,7 +10,6 @@ use super::{Address, Family, Network};
 use crate::kernel::errno::{Errno, Result};
 use crate::kernel::fd::{Fd, ready};
 use crate::kernel::ids::{EndId, FileId, NodeId};
-use crate::model::Edition;
 
 const EPHEMERAL_PORTS: std::ops::RangeInclusive<u16> = 32_768..=60_999;
 
@@ -197,18 +196,13 @@ impl Network<'_> {
                 }
                 // Of the UDP sockets that reuse an address, the last gets everything.
                 let takes_over = transport == Transport::Datagram && !self.socket(file)?.options.shares_port;
-                let at = (takes_over && self.follows_reuse_rules()).then_some(0);
+                let at = takes_over.then_some(0);
                 let sharers = self.net.ports.entry((node, transport, ip.port())).or_default();
                 sharers.insert(at.unwrap_or(sharers.len()), file);
             }
         }
         self.socket_mut(file)?.bound = Some(address);
         Ok(())
-    }
-
-    /// The first edition ignores `SO_REUSEADDR`, and the ports of connections.
-    fn follows_reuse_rules(&self) -> bool {
-        self.files.sched.run.edition > Edition::First
     }
 
     /// Whether another socket keeps this one from binding to an address, or from listening on the one that it has.
@@ -220,7 +214,7 @@ impl Network<'_> {
             ..Socket::new(socket.family, socket.transport)
         };
         let may_share = |other: &Socket| {
-            let reuses = other.options.reuses_address && socket.options.reuses_address && self.follows_reuse_rules();
+            let reuses = other.options.reuses_address && socket.options.reuses_address;
             (other.options.shares_port && socket.options.shares_port)
                 || (reuses && !matches!(other.state, State::Listening(_)))
         };
@@ -237,7 +231,7 @@ impl Network<'_> {
             }
             _ => false,
         };
-        let heeds_connections = socket.transport == Transport::Stream && !is_listening && self.follows_reuse_rules();
+        let heeds_connections = socket.transport == Transport::Stream && !is_listening;
         Ok(is_bound || (heeds_connections && !self.files.table.devices_of(node, is_connected_from_it).is_empty()))
     }
 
@@ -342,10 +336,6 @@ impl Network<'_> {
     pub(in crate::kernel) fn abort_sockets_of(&mut self, node: NodeId, farewell: Farewell) {
         let mut files = Vec::from_iter(self.net.exposed.remove(&node).unwrap_or_default());
         files.sort_unstable();
-        if self.run().edition == Edition::First {
-            // It also resets again all that earlier crashes did.
-            files = self.files.table.devices_of(node, |socket| !socket.paired);
-        }
         for file in files {
             let resets = match farewell {
                 Farewell::Reset => true,

@@ -5,7 +5,6 @@
 pub(crate) enum Call {
     Sleep,
     /// Not a call of the program's: the thread is being charged time for spinning.
-    BusyWait,
     /// Nor is this: the thread is slow.
     Stall,
     Join,
@@ -39,7 +38,6 @@ impl Call {
     pub fn name(self) -> &'static str {
         match self {
             Call::Sleep => "sleep",
-            Call::BusyWait => "busy-wait",
             Call::Stall => "stall",
             Call::Join => "join",
             Call::Hold => "hold",

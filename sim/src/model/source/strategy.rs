@@ -10,7 +10,7 @@ use super::stream::{Draw, generator};
 use super::switches::Switches;
 use super::tasks::Deferrals;
 use super::{Aim, Ask, HoldAim, Odds, PointKind, Pull, Source, Stall, Stream, tuning};
-use crate::model::{Edition, FaultKind, Plan, Request, Strategy};
+use crate::model::{FaultKind, Plan, Request, Strategy};
 
 const MILLISECOND: u64 = 1_000_000;
 
@@ -42,7 +42,7 @@ pub(crate) struct Search {
     swarm: u64,
     /// How a send ranks as a point beside a boundary. Most seeds pass sends by, to reach the points that lie behind them.
     send_weight: f64,
-    /// `None` until a survey has been made. Under the first edition it stays empty.
+    /// `None` until a survey has been made.
     aim: Option<Aim>,
     /// How holds are aimed, if not by the survey.
     fixed_hold_aim: Option<HoldAim>,
@@ -58,7 +58,7 @@ pub(crate) struct Search {
 
 impl Search {
     pub(super) fn new(request: &Request, salt: u64) -> Search {
-        let Request { strategy, seed, edition, .. } = *request;
+        let Request { strategy, seed, .. } = *request;
         let mut draw = generator(seed, salt, "strategy", 0);
         let pct = || Schedule::Priority(Box::new(Priorities::new(generator(seed, salt, "priorities", 0))));
         let unpreempted = Schedule::Random { shuffle: 1.0, at_wake: 0.0, at_allocation: 0.0 };
@@ -79,7 +79,6 @@ impl Search {
         let varied = strategy == Strategy::Default;
         let aimed = strategy == Strategy::Deadline || (varied && draw.chance(tuning::AIMED));
         let (aim, fixed_hold_aim) = match request.plan {
-            _ if edition == Edition::First => (Some(Aim::default()), Some(HoldAim::Early)),
             Plan::Survey { .. } => (Some(Aim::of_a_survey()), Some(HoldAim::Never)),
             _ => (request.aim.clone(), (!aimed).then_some(HoldAim::Early)),
         };

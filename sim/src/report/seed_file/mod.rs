@@ -10,13 +10,13 @@ mod write;
 use serde::{Deserialize, Serialize};
 pub(crate) use store::{Stored, expand, file_name, folder_of, list, save};
 
-use crate::model::{Choice, Class, Edition, FailureKind, Outcome, Plan, RANDOM_ADDRESSES, Request, Strategy};
+use crate::model::{Choice, Class, FailureKind, Outcome, Plan, RANDOM_ADDRESSES, Request, Strategy};
 use crate::runner::build;
 use crate::runner::catalog::Params;
 use crate::runner::words::truncate;
 
-/// Each format that this release reads, oldest first, and the edition of its runs. A rewrite keeps a file's format.
-const FORMATS: [(u64, Edition); 2] = [(1, Edition::First), (2, Edition::Second)];
+/// The format that this release writes. It reads every earlier one too.
+const FORMAT: u64 = 2;
 const LIMIT_MIB: u64 = 8;
 const MESSAGE_BYTES: usize = 1000;
 
@@ -29,7 +29,6 @@ pub(crate) enum Expect {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SeedFile {
-    pub edition: Edition,
     pub scenario: String,
     pub params: Params,
     pub seed: u64,
@@ -56,7 +55,6 @@ impl SeedFile {
     /// See [`record`](SeedFile::record).
     pub fn new(request: &Request, outcome: &Outcome, uses_addresses: bool, expect: Expect) -> SeedFile {
         let mut file = SeedFile {
-            edition: request.edition,
             scenario: request.scenario.clone(),
             params: Params::new(),
             seed: 0,
@@ -93,9 +91,6 @@ impl SeedFile {
         self.has_hidden_ties = is_tied && !self.has_counted_choices();
         let panicked = outcome.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Panic);
         self.build = (panicked || self.is_build_specific()).then(build::id);
-        if self.edition == Edition::First {
-            (self.place, self.build) = (None, None);
-        }
     }
 
     /// Whether a file could list all these choices and still be read back.

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Unexpected, Visitor};
 use toml::Spanned;
 
-use super::{Expect, FORMATS, SeedFile};
-use crate::model::{Choice, Class, Edition, Key, Strategy, Value, parse_duration, parse_number};
+use super::{Expect, FORMAT, SeedFile};
+use crate::model::{Choice, Class, Key, Strategy, Value, parse_duration, parse_number};
 use crate::report::files::line_at;
 
 /// Where the names that a binary may not know stand in the file.
@@ -71,21 +71,21 @@ pub(super) fn parse(text: &str) -> Result<(SeedFile, Lines), (usize, String)> {
     let Version { format } = toml::from_str(text).map_err(|error| diagnose(text, &error))?;
     let format =
         format.ok_or((1, "there is no `format` key: the file is cut short, or is not a seed file".to_owned()))?;
-    let (number, (newest, _)) = (format.get_ref().0, FORMATS[FORMATS.len() - 1]);
-    let Some((_, edition)) = FORMATS.into_iter().find(|&(known, _)| known == number) else {
+    let number = format.get_ref().0;
+    if !(1..=FORMAT).contains(&number) {
         let cause = match number {
-            0 => format!("there is no format 0; this release reads formats 1 to {newest}"),
-            _ => format!("format {number} is newer than format {newest}, which this release reads; upgrade rerace"),
+            0 => format!("there is no format 0; this release reads formats 1 to {FORMAT}"),
+            _ => format!("format {number} is newer than format {FORMAT}, which this release reads; upgrade rerace"),
         };
         return Err((line(format.span()), cause));
-    };
+    }
     let document: Document = toml::from_str(text).map_err(|error| diagnose(text, &error))?;
     let fingerprint = u64::from_str_radix(document.fingerprint.get_ref().trim_start_matches("0x"), 16)
         .map_err(|_| (line(document.fingerprint.span()), "a fingerprint is 16 hexadecimal digits".to_owned()))?;
     let mut keys = BTreeSet::new();
     let mut choice = |entry: Spanned<Entry>| {
         let span = entry.span();
-        let choice = entry.into_inner().into_choice(edition).map_err(|cause| (line(span.clone()), cause))?;
+        let choice = entry.into_inner().into_choice(number).map_err(|cause| (line(span.clone()), cause))?;
         if keys.insert(choice.key.clone()) {
             Ok(choice)
         } else {
@@ -96,7 +96,6 @@ pub(super) fn parse(text: &str) -> Result<(SeedFile, Lines), (usize, String)> {
     let params = document.params.iter().map(|(key, value)| (key.clone(), line(value.span()))).collect();
     let lines = Lines { scenario: line(document.scenario.span()), params };
     let mut file = SeedFile {
-        edition,
         scenario: document.scenario.into_inner(),
         params: document.params.into_iter().map(|(key, value)| (key, value.into_inner())).collect(),
         seed: document.seed.0,
@@ -137,7 +136,7 @@ fn diagnose(text: &str, error: &toml::de::Error) -> (usize, String) {
 }
 
 impl Entry {
-    fn into_choice(self, edition: Edition) -> Result<Choice, String> {
+    fn into_choice(self, format: u64) -> Result<Choice, String> {
         let value = match (self.yes, self.number, self.duration, self.pick) {
             (Some(true), None, None, None) => Value::Yes,
             (None, Some(Number(number)), None, None) => Value::Number(number),
@@ -146,7 +145,7 @@ impl Entry {
             _ => return Err("a choice needs exactly one of `yes = true`, `number`, `duration` and `pick`".to_owned()),
         };
         let key = Key { node: self.node, label: self.label, occurrence: self.occurrence.0 };
-        let usual = if edition == Edition::First { class_in_format_1(&key.label) } else { Class::Scenario };
+        let usual = if format == 1 { class_in_format_1(&key.label) } else { Class::Scenario };
         Ok(Choice { class: self.class.unwrap_or(usual), key, value, step: 0, floor: None })
     }
 }

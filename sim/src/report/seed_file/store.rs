@@ -69,10 +69,7 @@ impl Stored {
         }
         target.check_needs().map_err(at(self.lines.scenario))?;
         let plan = self.file.choices.clone().map_or(Plan::Search, Plan::Script);
-        Ok((
-            scenario,
-            Request { plan, edition: self.file.edition, ..target.request(self.file.seed, self.file.strategy) },
-        ))
+        Ok((scenario, Request { plan, ..target.request(self.file.seed, self.file.strategy) }))
     }
 }
 
@@ -81,8 +78,8 @@ pub(crate) fn save(save_dir: &Path, file: &SeedFile) -> Result<PathBuf, String> 
     let (folder, name, text) =
         (folder_of(save_dir, &file.scenario), file_name(&file.check, file.seed), file.to_string());
     let same_run = |Stored { file: old, .. }| {
-        (old.edition, &old.scenario, &old.params, old.seed, old.strategy, &old.check, &old.choices)
-            == (file.edition, &file.scenario, &file.params, file.seed, file.strategy, &file.check, &file.choices)
+        (&old.scenario, &old.params, old.seed, old.strategy, &old.check, &old.choices)
+            == (&file.scenario, &file.params, file.seed, file.strategy, &file.check, &file.choices)
             && (old.expect == Expect::Pass || old.place.is_none() || old.place == file.place)
     };
     let mut path = folder.join(format!("{name}.toml"));

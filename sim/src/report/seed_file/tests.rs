@@ -27,7 +27,6 @@ fn choice(node: &str, label: &str, occurrence: u64, value: Value) -> Choice {
 
 fn sample() -> SeedFile {
     SeedFile {
-        edition: Edition::First,
         scenario: "lease/takeover-race".into(),
         params: [("flaw".into(), "check-then-commit".into()), ("provider".into(), "sqlite".into())].into(),
         seed: 21,
@@ -66,7 +65,7 @@ fn format_1_is_read_and_written_as_it_always_was() {
 
 #[test]
 fn format_2_is_read_and_written_as_it_always_was() {
-    let mut file = SeedFile { edition: Edition::Second, ..sample() };
+    let mut file = sample();
     // The class is in the file, so a scenario's label may begin like one of the simulator's.
     let own = Choice { class: Class::Scenario, ..choice("a", "net profit", 0, Value::Yes) };
     let atomic =
@@ -269,7 +268,7 @@ proptest! {
 #[test]
 fn a_place_and_a_build_are_read_back() {
     let (place, build) = (Some("src/a.rs:7:9".into()), Some("0123".into()));
-    let file = SeedFile { edition: Edition::Second, place, build, has_hidden_ties: true, ..sample() };
+    let file = SeedFile { place, build, has_hidden_ties: true, ..sample() };
     let file = SeedFile { choices: Some(Vec::new()), ..file };
     assert_eq!(load(&file.to_string()).unwrap().file, file);
 }

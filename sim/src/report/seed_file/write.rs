@@ -6,8 +6,8 @@ use clap::ValueEnum;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Value};
 
 use super::comments::Comments;
-use super::{Expect, FORMATS, SeedFile};
-use crate::model::{self, Choice, Class, Edition, RANDOM_ADDRESSES};
+use super::{Expect, FORMAT, SeedFile};
+use crate::model::{self, Choice, Class, RANDOM_ADDRESSES};
 
 const HEAD: &str =
     "# A run saved by rerace. It expects \"pass\" as a regression test, or \"fail\" to pin a known bug.\n";
@@ -25,9 +25,8 @@ impl Display for SeedFile {
 pub(super) fn document(file: &SeedFile, comments: &Comments) -> DocumentMut {
     let params: InlineTable = file.params.iter().map(|(name, value)| (key(name), string(value))).collect();
     let strategy = file.strategy.to_possible_value().expect("no strategy is hidden");
-    let (format, _) = FORMATS.into_iter().find(|&(_, of)| of == file.edition).expect("each edition has a format");
     let entries = [
-        ("format", Some(number(format))),
+        ("format", Some(number(FORMAT))),
         ("scenario", Some(string(&file.scenario))),
         ("params", Some(params.into())),
         ("seed", Some(number(file.seed))),
@@ -40,10 +39,7 @@ pub(super) fn document(file: &SeedFile, comments: &Comments) -> DocumentMut {
         ("build_specific", file.is_build_specific().then(|| true.into())),
         ("build", file.build.as_deref().map(string)),
         ("cargo", (!file.cargo.is_empty()).then(|| file.cargo.iter().map(|word| string(word)).collect())),
-        (
-            "choices",
-            Some(file.choices.as_ref().map_or_else(|| string("drawn"), |it| list(it, file.edition, comments).into())),
-        ),
+        ("choices", Some(file.choices.as_ref().map_or_else(|| string("drawn"), |it| list(it, comments).into()))),
     ];
     let (mut document, mut above) = (DocumentMut::new(), comments.head.clone());
     for (name, value) in entries {
@@ -60,12 +56,12 @@ pub(super) fn document(file: &SeedFile, comments: &Comments) -> DocumentMut {
     document
 }
 
-fn list(choices: &[Choice], edition: Edition, comments: &Comments) -> Array {
+fn list(choices: &[Choice], comments: &Comments) -> Array {
     let (mut list, mut beside) = (Array::new(), comments.list_start.as_ref());
     for each in choices {
         let attached = comments.choices.get(&each.key);
         let above = own_lines(attached.map_or(&[], |it| &it.above), INDENT);
-        list.push_formatted(choice(each, edition).decorated(format!("{}\n{above}{INDENT}", line_end(beside)), ""));
+        list.push_formatted(choice(each).decorated(format!("{}\n{above}{INDENT}", line_end(beside)), ""));
         beside = attached.and_then(|it| it.beside.as_ref());
     }
     if !choices.is_empty() || beside.is_some() || !comments.list_end.is_empty() {
@@ -85,10 +81,10 @@ fn line_end(comment: Option<&String>) -> String {
 
 /// The bytes that a choice adds to a file.
 pub(super) fn line_length(each: &Choice) -> usize {
-    INDENT.len() + choice(each, Edition::default()).to_string().len() + ",\n".len()
+    INDENT.len() + choice(each).to_string().len() + ",\n".len()
 }
 
-fn choice(choice: &Choice, edition: Edition) -> Value {
+fn choice(choice: &Choice) -> Value {
     let model::Key { node, label, occurrence } = &choice.key;
     let answer = match &choice.value {
         model::Value::Yes => ("yes", true.into()),
@@ -97,7 +93,7 @@ fn choice(choice: &Choice, edition: Edition) -> Value {
         model::Value::Name(value) => ("pick", string(value)),
     };
     let class = serde_json::to_value(choice.class).expect("a class is a word");
-    let class = class.as_str().filter(|_| edition > Edition::First && choice.class != Class::Scenario);
+    let class = class.as_str().filter(|_| choice.class != Class::Scenario);
     let named = [("node", string(node)), ("label", string(label)), ("occurrence", number(*occurrence)), answer];
     Value::from_iter(named.into_iter().chain(class.map(|class| ("class", string(class)))))
 }

@@ -43,7 +43,6 @@ pub(super) fn run(scenarios: &'static [Scenario], shared: &'static SharedMemory)
         let scenario =
             scenario.ok_or("a new launch of this program lacks the scenario; list the same ones each time")?;
         logging::set_filter(&scenario.log_filter)?;
-        crate::integrations::begin(order.request.edition);
         Ok((scenario, order))
     });
     let (scenario, Order { request, fixtures }) =

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::SavedFailure;
 use crate::api::Scenario;
-use crate::model::{Choice, Class, Edition, Keep, Outcome, Plan, Request};
+use crate::model::{Choice, Class, Keep, Outcome, Plan, Request};
 use crate::runner::search::{Found, Probe, Workers};
 use crate::runner::{Error, Pools};
 
@@ -50,7 +50,7 @@ pub(crate) fn lasting_run(
     can_list: fn(&[Choice]) -> bool,
 ) -> Result<Outcome, Error> {
     let lasting = Vec::from_iter(passed.choices.iter().filter(|choice| choice.class != Class::Preemption).cloned());
-    if request.edition == Edition::First || (lasting.len() == passed.choices.len() && can_list(&lasting)) {
+    if lasting.len() == passed.choices.len() && can_list(&lasting) {
         return Ok(passed);
     }
     let plan = Plan::Script(if can_list(&lasting) { lasting } else { Vec::new() });

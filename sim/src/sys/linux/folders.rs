@@ -3,7 +3,6 @@
 //! All lie in a root whose real name differs in each launch. The program knows the root as a descriptor in `/proc`,
 //! which every call accepts, even those inside libc. The calls that resolve links [hide](hide) the real name.
 
-use std::ffi::OsString;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::Path;
 use std::sync::OnceLock;
@@ -12,7 +11,7 @@ use std::{env, fs, io};
 use super::finish;
 use super::mode::privately;
 use super::plain::Plain;
-use crate::model::{Edition, Failure, FailureKind};
+use crate::model::{Failure, FailureKind};
 
 /// The name of the temporary folder in the root, which the worker's owner makes and empties.
 pub(crate) const TEMPORARY: &str = "tmp";
@@ -21,26 +20,12 @@ const ROOT_FD: RawFd = 899;
 pub(super) const ROOT: &str = "/proc/self/fd/899";
 const SCRATCH: &str = "/proc/self/fd/899/scratch";
 
-/// In the first edition the scratch folder has a descriptor of its own, and a program can learn its real name.
-const FIRST_SCRATCH_FD: RawFd = 900;
-const FIRST_SCRATCH: &str = "/proc/self/fd/900";
-
-struct Worker {
-    real_root: String,
-    /// The `TMPDIR` that it was launched with, which the first edition leaves in force.
-    usual_temporary: Option<OsString>,
-}
-
-static WORKER: OnceLock<Worker> = OnceLock::new();
-static IS_PRIVATE: Plain<bool> = Plain::new(true);
+static REAL_ROOT: OnceLock<String> = OnceLock::new();
 static HAS_SCRATCH: Plain<bool> = Plain::new(false);
 
 pub(super) fn prepare(root: &Path) -> io::Result<()> {
     occupy(ROOT_FD, root)?;
-    // So that none of the program's files gets the number.
-    occupy(FIRST_SCRATCH_FD, Path::new("/dev/null"))?;
-    let usual_temporary = env::var_os("TMPDIR");
-    WORKER.get_or_init(|| Worker { real_root: root.to_string_lossy().into_owned(), usual_temporary });
+    REAL_ROOT.get_or_init(|| root.to_string_lossy().into_owned());
     // SAFETY: the only other thread, if there is one, is libtest's, which is waiting for this one.
     unsafe { env::set_var("TMPDIR", Path::new(ROOT).join(TEMPORARY)) };
     Ok(())
@@ -52,44 +37,21 @@ fn occupy(descriptor: RawFd, path: &Path) -> io::Result<()> {
     if unsafe { libc::dup2(file.as_raw_fd(), descriptor) } < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-fn worker() -> &'static Worker {
-    WORKER.get().expect("the worker has been prepared")
-}
-
-pub(super) fn open(edition: Edition) {
-    if edition == Edition::First {
-        IS_PRIVATE.set(false);
-        // SAFETY: a seed's process has one thread.
-        unsafe {
-            match &worker().usual_temporary {
-                Some(usual) => env::set_var("TMPDIR", usual),
-                None => env::remove_var("TMPDIR"),
-            }
-        }
-    }
-}
-
 pub(super) fn real_root() -> &'static str {
-    &worker().real_root
-}
-
-/// Whether the root's real name is kept from the program.
-pub(super) fn is_private() -> bool {
-    IS_PRIVATE.get()
+    REAL_ROOT.get().expect("the worker has been prepared")
 }
 
 pub(super) fn scratch() -> &'static Path {
     if !HAS_SCRATCH.get() {
         HAS_SCRATCH.set(true);
         privately(|| {
-            let alias = |()| if is_private() { Ok(()) } else { occupy(FIRST_SCRATCH_FD, Path::new(SCRATCH)) };
-            if let Err(error) = fs::create_dir_all(SCRATCH).and_then(alias) {
-                let message = format!("cannot make the scratch folder in {}: {error}", worker().real_root);
+            if let Err(error) = fs::create_dir_all(SCRATCH) {
+                let message = format!("cannot make the scratch folder in {}: {error}", real_root());
                 finish(Some(Failure::new(FailureKind::Unsupported, message)));
             }
         });
     }
-    Path::new(if is_private() { SCRATCH } else { FIRST_SCRATCH })
+    Path::new(SCRATCH)
 }
 
 /// What follows a folder's name in a path that is the folder or lies in it.
@@ -99,26 +61,23 @@ fn below<'a>(folder: &str, path: &'a [u8]) -> Option<&'a [u8]> {
 
 /// Whether a path, as the program knows it, lies in the seed's own folders.
 pub(super) fn contains(path: &[u8]) -> bool {
-    below(if is_private() { ROOT } else { FIRST_SCRATCH }, path).is_some_and(|rest| !rest.is_empty())
+    below(ROOT, path).is_some_and(|rest| !rest.is_empty())
 }
 
 /// Whether this is one of the links that lead to the root. To a program that walks a path they must look like folders.
 pub(super) fn leads_to_root(path: &[u8]) -> bool {
-    is_private() && (path == ROOT.as_bytes() || path == b"/proc/self")
+    path == ROOT.as_bytes() || path == b"/proc/self"
 }
 
 /// A real path as the program must know it. It allocates, so it is for the simulator's own mode.
 pub(super) fn hide(path: &[u8]) -> Vec<u8> {
-    below(&worker().real_root, path).map_or_else(|| path.to_vec(), |rest| [ROOT.as_bytes(), rest].concat())
+    below(real_root(), path).map_or_else(|| path.to_vec(), |rest| [ROOT.as_bytes(), rest].concat())
 }
 
 /// Replaces the root's real name in text for the trace.
 pub(crate) fn hide_scratch(text: String) -> String {
-    match WORKER.get() {
-        Some(Worker { real_root, .. }) if text.contains(real_root) => {
-            let scratch = privately(|| format!("{real_root}/scratch"));
-            if is_private() { text.replace(real_root, ROOT) } else { text.replace(&scratch, FIRST_SCRATCH) }
-        }
+    match REAL_ROOT.get() {
+        Some(real_root) if text.contains(real_root) => text.replace(real_root, ROOT),
         _ => text,
     }
 }

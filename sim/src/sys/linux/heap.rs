@@ -14,10 +14,9 @@ use rand_chacha::rand_core::RngCore;
 use super::mode::{self, Mode};
 use super::plain::Plain;
 use super::rewind::tripwire;
-use super::{arch, code, ending, real, threads, watch};
+use super::{arch, code, real, threads, watch};
 use crate::kernel::Kernel;
 use crate::model::source::generator;
-use crate::model::{Edition, Failure, FailureKind};
 use crate::sys::local;
 
 const BASES: [usize; 2] = [0x1000_0000_0000, 0x1100_0000_0000];
@@ -33,7 +32,6 @@ const HUGE_PAGE: usize = 2 << 20;
 /// The seed picks one of so many places for the program's heap to start, a smallest block apart. They are few enough to
 /// stay in the processor's cache from one run to the next.
 const STARTS: usize = 2048;
-const STARTS_IN_FIRST_EDITION: usize = 65_536;
 /// Almost any run uses this much.
 const FIRST_BYTES: usize = 64 << 10;
 /// How far each relocation moves the heap, in its smallest blocks. Any odd number that changes many bits would do.
@@ -138,24 +136,17 @@ pub(super) fn map_at(address: usize, size: usize) -> bool {
 /// Sets the program's cap, and lets the seed pick where its heap starts, since hashers take seeds from addresses.
 pub(super) fn open(kernel: &Kernel, cap: u64) {
     let mut draw = generator(kernel.run.seed, 0, "heap", 0);
-    let starts = if kernel.run.edition == Edition::First { STARTS_IN_FIRST_EDITION } else { STARTS };
-    let offset = 16 * ((draw.next_u32() as usize + RELOCATION * kernel.run.relocation as usize) % starts);
+    let offset = 16 * ((draw.next_u32() as usize + RELOCATION * kernel.run.relocation as usize) % STARTS);
     if kernel.run.surveyor.is_some() {
         ON_FREE.set(OnFree::TellSurvey);
-    } else if kernel.run.edition > Edition::First && draw.next_u32().is_multiple_of(POISONING_SEEDS) {
+    } else if draw.next_u32().is_multiple_of(POISONING_SEEDS) {
         ON_FREE.set(OnFree::Poison);
     }
     // SAFETY: the reference ends with this function, which allocates nothing more.
     let heap = unsafe { heap(PROGRAM) };
     heap.start += offset;
     heap.next = heap.start;
-    let cap = (cap as usize).min(LARGEST);
-    if kernel.run.edition == Edition::First {
-        // Freed blocks count too.
-        heap.limit = heap.limit.min(heap.next + cap);
-    } else {
-        heap.room = cap as isize;
-    }
+    heap.room = (cap as usize).min(LARGEST) as isize;
     if !IS_POPULATED.get() {
         tripwire::set_taut(false);
         fault_in(heap.start & !4095, FIRST_BYTES);
@@ -233,10 +224,6 @@ fn allocate(size: usize, align: usize, caller: usize) -> (*mut c_void, bool) {
 #[cold]
 fn exhausted(size: usize) -> *mut c_void {
     if mode::get() == Mode::Simulated {
-        if mode::peek(|kernel| kernel.run.edition) == Edition::First {
-            mode::set(Mode::Kernel);
-            ending::finish(Some(Failure::new(FailureKind::Crash, out_of_memory(size))));
-        }
         REFUSED.set(size);
         mode::kernel(|kernel| {
             kernel.run.findings.notice("an allocation failed because it would have passed max_memory")

@@ -3,11 +3,10 @@
 //! On real machines each node would have its own. Here one serves them all, so it must not stop with the node that
 //! happened to start it, and belongs to `main`. It runs none of the user's code, so nothing outlives a crash that should not.
 
-use super::mode::{peek, privately};
+use super::mode::privately;
 use super::names::Name;
 use super::plain::Plain;
 use super::{backtrace, patch};
-use crate::model::Edition;
 
 /// The modules that start one, as they are mangled and as they are written.
 const STARTERS: [(&str, &str); 2] =
@@ -29,7 +28,6 @@ pub(super) fn is_being_started() -> bool {
         name.is_some_and(|name| name.starts_with_any(&STARTERS.map(|(_, module)| module)))
     };
     IS_ANY_LINKED.get()
-        && peek(|kernel| kernel.run.edition) != Edition::First
         && privately(|| {
             let addresses = backtrace::addresses();
             patch::applied().is_ok_and(|table| addresses.iter().take(DEEPEST).any(|&it| is_starter(table, it)))

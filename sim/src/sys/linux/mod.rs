@@ -68,7 +68,7 @@ pub(crate) use rewind::tripwire::lay as lay_tripwire;
 pub(crate) use sources::resolve;
 pub(crate) use threads::{call_at_thread_start, exit_thread, global_subscriber, suspend};
 pub(crate) use watch::keep_tasks_in_order;
-pub(super) use watch::{is_metered, spend};
+pub(super) use watch::spend;
 
 use crate::kernel::{Kernel, NodeId};
 use crate::model::{Outcome, RANDOM_ADDRESSES};
@@ -128,7 +128,6 @@ pub(crate) fn enter(parent: &'static dyn Parent) {
 pub(crate) fn run(launch: Launch) -> ! {
     let Launch { mut kernel, max_memory, main } = launch;
     heap::open(&kernel, max_memory);
-    folders::open(kernel.run.edition);
     if !rewind::tripwire::is_laid() {
         kernel.run.findings.notice(
             "system calls that bypass libc, as rustix makes them, cannot be caught here (that needs Linux 5.11 and its \
@@ -138,7 +137,7 @@ pub(crate) fn run(launch: Launch) -> ! {
     if !HAS_FIXED_ADDRESSES.get() {
         kernel.run.findings.notice(RANDOM_ADDRESSES);
     }
-    patch::begin(kernel.run.edition);
+    patch::begin();
     mode::install(kernel);
     threads::start_first(Box::new(|| {
         watch::begin();

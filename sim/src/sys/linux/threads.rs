@@ -12,7 +12,6 @@ use super::mode::{self, Mode, SeedCell, kernel, privately};
 use super::prebuilt::{Prebuilt, Stack, Supply};
 use super::{arch, calls, ending, helpers, witness};
 use crate::kernel::{Call, NodeId, Object, ThreadId};
-use crate::model::Edition;
 use crate::model::source::generator;
 use crate::sys::{local, wait_until};
 
@@ -120,10 +119,9 @@ pub(super) fn start_first(main: Box<dyn FnOnce()>) -> ! {
         main();
         ptr::null_mut()
     }
-    let (seed, relocation, edition) = kernel(|kernel| (kernel.run.seed, kernel.run.relocation, kernel.run.edition));
+    let (seed, relocation) = kernel(|kernel| (kernel.run.seed, kernel.run.relocation));
     // A rewind clears every page that any seed's frames have been on, so the range is kept small.
-    let (step, count) = if edition == Edition::First { (64, 2048) } else { (16, 512) };
-    let offset = step * (generator(seed, 0, "stacks", relocation).next_u32() as usize % count);
+    let offset = 16 * (generator(seed, 0, "stacks", relocation).next_u32() as usize % 512);
     THREADS.with(|threads| threads.stack_offset = offset);
     create(NodeId::MAIN, DEFAULT_STACK, Nature::Joinable, first, Box::into_raw(Box::new(main)).cast());
     let next = mode::kernel_unchecked(|kernel| kernel.next_thread());

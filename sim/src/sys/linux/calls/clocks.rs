@@ -7,7 +7,6 @@ use libc::clockid_t;
 use super::memory;
 use crate::kernel::fd::Fd;
 use crate::kernel::{Errno, Kernel, Result, Time};
-use crate::model::Edition;
 use crate::sys::linux::mode::peek;
 pub(in crate::sys) use crate::sys::sleep_until;
 use crate::sys::{Spin, kernel, spin};
@@ -20,7 +19,7 @@ fn read(kernel: &Kernel, clock: clockid_t) -> Duration {
         }
         libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => kernel.now().since_start(),
         // The CPU time of a process or a thread that is named by its id.
-        ..0 if kernel.run.edition > Edition::First => kernel.now().since_start(),
+        ..0 => kernel.now().since_start(),
         _ => kernel.run.clock.monotonic(),
     }
 }
@@ -29,7 +28,7 @@ fn read(kernel: &Kernel, clock: clockid_t) -> Duration {
 #[inline(always)]
 fn check(clock: clockid_t) -> Result<()> {
     let is_known = matches!(clock, 0..=libc::CLOCK_BOOTTIME_ALARM | libc::CLOCK_TAI) || (clock < 0 && clock & 3 != 3);
-    if is_known || peek(|kernel| kernel.run.edition) == Edition::First { Ok(()) } else { Err(Errno::INVAL) }
+    if is_known { Ok(()) } else { Err(Errno::INVAL) }
 }
 
 /// The instant at which this clock will show this reading.
@@ -87,8 +86,7 @@ pub(in crate::sys) unsafe extern "C" fn clock_nanosleep(clock: clockid_t, flags:
 
 /// glibc would make the clock's number from the thread's simulated id, which is too large for that.
 pub(in crate::sys) unsafe extern "C" fn pthread_getcpuclockid(_: libc::pthread_t, clock: &mut clockid_t) -> i32 {
-    let is_first = peek(|kernel| kernel.run.edition) == Edition::First;
-    *clock = if is_first { libc::CLOCK_MONOTONIC } else { libc::CLOCK_THREAD_CPUTIME_ID };
+    *clock = libc::CLOCK_THREAD_CPUTIME_ID;
     0
 }
 

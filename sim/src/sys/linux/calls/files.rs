@@ -36,8 +36,7 @@ pub(super) unsafe fn unlink(arguments: [usize; 6]) -> Result<usize> {
     let name = unsafe { paths::bytes(arguments[1]) };
     // A server removes its socket's file before it binds, and that may be a real server's.
     let is_socket = || fs::symlink_metadata(OsStr::from_bytes(name)).is_ok_and(|found| found.file_type().is_socket());
-    let is_real_socket =
-        name.starts_with(b"/") && !folders::contains(name) && folders::is_private() && privately(is_socket);
+    let is_real_socket = name.starts_with(b"/") && !folders::contains(name) && privately(is_socket);
     // SAFETY: these are the arguments of `unlinkat`.
     let result = if is_real_socket { Err(Errno::NOENT) } else { unsafe { on_files(libc::SYS_unlinkat, arguments) } };
     if kernel(|kernel| kernel.network().unlink_name(name)) { Ok(0) } else { result }

@@ -24,9 +24,9 @@ use libc::*;
 pub(super) use files::release_locks;
 
 use super::mode::{self, Mode, kernel};
-use super::{arch, ending, folders, real, threads};
+use super::{arch, ending, real, threads};
 use crate::kernel::{Errno, FIRST_FD, Result};
-use crate::model::{Edition, FailureKind};
+use crate::model::FailureKind;
 use crate::sys::{local, yield_now};
 
 /// Ends the run, because this would escape the simulation or block its one OS thread.
@@ -140,9 +140,6 @@ fn is_simulated(descriptor: usize) -> bool {
 
 /// Whether `sendfile` or `splice` can be left to Linux. Each has an offset's address among its first three arguments.
 fn copies_between_real_files(number: c_long, [a, b, c]: [usize; 3]) -> bool {
-    if kernel(|kernel| kernel.run.edition) == Edition::First {
-        return ![a, b, c].into_iter().any(is_simulated);
-    }
     let (from, to) = if number == SYS_sendfile { (b, a) } else { (a, c) };
     let is_output = matches!(to as i32, STDOUT_FILENO | STDERR_FILENO);
     !is_simulated(from) && !is_simulated(to) && !is_output
@@ -204,10 +201,9 @@ pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
             SYS_dup if is_simulated(a) => files::control(fd, F_DUPFD, 0),
             SYS_dup2 | SYS_dup3 if is_simulated(a) || is_simulated(b) => refuse("dup2 of a socket or a pipe"),
             SYS_fcntl if is_simulated(a) => files::control(fd, b as i32, c as i32),
-            SYS_fcntl if matches!(b as i32, F_OFD_SETLK | F_OFD_SETLKW) && folders::is_private() => {
+            SYS_fcntl if matches!(b as i32, F_OFD_SETLK | F_OFD_SETLKW) => {
                 files::lock_record(fd, c, b as i32 == F_OFD_SETLKW)
             }
-            SYS_fcntl if b as i32 == F_OFD_SETLKW => refuse("fcntl(F_OFD_SETLKW)"),
             SYS_ioctl if is_simulated(a) => files::ioctl(fd, b as u32, c),
 
             SYS_read if is_simulated(a) => transfer::receive_from(fd, b, c, None, 0, 0),

@@ -6,7 +6,6 @@ use super::{memory, refuse};
 use crate::kernel::fd::{Fd, ready};
 use crate::kernel::net::{Direction, Family, Transport};
 use crate::kernel::{Errno, Kernel, Result};
-use crate::model::Edition;
 use crate::sys::kernel;
 
 /// Linux's default for `net.core.rmem_default`, `wmem_default`, `rmem_max` and `wmem_max`.
@@ -17,10 +16,10 @@ const KEEPALIVE: [(i32, i32, i32); 3] =
 /// What a segment holds before a connection is made, and then on Ethernet.
 const SEGMENT: [i32; 2] = [536, 1448];
 
-/// Fails if the socket has no options of this level. The first edition stored any option.
+/// Fails if the socket has no options of this level.
 fn check_level(kernel: &Kernel, fd: Fd, level: i32, is_setting: bool) -> Result<()> {
     match (kernel.socket_kind(fd)?, level) {
-        _ if level == SOL_SOCKET || kernel.run.edition == Edition::First => Ok(()),
+        _ if level == SOL_SOCKET => Ok(()),
         ((Family::Unix, ..), _) => Err(Errno::OPNOTSUPP),
         ((_, Transport::Datagram, _), IPPROTO_TCP)
         | ((_, Transport::Stream, _), SOL_UDP)
@@ -51,15 +50,14 @@ pub(super) unsafe fn set(fd: Fd, option: (i32, i32), value: usize, length: u32) 
     };
     kernel(|kernel| {
         check_level(kernel, fd, option.0, true)?;
-        let is_checked = kernel.run.edition > Edition::First;
         let options = kernel.socket_options(fd)?;
         match option {
-            (IPPROTO_TCP, name) if is_checked => {
+            (IPPROTO_TCP, name) => {
                 let keepalive = KEEPALIVE.iter().find(|it| it.0 == name).map(|&(.., most)| 1..=most);
                 let range = keepalive.or((name == TCP_MAXSEG && int(0)? != 0).then_some(88..=32_767));
                 range.map_or(Ok(()), |range| range.contains(&int(0)?).then_some(()).ok_or(Errno::INVAL))?;
             }
-            (SOL_SOCKET, SO_REUSEADDR) if is_checked => options.reuses_address = int(0)? != 0,
+            (SOL_SOCKET, SO_REUSEADDR) => options.reuses_address = int(0)? != 0,
             (SOL_SOCKET, name @ (SO_RCVTIMEO | SO_SNDTIMEO)) => {
                 int(size_of::<timeval>() - 4)?;
                 let direction = if name == SO_RCVTIMEO { Direction::Receive } else { Direction::Send };
@@ -83,7 +81,7 @@ pub(super) unsafe fn get(fd: Fd, option: (i32, i32), out: usize, length: usize) 
     let room = unsafe { memory::read::<u32>(length) }? as usize;
     kernel(|kernel| {
         check_level(kernel, fd, option.0, false)?;
-        let (file, is_checked) = (kernel.file_of(fd)?, kernel.run.edition > Edition::First);
+        let file = kernel.file_of(fd)?;
         let is_connected = kernel.network().peer_address(file).is_ok();
         let (family, transport, listening) = kernel.socket_kind(fd)?;
         let stored = kernel
@@ -110,14 +108,14 @@ pub(super) unsafe fn get(fd: Fd, option: (i32, i32), out: usize, length: usize) 
                 let (user, group) = unsafe { (getuid(), getgid()) };
                 [kernel.process_id(), user as i32, group as i32].map(int).concat()
             }
-            ((SOL_SOCKET, name @ (SO_RCVBUF | SO_SNDBUF)), Some(bytes)) if kernel.run.edition != Edition::First => {
+            ((SOL_SOCKET, name @ (SO_RCVBUF | SO_SNDBUF)), Some(bytes)) => {
                 // Linux doubles what was asked for, within its limits.
                 let asked = bytes.first_chunk().map_or(0, |&int| u32::from_ne_bytes(int)).min(BUFFER as u32) as i32;
                 int((2 * asked).max(if name == SO_RCVBUF { 2304 } else { 4608 }))
             }
             (_, Some(bytes)) => bytes,
-            ((IPPROTO_TCP, TCP_MAXSEG), None) if is_checked => int(SEGMENT[usize::from(is_connected)]),
-            ((IPPROTO_TCP, TCP_INFO), None) if is_checked => {
+            ((IPPROTO_TCP, TCP_MAXSEG), None) => int(SEGMENT[usize::from(is_connected)]),
+            ((IPPROTO_TCP, TCP_INFO), None) => {
                 let [established, close_wait, closed, listens] = [1, 8, 7, 10];
                 let state = match is_connected {
                     true if kernel.readiness(file) & ready::RDHUP != 0 => close_wait,
@@ -127,7 +125,7 @@ pub(super) unsafe fn get(fd: Fd, option: (i32, i32), out: usize, length: usize) 
                 };
                 tcp_info(state, SEGMENT[usize::from(is_connected)])
             }
-            ((IPPROTO_TCP, name @ TCP_KEEPIDLE..=TCP_KEEPCNT), None) if is_checked => {
+            ((IPPROTO_TCP, name @ TCP_KEEPIDLE..=TCP_KEEPCNT), None) => {
                 int(KEEPALIVE[(name - TCP_KEEPIDLE) as usize].1)
             }
             ((SOL_SOCKET, SO_RCVBUF | SO_SNDBUF), None) => int(BUFFER),

@@ -7,7 +7,6 @@ use std::{fs, io, ptr};
 
 use super::{memory, on_files, pass};
 use crate::kernel::{Errno, Result};
-use crate::model::Edition;
 use crate::sys::linux::entries::real;
 use crate::sys::linux::mode::{kernel, privately};
 use crate::sys::linux::real::set_errno;
@@ -27,7 +26,7 @@ fn in_own_process(path: &[u8]) -> Option<CString> {
     let (id, rest) = rest.split_at(rest.iter().position(|&byte| byte == b'/').unwrap_or(rest.len()));
     let id = str::from_utf8(id).ok()?.parse().ok()?;
     kernel(|kernel| {
-        let is_known = kernel.run.edition > Edition::First && kernel.has_process(id);
+        let is_known = kernel.has_process(id);
         // With a slash at its end, `/proc/self` is no link.
         is_known.then(|| CString::new([&b"/proc/self"[..], if rest.is_empty() { b"/" } else { rest }].concat()).ok())?
     })
@@ -70,7 +69,7 @@ pub(super) unsafe fn read_link(arguments @ [folder, path, out, room, ..]: [usize
     let mut whole = [0_u8; LONGEST];
     // SAFETY: these are the arguments of `readlinkat`, and `whole` has the room that is claimed for it.
     unsafe {
-        if !folders::is_private() || room as i32 <= 0 {
+        if room as i32 <= 0 {
             return pass(libc::SYS_readlinkat, arguments);
         }
         let length = pass(libc::SYS_readlinkat, [folder, path, whole.as_mut_ptr() as usize, LONGEST, 0, 0])?;
@@ -97,10 +96,6 @@ pub(super) unsafe fn status(number: i64, mut arguments: [usize; 6], flags: usize
 
 /// The system call, which counts the zero byte.
 pub(super) unsafe fn working_folder(out: usize, room: usize) -> Result<usize> {
-    if !folders::is_private() {
-        // SAFETY: these are the call's arguments.
-        return unsafe { pass(libc::SYS_getcwd, [out, room, 0, 0, 0, 0]) };
-    }
     let path = privately(|| hidden(std::env::current_dir()))?;
     if path.len() > room {
         return Err(Errno::new(libc::ERANGE));
@@ -135,7 +130,7 @@ unsafe fn hand_over(path: Result<Vec<u8>>, out: *mut c_char, room: usize) -> *mu
 pub(in crate::sys) unsafe extern "C" fn realpath(path: *const c_char, out: *mut c_char) -> *mut c_char {
     // SAFETY: these are the arguments of `realpath`, whose buffer has room for any path.
     unsafe {
-        if !folders::is_private() || path.is_null() {
+        if path.is_null() {
             return real::realpath.get::<unsafe extern "C" fn(*const c_char, *mut c_char) -> *mut c_char>()(path, out);
         }
         let resolved = privately(|| hidden(fs::canonicalize(std::ffi::OsString::from_vec(bytes(path as _).to_vec()))));
@@ -150,10 +145,5 @@ pub(in crate::sys) unsafe extern "C" fn canonicalize_file_name(path: *const c_ch
 
 pub(in crate::sys) unsafe extern "C" fn getcwd(out: *mut c_char, room: usize) -> *mut c_char {
     // SAFETY: these are the arguments of `getcwd`.
-    unsafe {
-        if !folders::is_private() {
-            return real::getcwd.get::<unsafe extern "C" fn(*mut c_char, usize) -> *mut c_char>()(out, room);
-        }
-        hand_over(privately(|| hidden(std::env::current_dir())), out, room)
-    }
+    unsafe { hand_over(privately(|| hidden(std::env::current_dir())), out, room) }
 }

@@ -9,7 +9,6 @@ use libc::*;
 use super::identity::PROCESSORS;
 use super::{as_libc, as_raw, memory};
 use crate::kernel::{Errno, Result, ThreadId};
-use crate::model::Edition;
 use crate::sys::linux::mode::{SeedCell, kernel, peek};
 use crate::sys::linux::threads;
 
@@ -72,8 +71,6 @@ unsafe fn set_processors(thread: ThreadId, length: usize, mask: usize) -> Result
     // SAFETY: by the caller's promise.
     match unsafe { memory::slice::<u8>(mask, length) }.first().map_or(0, |first| first & ALL_PROCESSORS) {
         0 => Err(Errno::INVAL),
-        // A pinned thread still counted every processor then.
-        _ if peek(|kernel| kernel.run.edition) == Edition::First => Ok(0),
         processors => change(thread, |settings| settings.processors = processors),
     }
 }
@@ -95,8 +92,7 @@ pub(super) unsafe fn call(number: c_long, [a, b, c, ..]: [usize; 6]) -> Option<R
     // SAFETY: by the caller's promise.
     Some(unsafe {
         match number {
-            // The first edition gave the same mask for any id.
-            SYS_sched_getaffinity => get_processors(named(a as pid_t).unwrap_or(current()), b, c),
+            SYS_sched_getaffinity => named(a as pid_t).and_then(|thread| get_processors(thread, b, c)),
             SYS_sched_setaffinity => named(a as pid_t).and_then(|thread| set_processors(thread, b, c)),
             SYS_sched_getscheduler => named(a as pid_t).map(|thread| of(thread).policy as usize),
             SYS_sched_setscheduler => named(a as pid_t).and_then(|it| set_policy(it, b as c_int, memory::read(c)?)),
@@ -104,7 +100,7 @@ pub(super) unsafe fn call(number: c_long, [a, b, c, ..]: [usize; 6]) -> Option<R
             SYS_sched_setparam => named(a as pid_t).and_then(|it| set_policy(it, of(it).policy, memory::read(b)?)),
             SYS_getpriority if a as u32 == PRIO_PROCESS => named(b as pid_t).map(|it| (20 - of(it).nice) as usize),
             SYS_setpriority if a as u32 == PRIO_PROCESS => named(b as pid_t).and_then(|thread| {
-                // Runs that were saved as root may have raised theirs, so that is allowed too.
+                // Raising it is allowed too, as it is for root.
                 change(thread, |settings| settings.nice = (c as i32).clamp(-20, 19))
             }),
             _ => return None,

@@ -9,7 +9,6 @@ use super::{memory, pass, refuse};
 use crate::kernel::fd::Fd;
 use crate::kernel::net::{Address, Direction, Family, Transport};
 use crate::kernel::{Call, Errno, Result};
-use crate::model::Edition;
 use crate::model::source::PointKind;
 use crate::sys::linux::{folders, programs};
 use crate::sys::{checkpoint, kernel};
@@ -104,7 +103,7 @@ pub(super) unsafe fn bind(fd: Fd, address: usize, length: u32) -> Result<usize> 
             let made = unsafe { pass(libc::SYS_mknod, arguments) };
             made.map_err(|error| if error == Errno::EXIST { Errno::ADDRINUSE } else { error })?;
             kernel.network().unlink_name(path.as_bytes());
-        } else if kernel.run.edition > Edition::First && lacks_folder(&address) {
+        } else if lacks_folder(&address) {
             return Err(Errno::NOENT);
         }
         kernel.network().bind(file, address).map(|()| 0)

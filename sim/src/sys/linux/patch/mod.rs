@@ -30,7 +30,6 @@ use super::arch::pads::jump;
 use super::code;
 use super::elf::PAGE;
 use super::plain::Plain;
-use crate::model::Edition;
 
 /// Names the file that holds a worker's plan.
 pub(crate) const PLAN_VARIABLE: &str = "RERACE_INTERNAL_PATCHES";
@@ -64,10 +63,8 @@ pub(super) fn applied() -> Result<&'static Table<'static>, &'static str> {
 
 /// Call it as a run begins. Libraries such as quanta read the time-stamp counter only if the processor says that it is
 /// steady, and otherwise ask for the time, which is simulated.
-pub(super) fn begin(edition: Edition) {
-    if edition > Edition::First {
-        COUNTER_FEATURES.set(0);
-    }
+pub(super) fn begin() {
+    COUNTER_FEATURES.set(0);
 }
 
 /// What to add to the numbers of another executable's sites, given a hash of its name. It is never zero.

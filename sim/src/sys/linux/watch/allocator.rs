@@ -9,8 +9,6 @@ use crate::sys::linux::plain::Plain;
 use crate::sys::linux::{heap, meter, mode};
 use crate::sys::{Unpreempted, local};
 
-pub(super) const NOT_PREEMPTED: &str = "this program has its own global allocator, so threads are not preempted at \
-                                        allocations, and heap addresses may differ between a traced and an untraced run";
 pub(super) const OWN_ADDRESSES: &str = "this program has its own global allocator, so heap addresses may differ between \
                                         two runs of a seed, and with them the order of hashbrown's maps";
 

@@ -8,7 +8,7 @@
 //! | [`programs`] | Does the same for a program that a node runs |
 //! | [`allocator`] | Keeps the simulator out of a program's own global allocator |
 //!
-//! Under the first edition none of them changes the run. Each tells the [witness](super::witness), if there is one.
+//! Each tells the [witness](super::witness), if there is one.
 
 mod allocator;
 mod labels;
@@ -29,13 +29,11 @@ use super::patch::{self, Kind, Table, WATCHED};
 use super::plain::Plain;
 use super::{heap, meter, real, threads, witness};
 use crate::kernel::{Kernel, Switch, TICK};
+use crate::model::EventKind;
 use crate::model::source::Access;
-use crate::model::{Edition, EventKind};
 use crate::sys::{busy, local};
 
-/// Whether this run counts work.
-static IS_METERED: Plain<bool> = Plain::new(false);
-/// Whether its threads can be switched at atomics.
+/// Whether this run's threads can be switched at atomics.
 static IS_SWITCHING: Plain<bool> = Plain::new(false);
 static NEXT_TICK: Plain<u64> = Plain::new(TICK);
 
@@ -56,15 +54,6 @@ pub(super) fn prepare() -> io::Result<()> {
 pub(super) fn begin() {
     let serves_rust = heap::serves_rust();
     kernel(|kernel| {
-        if kernel.run.edition == Edition::First {
-            if !serves_rust {
-                kernel.run.findings.notice(allocator::NOT_PREEMPTED);
-            }
-            // Nothing here keeps the witness out of a program's own allocator.
-            witness::begin(kernel, serves_rust);
-            return look_again(kernel);
-        }
-        IS_METERED.set(true);
         match patch::applied() {
             Err(reason) => kernel.run.findings.notice(&unpatched(reason)),
             // Without symbols its functions cannot be told from the rest.
@@ -102,11 +91,6 @@ fn begin_switching(kernel: &mut Kernel, table: &Table<'_>, serves_rust: bool) {
     kernel.run.watched_sites().into_iter().filter_map(|site| WATCHED.get(site as usize)).for_each(|it| it.set(true));
 }
 
-#[inline(always)]
-pub(crate) fn is_metered() -> bool {
-    IS_METERED.get()
-}
-
 /// Counts work that is no atomic operation. The thread may lose its turn.
 #[inline(always)]
 pub(crate) fn spend(units: i32) {
@@ -129,14 +113,14 @@ pub(crate) fn spend(units: i32) {
 #[inline]
 fn look_again(kernel: &mut Kernel) {
     let look = if IS_SWITCHING.get() { kernel.run.next_look() } else { u64::MAX };
-    let look = if IS_METERED.get() { look.min(NEXT_TICK.get()) } else { u64::MAX };
+    let look = look.min(NEXT_TICK.get());
     meter::expire_at(if witness::is_present() { look.min(witness::next_look()) } else { look });
 }
 
 #[inline]
 fn tick_if_due() {
     let now = meter::now();
-    if now < NEXT_TICK.get() || !IS_METERED.get() {
+    if now < NEXT_TICK.get() {
         return;
     }
     let gives_way = kernel(|kernel| {
@@ -173,11 +157,7 @@ fn attend(word: usize, site: u32, stack: usize) {
     }
     let errno = real::errno();
     if table.sites[site as usize].kind() == Kind::Spin {
-        if IS_METERED.get() {
-            busy::pause();
-        } else {
-            mode::privately(|| kernel(look_again));
-        }
+        busy::pause();
     } else {
         mode::privately(|| {
             offer_switch(&WATCHED[site as usize], word, || Trail::follow(table, site, stack));

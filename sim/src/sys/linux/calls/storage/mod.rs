@@ -43,9 +43,9 @@ static IS_ACTIVE: Plain<bool> = Plain::new(false);
 static SEES_LIBC: Plain<bool> = Plain::new(false);
 static DISKS: SeedCell<BTreeMap<NodeId, &Path>> = SeedCell::new(BTreeMap::new());
 
-/// Begins to follow the run's own folders, unless its edition does not. False if glibc's calls cannot be seen.
+/// Begins to follow the run's own folders. False if glibc's calls cannot be seen.
 pub(in crate::sys) fn activate() -> bool {
-    if folders::is_private() && !IS_ACTIVE.get() {
+    if !IS_ACTIVE.get() {
         IS_ACTIVE.set(true);
         SEES_LIBC.set(privately(signals::trap_libc));
         kernel(lookup::begin);
@@ -58,11 +58,7 @@ pub(crate) fn disk_path(node: NodeId) -> &'static Path {
     if let Some(path) = DISKS.with(|disks| disks.get(&node).copied()) {
         return path;
     } else if !activate() {
-        refuse(if folders::is_private() {
-            "a disk, without syscall user dispatch,"
-        } else {
-            "a disk in a format 1 seed file"
-        });
+        refuse("a disk, without syscall user dispatch,");
     }
     let path = kernel(|kernel| {
         let top = Path::new(folders::ROOT).join(format!("node-{}", kernel.run.nodes.name(node)));
@@ -105,9 +101,6 @@ pub(in crate::sys) fn close_files_of(node: NodeId) {
 /// # Safety
 /// The arguments must suit the call.
 pub(super) unsafe fn call(number: c_long, arguments: [usize; 6]) -> Option<Result<usize>> {
-    if !folders::is_private() {
-        return None;
-    }
     // The model's own lookups fail as a matter of course.
     let errno = real::errno();
     // SAFETY: the caller vouches for the arguments, and their modern form means the same.
