@@ -3,7 +3,7 @@
 use super::view::{Turn, View};
 use super::{Verdict, require};
 use crate::history::{
-    Answer, Call, Conclusion, Endpoint, History, JobEnd, JobKind, RepositoryState, TEMPLATE, Time, tag,
+    Annotation, Answer, Call, Conclusion, Endpoint, History, JobEnd, JobKind, RepositoryState, TEMPLATE, Time, tag,
 };
 
 pub fn every_repository_gets_its_job(view: &View) -> Verdict {
@@ -88,16 +88,9 @@ fn outcome_has_evidence(view: &View, turn: &Turn, outcome: &str) -> Verdict {
                 |call: &&Call| call.endpoint == Endpoint::Token && turn.job.is_some_and(|(id, _)| id == call.job);
             let no_token = view.calls.iter().copied().filter(is_our_token).any(|call| went_wrong(&call));
             let gave_up = |endpoint| turn.calls_to(endpoint).filter(went_wrong).count() >= 3;
-            // Only the list of the run's jobs tells a displaced job from one that was killed.
-            let is_refused_list = |call: &&Call| {
-                call.endpoint == Endpoint::Jobs
-                    && view.history.jobs[call.job].kind == JobKind::Report
-                    && went_wrong(call)
-            };
-            let no_list = view.calls.iter().copied().filter(is_refused_list).count() >= 3;
             require!(
                 turn.was_killed()
-                    || (turn.job_ended_as(JobEnd::Displaced) && no_list)
+                    || (turn.job_ended_as(JobEnd::Displaced) && could_not_list_jobs(view))
                     || no_token
                     || gave_up(Endpoint::Workflow)
                     || gave_up(Endpoint::Dispatch)
@@ -109,6 +102,21 @@ fn outcome_has_evidence(view: &View, turn: &Turn, outcome: &str) -> Verdict {
         _ => return Err("there is no such outcome".to_owned()),
     }
     Ok(())
+}
+
+/// Only the list of the run's jobs tells a displaced job from one that was killed. So a report may call a displaced job
+/// failed if it was refused that list three times, never got the whole of it, and warned of that.
+fn could_not_list_jobs(view: &View) -> bool {
+    let is_listing =
+        |call: &&Call| call.endpoint == Endpoint::Jobs && view.history.jobs[call.job].kind == JobKind::Report;
+    let listings = Vec::from_iter(view.calls.iter().copied().filter(is_listing));
+    let is_refused = |call: &&&Call| call.answer != Answer::Success;
+    let reports = view.jobs.iter().filter(|job| job.kind == JobKind::Report);
+    let is_warning = |it: &Annotation| it.level == "warning" && it.title == "Could not list the jobs";
+    // An attempt may get its first pages, and so only the last call shows that none got them all.
+    listings.iter().filter(is_refused).count() >= 3
+        && listings.last().filter(is_refused).is_some()
+        && reports.flat_map(|job| &job.annotations).any(is_warning)
 }
 
 pub fn never_downgraded(history: &History) -> Verdict {

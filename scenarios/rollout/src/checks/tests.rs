@@ -172,6 +172,32 @@ fn a_cancelled_job_is_not_a_superseded_one() {
 }
 
 #[test]
+fn a_displaced_job_is_failed_only_if_the_report_could_not_list_the_jobs_and_says_so() {
+    use Answer::{Error, Success};
+    let displaced = |answers: &'static [Answer], warns: bool| {
+        move |history: &mut History| {
+            history.calls.retain(|call| call.job != APP_JOB);
+            (history.jobs[APP_JOB].started, history.jobs[APP_JOB].ended) = (None, Some((secs(221), JobEnd::Displaced)));
+            history.calls.extend(answers.iter().zip(0..).map(|(&answer, attempt)| Call {
+                answer,
+                token: None,
+                repository: None,
+                ..call(REPORT, Endpoint::Jobs, 362 + 10 * attempt)
+            }));
+            let (level, title) = ("warning".into(), "Could not list the jobs".into());
+            history.jobs[REPORT].annotations.extend(warns.then(|| Annotation { level, title, message: "502".into() }));
+        }
+    };
+    assert_failure_breaks(&[], displaced(&[Error, Error, Error], true));
+    assert_failure_breaks(&[], displaced(&[Success, Error, Error, Error], true));
+    let broken = &["outcomes-are-true"];
+    assert_failure_breaks(broken, displaced(&[], true));
+    assert_failure_breaks(broken, displaced(&[Error, Error], true));
+    assert_failure_breaks(broken, displaced(&[Error, Error, Error, Success], true));
+    assert_failure_breaks(broken, displaced(&[Error, Error, Error], false));
+}
+
+#[test]
 fn each_outcome_needs_its_evidence() {
     for outcome in ["no-bot", "superseded", "unconfirmed", "failed", "fine"] {
         assert_breaks(&["outcomes-are-true"], |history| {
