@@ -1,9 +1,11 @@
 //! Runs each case of the corpus on its buggy and its fixed release, and prints how soon the bug is found.
 //!
-//! A group of cases is a folder beside this file. Its `buggy` and `fixed` packages build the same source against
-//! different releases, so each is a workspace of its own. A case that `fixed` leaves out has no fix yet.
+//! A group of cases is a package beside this file, and a workspace of its own. It depends on the buggy releases, and
+//! names the fixed ones in its metadata. A case that its [fixed twin](twin) leaves out has no fix yet.
 
 #![forbid(unsafe_code)]
+
+mod twin;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -56,16 +58,14 @@ struct Failure {
 struct Binary(PathBuf);
 
 impl Binary {
-    fn build(package: &Path) -> Result<Binary> {
+    fn build(package: &Path, options: &[&str]) -> Result<Binary> {
         #[derive(Deserialize)]
         struct Message {
             executable: Option<PathBuf>,
         }
-        // One target folder lets the packages share what they have in common.
-        let target = std::env::var_os("CARGO_TARGET_DIR").map_or(folder().join("../../target"), PathBuf::from);
         let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo.args(["build", "--locked", "--message-format=json-render-diagnostics", "--target-dir"]);
-        let built = cargo.arg(target.join("published")).current_dir(package).stderr(Stdio::inherit()).output()?;
+        cargo.args(["build", "--message-format=json-render-diagnostics"]).args(options).arg("--target-dir");
+        let built = cargo.arg(target()?).current_dir(package).stderr(Stdio::inherit()).output()?;
         ensure!(built.status.success(), "{} does not build", package.display());
         let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Message>();
         messages.filter_map(|message| message.ok()?.executable).last().map(Binary).context("cargo built no binary")
@@ -102,6 +102,12 @@ fn folder() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
+/// One target folder lets the packages share what they have in common.
+fn target() -> Result<PathBuf> {
+    let target = std::env::var_os("CARGO_TARGET_DIR").map_or(folder().join("../../target"), PathBuf::from);
+    Ok(std::path::absolute(target.join("published"))?)
+}
+
 fn row(columns: [&str; 5]) {
     let [case, rate, first, cpu, fixed] = columns;
     println!("{case:<48} {rate:>20} {first:>10} {cpu:>12}   {fixed}");
@@ -134,7 +140,8 @@ fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let is_wanted =
         |matches: &dyn Fn(&str) -> bool| options.patterns.is_empty() || options.patterns.iter().any(|it| matches(it));
-    let mut groups = Vec::from_iter(folder().read_dir()?.flatten().filter(|entry| entry.path().join("buggy").is_dir()));
+    let mut groups = Vec::from_iter(folder().read_dir()?.flatten());
+    groups.retain(|entry| entry.path().join("Cargo.toml").is_file());
     groups.sort_by_key(|entry| entry.file_name());
     let (mut judged, mut is_good) = (Vec::new(), true);
     for entry in groups {
@@ -142,13 +149,16 @@ fn main() -> Result<ExitCode> {
         if !is_wanted(&|pattern| pattern.split('/').next() == Some(&group)) {
             continue;
         }
-        let (buggy, fixed) = (Binary::build(&entry.path().join("buggy"))?, Binary::build(&entry.path().join("fixed"))?);
-        let mended: Vec<Case> = fixed.run(&["list"])?;
+        let buggy = Binary::build(&entry.path(), &["--locked"])?;
+        let twin = twin::write(&entry.path(), &target()?.join("fixed").join(&group))
+            .with_context(|| format!("the fixed releases of {group} cannot be set up"))?;
+        let fixed = twin.map(|twin| Binary::build(&twin, &[])).transpose()?;
+        let mended: Vec<Case> = fixed.as_ref().map_or(Ok(Vec::new()), |fixed| fixed.run(&["list"]))?;
         row(["case", "failing seeds", "first seed", "CPU to it", "fixed release"]);
         for case in buggy.run::<Case>(&["list"])? {
             let title = format!("{group}/{}", case.name);
             if is_wanted(&|pattern| pattern == group || pattern == title) {
-                let fixed = mended.iter().any(|it| it.name == case.name).then_some(&fixed);
+                let fixed = fixed.as_ref().filter(|_| mended.iter().any(|it| it.name == case.name));
                 is_good &= judge(&options, &title, &case, &buggy, fixed)?;
                 judged.extend([group.clone(), title]);
             }
