@@ -1,4 +1,5 @@
-//! The imports in `src` run one way: between its layers, and between the modules of the upper three.
+//! The imports in `src` run one way: between its layers, between the rooms of `sys::linux`, and between the modules
+//! of the upper three layers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -11,6 +12,10 @@ use syn::visit::{self, Visit};
 const LAYERS: [&str; 8] = ["model", "kernel", "sys", "integrations", "api", "runner", "report", "front"];
 /// The layers whose own modules may not import each other in a cycle.
 const ACYCLIC: [&str; 3] = ["runner", "report", "front"];
+/// The modules of `sys::linux`. Each may import only from those before it.
+const ROOMS: [&str; 6] = ["base", "host", "instrument", "syscall", "loader", "libc"];
+/// The imports between rooms that still run backwards. An entry that is no longer needed fails the test.
+const BACKWARDS: [(&str, &str); 2] = [("syscall", "loader"), ("syscall", "libc")];
 const MOST_TOP_MODULES: usize = 10;
 
 /// A path from the crate's root.
@@ -118,6 +123,26 @@ impl Crate {
         imported.and_then(|written| self.absolute(&path[..1], written)).unwrap_or(path)
     }
 
+    /// The room that has this item, even if it is named as `sys` or `sys::linux` exports it.
+    fn room_of(&self, path: &[String]) -> Option<String> {
+        let linux = ["sys", "linux"].map(str::to_owned);
+        let name = path.strip_prefix(&linux[..]).or(path.strip_prefix(&linux[..1]))?.first()?;
+        let inside = joined(&linux, std::slice::from_ref(name));
+        let imported = self.imports.get(&inside).filter(|_| !self.modules.contains(&inside));
+        let path = imported.and_then(|written| self.absolute(&linux, written)).unwrap_or(inside);
+        path.get(..3).filter(|room| room.starts_with(&linux) && self.modules.contains(*room)).map(|it| it[2].clone())
+    }
+
+    /// Each import from a later room: its file, its room and that later one.
+    fn backward_imports(&self) -> BTreeSet<(&str, &str, String)> {
+        let rank = |name: &str| ROOMS.iter().position(|room| *room == name);
+        let in_rooms = self.references.iter().filter(|it| it.from.len() > 2 && it.from[..2] == ["sys", "linux"]);
+        let imports = in_rooms.filter_map(|Reference { file, from, to }| {
+            Some((file.as_str(), from[2].as_str(), self.room_of(&self.absolute(from, to)?)?))
+        });
+        imports.filter(|(_, from, to)| rank(to) > rank(from)).collect()
+    }
+
     /// Every rule that is broken, in a line each.
     fn violations(&self) -> Vec<String> {
         let mut found = BTreeSet::new();
@@ -127,6 +152,13 @@ impl Crate {
         }
         let rank = |name: &String| LAYERS.iter().position(|layer| layer == name);
         found.extend(top.iter().filter(|name| rank(name).is_none()).map(|name| format!("{name} is not a layer")));
+        let rooms = self.modules.iter().filter(|it| it.len() == 3 && it[..2] == ["sys", "linux"]).map(|it| &it[2]);
+        found.extend(rooms.filter(|it| !ROOMS.contains(&it.as_str())).map(|name| format!("{name} is not a room")));
+        for (file, from, to) in self.backward_imports() {
+            if !BACKWARDS.contains(&(from, &to)) {
+                found.insert(format!("{file} imports from {to}, which is a later room"));
+            }
+        }
 
         let mut edges: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for Reference { file, from, to } in self.references.iter().filter(|it| !it.from.is_empty()) {
@@ -218,6 +250,10 @@ fn imports_run_one_way() {
     }
     let violations = read.violations();
     assert!(violations.is_empty(), "\n{}", violations.join("\n"));
+    for (from, to) in BACKWARDS {
+        let is_needed = read.backward_imports().iter().any(|it| (it.1, it.2.as_str()) == (from, to));
+        assert!(is_needed, "{from} no longer imports from {to}, so take that out of BACKWARDS");
+    }
 }
 
 /// The violations of a crate that has every layer, and these files.
@@ -274,6 +310,20 @@ fn a_cycle_among_a_layers_modules_is_noticed() {
     assert_eq!(with(""), [""; 0]);
     assert_eq!(with("use super::b;"), ["a cycle: runner::b -> runner::c -> runner::b"]);
     assert_eq!(with("use crate::runner::First;"), ["a cycle: runner::a -> runner::b -> runner::c -> runner::a"]);
+}
+
+#[test]
+fn a_later_room_is_noticed_even_behind_a_reexport() {
+    let with = |file, text| {
+        planted(&[("sys/linux/mod.rs", "mod base; mod host; mod loader; pub use loader::start;"), (file, text)])
+    };
+    assert_eq!(with("sys/linux/host/heap.rs", "use crate::sys::linux::base::mode;"), [""; 0]);
+    for text in ["use crate::sys::linux::loader::start;", "use super::super::start;", "fn f() { crate::sys::start() }"]
+    {
+        let expected = "sys/linux/host/heap.rs imports from loader, which is a later room";
+        assert_eq!(with("sys/linux/host/heap.rs", text), [expected], "{text}");
+    }
+    assert_eq!(with("sys/linux/attic.rs", ""), ["attic is not a room"]);
 }
 
 #[test]

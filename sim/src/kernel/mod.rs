@@ -59,8 +59,8 @@ pub(crate) enum Halt {
     End(Option<Failure>),
     /// Wait for a debugger.
     Break,
-    /// Tell the witness that a step has been taken.
-    Witness,
+    /// Tell the recorder that a step has been taken.
+    Record,
 }
 
 pub(crate) struct Kernel {
@@ -212,7 +212,7 @@ impl Kernel {
                 Halt::End(Some(self.threads.livelock(&self.run.nodes, step, at, &remedy)))
             }
             Interruption::Breakpoint => Halt::Break,
-            Interruption::Witnessed => Halt::Witness,
+            Interruption::Recorded => Halt::Record,
         })
     }
 

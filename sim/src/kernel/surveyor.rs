@@ -115,13 +115,13 @@ impl Surveyor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Place, Promise};
+    use crate::model::{Place, Priority};
 
     #[test]
     fn a_word_is_shared_once_two_threads_have_touched_it_and_one_has_written_it() {
         let mut surveyor = Surveyor::new(u64::MAX);
         let touch = |surveyor: &mut Surveyor, thread, id, word, writes| {
-            let place = Place { id, site: 0, promise: Promise::Full };
+            let place = Place { id, site: 0, priority: Priority::Full };
             surveyor.see(thread, &Access { place, word, writes, clock: 1 }, true, || 0);
         };
         let (raced, read_only, private, reused) = (8, 16, 24, 32);

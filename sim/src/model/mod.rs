@@ -9,13 +9,13 @@ mod histogram;
 mod identity;
 mod numbers;
 mod outcome;
+mod recording;
 mod request;
 mod scene;
 mod seeds;
 mod settings;
 pub(crate) mod source;
 mod survey;
-mod testimony;
 
 pub(crate) use choice::{Choice, Class, Key, Question, Value};
 pub use event::EventKind;
@@ -25,14 +25,14 @@ pub(crate) use histogram::Histogram;
 pub(crate) use identity::{Identity, gist, short_path};
 pub(crate) use numbers::{parse_date, parse_duration, parse_number, parse_seed};
 pub(crate) use outcome::{Failure, FailureKind, Outcome, RANDOM_ADDRESSES};
+pub(crate) use recording::{
+    Action, Actor, Instruction, Observation, Recording, SeenTask, SeenThread, Standing, Touch, Watch,
+};
 pub(crate) use request::{Keep, Plan, Request, Strategy};
 pub(crate) use scene::{Frame, Origin, Passage, Remark, Scene, Shown};
 pub(crate) use seeds::{Seeds, Shard, Stride};
 pub(crate) use settings::Settings;
-pub(crate) use survey::{Place, Promise, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
-pub(crate) use testimony::{
-    Actor, Deed, Instruction, SeenTask, SeenThread, Sighting, Standing, Testimony, Touch, Watch,
-};
+pub(crate) use survey::{Place, Priority, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
 
 /// The settings of a property test that tries the same cases in every run.
 #[cfg(test)]

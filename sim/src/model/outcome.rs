@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Choice, Event, Histogram, Question, Scene, Survey, Testimony};
+use super::{Choice, Event, Histogram, Question, Recording, Scene, Survey};
 
 /// The notice of a run whose addresses differ in each launch.
 pub(crate) const RANDOM_ADDRESSES: &str = "address randomisation could not be turned off, so code that depends on addresses, as hashbrown's default hasher does, \
@@ -114,8 +114,8 @@ pub(crate) struct Outcome {
     /// What was to be kept outgrew its buffer, so the lists above stop early.
     pub truncated: bool,
     /// Only if the request had something watched.
-    pub testimony: Option<Box<Testimony>>,
-    /// What the runner has made of the testimony of the same run.
+    pub recording: Option<Box<Recording>>,
+    /// What the runner has made of the recording of the same run.
     #[serde(skip)]
     pub scene: Scene,
 }

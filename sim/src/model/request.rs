@@ -48,7 +48,7 @@ pub(crate) struct Keep {
     pub preemptions: bool,
     /// The steps to keep. Unless this is empty, a failure also carries its backtraces, which are slow to make.
     pub events: Range<u64>,
-    /// What a witness is to see, for the outcome's testimony.
+    /// What a recorder is to see, for the outcome's recording.
     pub watch: Option<Box<Watch>>,
 }
 

@@ -25,16 +25,16 @@ pub(crate) struct Place {
     pub id: u64,
     /// The instruction's number. A run sees an instruction's every execution only if it asks to.
     pub site: u32,
-    pub promise: Promise,
+    pub priority: Priority,
 }
 
 /// How likely a switch at a place is to show a race, going by what its functions are called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Promise {
+pub(crate) enum Priority {
     /// Bookkeeping, such as an `Arc`'s count, a `Once` or the start of a thread.
     Routine,
     /// A thread that stops before an unlock mostly just makes the others wait. Only a `try_lock` can tell.
-    Unlock,
+    Low,
     Full,
 }
 

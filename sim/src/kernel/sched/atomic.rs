@@ -13,7 +13,7 @@ use crate::kernel::choices::StreamId;
 use crate::kernel::ids::{NodeId, ThreadId};
 use crate::kernel::time::{Alarm, nanos};
 use crate::model::source::{Access, Ask, Openings, Stall};
-use crate::model::{Class, EventKind, Promise, Tag};
+use crate::model::{Class, EventKind, Priority, Tag};
 
 /// Says what lies at the place of an operation. That is slow, so it is asked once at most.
 pub(crate) trait Describe {
@@ -61,7 +61,7 @@ impl Scheduler<'_> {
             return None;
         }
         let ask = Ask::Switch { drawn, longest, clock: access.clock };
-        if self.run.choices.lists_preemptions() && access.place.promise > Promise::Routine {
+        if self.run.choices.lists_preemptions() && access.place.priority > Priority::Routine {
             self.run.choices.keep_question(stream, &ask, step);
         }
         let answer = self.run.choose_in(stream, &ask);

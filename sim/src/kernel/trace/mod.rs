@@ -40,8 +40,8 @@ pub(super) enum Interruption {
     Abandoned,
     /// The step that a debugger asked for has been taken.
     Breakpoint,
-    /// A step has been taken that a witness may want to see.
-    Witnessed,
+    /// A step has been taken that a recorder may want to see.
+    Recorded,
 }
 
 /// All of a step but its text.
@@ -69,10 +69,10 @@ pub(crate) struct Trace {
     kept_text: usize,
     max_steps: u64,
     break_at: Option<u64>,
-    /// Until the witness takes it.
+    /// Until the recorder takes it.
     pub watch: Option<Box<Watch>>,
-    /// The first step that the witness is told of.
-    witnessed_from: Option<u64>,
+    /// The first step that the recorder is told of.
+    recorded_from: Option<u64>,
     /// No step before this one is kept or interrupts the run.
     plain_until: u64,
     /// Follows `steps`, for the watchdog.
@@ -83,14 +83,14 @@ impl Trace {
     pub(super) fn new(request: &Request, max_steps: u64, progress: &'static AtomicU64) -> Trace {
         let Request { keep, break_at, .. } = request;
         let first_kept = keep.events.clone().next();
-        let witnessed_from = keep.watch.as_ref().map(|it| it.steps.iter().copied().fold(it.from_step, u64::min));
+        let recorded_from = keep.watch.as_ref().map(|it| it.steps.iter().copied().fold(it.from_step, u64::min));
         Trace {
             steps: 0,
             fingerprint: 0,
             schedule: 0,
             faults: 0,
             watch: keep.watch.clone(),
-            witnessed_from,
+            recorded_from,
             actor: None,
             interruption: None,
             events: Vec::new(),
@@ -99,7 +99,7 @@ impl Trace {
             kept_text: 0,
             max_steps,
             break_at: *break_at,
-            plain_until: [first_kept, *break_at, witnessed_from].into_iter().flatten().fold(max_steps, u64::min),
+            plain_until: [first_kept, *break_at, recorded_from].into_iter().flatten().fold(max_steps, u64::min),
             progress,
         }
     }
@@ -170,8 +170,8 @@ impl Trace {
             self.end_with(Interruption::OutOfSteps { step: number, at: now });
         } else if Some(number) == self.break_at {
             self.interruption.get_or_insert(Interruption::Breakpoint);
-        } else if self.witnessed_from.is_some_and(|first| number >= first) {
-            self.interruption.get_or_insert(Interruption::Witnessed);
+        } else if self.recorded_from.is_some_and(|first| number >= first) {
+            self.interruption.get_or_insert(Interruption::Recorded);
         }
     }
 
@@ -220,7 +220,7 @@ impl Trace {
     }
 
     fn end_with(&mut self, ending: Interruption) {
-        if matches!(self.interruption, None | Some(Interruption::Breakpoint | Interruption::Witnessed)) {
+        if matches!(self.interruption, None | Some(Interruption::Breakpoint | Interruption::Recorded)) {
             self.interruption = Some(ending);
         }
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::holds::HoldAim;
 use super::stream::{Draw, generator};
 use super::{PointKind, tuning};
-use crate::model::{Place, Plan, Promise, Request, Strategy, Survey, SurveyedHold, SurveyedPlace};
+use crate::model::{Place, Plan, Priority, Request, Strategy, Survey, SurveyedHold, SurveyedPlace};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Aim {
@@ -58,7 +58,7 @@ impl Aimer {
     /// `slow` says that a stall may take time, so that it matters even at a word that no other thread touches.
     pub fn new(survey: Survey, slow: bool) -> Aimer {
         let weights = weights(&survey.places, slow);
-        let is_dense = |(it, _): &(SurveyedPlace, f64)| it.is_shared && it.place.promise == Promise::Full;
+        let is_dense = |(it, _): &(SurveyedPlace, f64)| it.is_shared && it.place.priority == Priority::Full;
         let dense = survey.places.iter().cloned().zip(weights.iter().copied()).filter(is_dense).unzip();
         Aimer { survey, slow, weights, dense }
     }
@@ -125,13 +125,13 @@ fn dense_targets(draw: &mut ChaCha8Rng, places: &[SurveyedPlace], weights: &[f64
 
 /// Only square roots and the four basic operations are used, which round alike on every machine.
 fn weights(places: &[SurveyedPlace], slow: bool) -> Vec<f64> {
-    let mut siblings: BTreeMap<(u64, bool, Promise), f64> = BTreeMap::new();
-    let family = |it: &SurveyedPlace| (it.owner, it.is_shared, it.place.promise);
+    let mut siblings: BTreeMap<(u64, bool, Priority), f64> = BTreeMap::new();
+    let family = |it: &SurveyedPlace| (it.owner, it.is_shared, it.place.priority);
     places.iter().for_each(|it| *siblings.entry(family(it)).or_default() += 1.0);
     let factor = |applies: bool, factor: f64| if applies { factor } else { 1.0 };
     let weight = |it: &SurveyedPlace| {
-        factor(it.place.promise == Promise::Routine, tuning::ROUTINE_WEIGHT)
- * factor(it.place.promise == Promise::Unlock, tuning::UNLOCK_WEIGHT)
+        factor(it.place.priority == Priority::Routine, tuning::ROUTINE_WEIGHT)
+ * factor(it.place.priority == Priority::Low, tuning::UNLOCK_WEIGHT)
             * factor(it.arrivals == 0, tuning::UNCONTESTED_WEIGHT)
             * factor(!it.is_shared, if slow { tuning::SLOW_PRIVATE_WEIGHT } else { tuning::PRIVATE_WEIGHT })
             // A runtime has hundreds of places and the code under test a few, so a crate's share grows more slowly.
@@ -172,8 +172,8 @@ mod tests {
     use super::*;
 
     fn place(id: u64, owner: u64, is_shared: bool, is_routine: bool, arrivals: u64) -> SurveyedPlace {
-        let promise = if is_routine { Promise::Routine } else { Promise::Full };
-        SurveyedPlace { place: Place { id, site: 0, promise }, owner, is_shared, arrivals }
+        let priority = if is_routine { Priority::Routine } else { Priority::Full };
+        SurveyedPlace { place: Place { id, site: 0, priority }, owner, is_shared, arrivals }
     }
 
     /// How many of 2,000 seeds make each place their first target.

@@ -17,7 +17,7 @@ use super::aim::{Aim, Target};
 use super::pos::Sampler;
 use super::stream::Draw;
 use super::{Stall, tuning};
-use crate::model::{Place, Promise};
+use crate::model::{Place, Priority};
 
 /// An atomic operation that is about to be made.
 #[derive(Clone, Copy, Debug)]
@@ -127,8 +127,8 @@ impl Switches {
         access: &Access,
         openings: impl FnOnce() -> Openings<'a>,
     ) -> Option<Stall> {
-        let scattered =
-            self.pass(access.clock) && (access.place.promise == Promise::Full || self.draw.chance(tuning::AT_ROUTINE));
+        let scattered = self.pass(access.clock)
+            && (access.place.priority == Priority::Full || self.draw.chance(tuning::AT_ROUTINE));
         // None of the three may be skipped, since each keeps count.
         if !(scattered | self.is_target(access.place) | self.is_rival(thread, access)) {
             return None;
@@ -160,7 +160,7 @@ impl Switches {
         self.pursuit.take_if(|pursuit| pursuit.stopped == thread);
         let Some(Pursuit { access: awaited, rival, .. }) = &mut self.pursuit else { return false };
         if *rival == Some(thread) {
-            return access.place.promise == Promise::Full;
+            return access.place.priority == Priority::Full;
         }
         if access.conflicts_with(awaited) && self.draw.chance(tuning::AFTER_CONFLICT) {
             *rival = Some(thread);
@@ -204,7 +204,7 @@ mod tests {
 
     fn access(id: u64, clock: u64) -> Access {
         Access {
-            place: Place { id, site: id as u32, promise: Promise::Full },
+            place: Place { id, site: id as u32, priority: Priority::Full },
             word: 8 + id as usize,
             writes: true,
             clock,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::frames;
 use super::record::Record;
-use crate::model::{Deed, Event, Origin, Passage, Remark};
+use crate::model::{Action, Event, Origin, Passage, Remark};
 
 /// How many choices are told, and how many new lines after each.
 const MOST_CHOICES: usize = 2;
@@ -47,7 +47,7 @@ pub(super) fn choices(record: &Record<'_>, choices: &[&Event]) -> Vec<Passage> {
             let frames = frames::pick(&stack[start..], Origin::Tokio, &record.stack(at));
             record.remark(
                 later,
-                format!("then it runs a line for the first time, and {}", record.deed(later)),
+                format!("then it runs a line for the first time, and {}", record.action(later)),
                 frames,
                 1,
             )
@@ -63,7 +63,7 @@ pub(super) fn choices(record: &Record<'_>, choices: &[&Event]) -> Vec<Passage> {
 /// `None` if that is no more than a backtrace says. `is_alone` says that no other passage needs the room.
 pub(super) fn ending(record: &Record<'_>, with_writers: bool, is_alone: bool) -> Option<Passage> {
     let rank = if is_alone { 1 } else { 5 };
-    let end = record.all().last().filter(|&at| record[at].deed == Deed::Ends)?;
+    let end = record.all().last().filter(|&at| record[at].action == Action::Ends)?;
     let actor = record[end].actor;
     let mut writers: Vec<(usize, usize)> = Vec::new();
     let turn = if with_writers { record.turn(end) } else { Vec::new() };
@@ -84,13 +84,13 @@ pub(super) fn ending(record: &Record<'_>, with_writers: bool, is_alone: bool) ->
     let (who, mut remarks) = (record.name(actor), Vec::new());
     let when = |at: usize| format!("at {:.3} s", record[at].time.as_secs_f64());
     for (at, own) in writers {
-        let words = format!("{}, {} {}", when(at), record.name(record[at].actor), record.deed(at));
+        let words = format!("{}, {} {}", when(at), record.name(record[at].actor), record.action(at));
         remarks.push(record.remark_on_touch(at, words, None, rank));
         // The first to follow shows how long the change went unseen.
         let word = record[own].touch().map(|touch| touch.word);
         let next = record.touches(at..end).find(|&(next, it)| Some(it.word) == word && record[next].actor.is(actor));
         let next = next.map_or(own, |(next, _)| next);
-        let words = format!("{}, {who} next {}, the same one", when(next), record.deed(next));
+        let words = format!("{}, {who} next {}, the same one", when(next), record.action(next));
         remarks.push(record.remark_on_touch(next, words, None, rank));
     }
     let frames = frames::pick(&record.stack(end), Origin::Tokio, &[]);

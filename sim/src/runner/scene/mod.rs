@@ -1,4 +1,4 @@
-//! Tells a failure in the terms of the source code, from what a witness saw in another run of it.
+//! Tells a failure in the terms of the source code, from what a recorder saw in another run of it.
 //!
 //! The first run is watched at its start and its end. It also tells when, by the work clock, each switch was made and
 //! each stuck thread or task last ran. If those fall elsewhere, another run is watched there too.
@@ -6,7 +6,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`frames`] | Says whose code a frame is, and picks the frames that are worth showing |
-//! | [`record`] | Questions about a testimony |
+//! | [`record`] | Questions about a recording |
 //! | [`race`] | Tells a switch: who stopped where, and who touched the same words meanwhile |
 //! | [`stuck`] | Tells where each thread and task waits, and for whom |
 //! | [`lead_up`] | Tells what the scenario's choices led to, and who last changed what the failing code read |
@@ -20,7 +20,7 @@ mod stuck;
 use self::record::Record;
 use crate::api::Scenario;
 use crate::model::{
-    Class, Deed, Event, EventKind, FailureKind, Keep, Origin, Outcome, Request, Scene, Tag, Testimony, Watch,
+    Action, Class, Event, EventKind, FailureKind, Keep, Origin, Outcome, Recording, Request, Scene, Tag, Watch,
 };
 use crate::runner::Error;
 use crate::runner::pool::Pool;
@@ -44,7 +44,7 @@ pub(crate) fn is_wanted(traced: &Outcome) -> bool {
     failure.kind.is_stuck() || (is_judged && (traced.events.iter().any(Event::is_switch) || !is_annotated()))
 }
 
-/// The scene of a traced run. It is empty if the run cannot be made again with a witness. `told` are more steps whose
+/// The scene of a traced run. It is empty if the run cannot be made again with a recorder. `told` are more steps whose
 /// place in the code is wanted; with `None`, only that of switches is looked up.
 pub(crate) fn examine(
     pool: &Pool,
@@ -77,26 +77,26 @@ pub(crate) fn examine(
     } else {
         watch.add(traced.work.saturating_sub(ENDS)..traced.work + AROUND);
     }
-    let witness = |watch: &Watch| {
+    let recorder = |watch: &Watch| {
         let keep = Keep { watch: Some(Box::new(watch.clone())), ..Keep::default() };
         let seen = pool.run(scenario, &Request { keep, break_at: None, ..request.clone() })?;
         let is_same =
             (seen.steps, seen.timed_out()) == (traced.steps, traced.timed_out()) && !seen.differs_from(traced);
-        Ok::<_, Error>(seen.testimony.filter(|_| is_same))
+        Ok::<_, Error>(seen.recording.filter(|_| is_same))
     };
-    let Some(mut testimony) = witness(&watch)? else { return Ok(Scene::default()) };
+    let Some(mut recording) = recorder(&watch)? else { return Ok(Scene::default()) };
     let is_stuck = traced.failure.as_ref().is_some_and(|failure| failure.kind.is_stuck());
     // The first widening shows where each waits, and only then are the words of the locks known.
     for _ in 0..if is_wanted(traced) { 2 } else { 0 } {
-        let mut wider = widen(&watch, &testimony, &moments, is_stuck, traced.work);
+        let mut wider = widen(&watch, &recording, &moments, is_stuck, traced.work);
         if switches.is_empty() && !is_stuck {
-            race::widen(&testimony, &mut wider);
+            race::widen(&recording, &mut wider);
         }
-        let Some(fuller) = (wider != watch).then(|| witness(&wider)).transpose()?.flatten() else { break };
-        (watch, testimony) = (wider, fuller);
+        let Some(fuller) = (wider != watch).then(|| recorder(&wider)).transpose()?.flatten() else { break };
+        (watch, recording) = (wider, fuller);
     }
 
-    let record = Record::new(&testimony, &watch);
+    let record = Record::new(&recording, &watch);
     let mut scene = Scene::default();
     if let Some(failure) = traced.failure.as_ref().filter(|_| is_wanted(traced)) {
         // Unless it has been shrunk, most of its switches are beside the point.
@@ -131,9 +131,9 @@ fn resumption(events: &[Event], switch: &Event) -> Option<u64> {
     later.iter().find(|event| event.kind == EventKind::Run && event.thread == switch.thread).map(|event| event.step)
 }
 
-/// What else must be watched, going by a first testimony.
-fn widen(watch: &Watch, testimony: &Testimony, moments: &[u64], is_stuck: bool, work: u64) -> Watch {
-    let (record, mut wider) = (Record::new(testimony, watch), watch.clone());
+/// What else must be watched, going by a first recording.
+fn widen(watch: &Watch, recording: &Recording, moments: &[u64], is_stuck: bool, work: u64) -> Watch {
+    let (record, mut wider) = (Record::new(recording, watch), watch.clone());
     for clock in moments.iter().filter_map(|&step| record.of_step(step)).map(|at| record[at].clock) {
         wider.add(clock.saturating_sub(AROUND)..clock + AROUND);
     }
@@ -148,7 +148,7 @@ fn attribute(record: &Record<'_>, events: &[Event], is_for_all: bool, scene: &mu
     for event in events.iter().rev().filter(|event| is_for_all || event.is_switch()) {
         let is_seen = event.step >= record.watch.from_step || record.watch.steps.binary_search(&event.step).is_ok();
         let Some(at) = is_seen.then(|| record.of_step(event.step)).flatten() else { continue };
-        debug_assert_eq!(record[at].deed, Deed::Step);
+        debug_assert_eq!(record[at].action, Action::Step);
         if record.thread(record[at].actor).label != event.thread {
             continue;
         }

@@ -5,7 +5,7 @@
 
 use super::record::Record;
 use super::{AROUND, frames};
-use crate::model::{Deed, Event, Origin, Passage, Remark, Testimony, Touch, Watch};
+use crate::model::{Action, Event, Origin, Passage, Recording, Remark, Touch, Watch};
 
 /// How many atomic operations on each side of a switch may be part of its window.
 const NEAR: usize = 48;
@@ -19,7 +19,7 @@ const MOST_WAITS: usize = 8;
 /// A thread, or a task, that was kept from running while others ran.
 struct Window<'a> {
     record: &'a Record<'a>,
-    /// The sighting at which it stops, and its next one after others have run.
+    /// The observation at which it stops, and its next one after others have run.
     stop: usize,
     resume: usize,
     /// Its operations, the nearest to the switch first.
@@ -33,10 +33,10 @@ struct Window<'a> {
 pub(super) fn passages(record: &Record<'_>, switches: &[&Event]) -> Vec<Passage> {
     let switches = Vec::from_iter(switches.iter().filter(|switch| record.of_step(switch.step).is_some()));
     let stops = switches.iter().filter_map(|switch| record.of_step(switch.step)).map(|at| {
-        let is_at_atomic = at + 1 < record.all().end && matches!(record[at + 1].deed, Deed::StopsBefore(_));
+        let is_at_atomic = at + 1 < record.all().end && matches!(record[at + 1].action, Action::StopsBefore(_));
         at + usize::from(is_at_atomic)
     });
-    let put_off = record.all().rev().filter(|&at| record[at].deed == Deed::PutOff).take(MOST);
+    let put_off = record.all().rev().filter(|&at| record[at].action == Action::PutOff).take(MOST);
     let mut told = Vec::from_iter(stops.chain(put_off).map(|stop| (stop, Window::at(record, stop).tell())));
     // A seed file has the switch under its label.
     for ((_, (passage, _)), switch) in told.iter_mut().zip(&switches) {
@@ -59,11 +59,11 @@ pub(super) fn passages(record: &Record<'_>, switches: &[&Event]) -> Vec<Passage>
 }
 
 /// Adds the moments that [`without_a_switch`] looks at.
-pub(super) fn widen(testimony: &Testimony, watch: &mut Watch) {
-    let mut waits = Vec::from_iter(testimony.threads.iter().filter_map(|thread| thread.left_at));
+pub(super) fn widen(recording: &Recording, watch: &mut Watch) {
+    let mut waits = Vec::from_iter(recording.threads.iter().filter_map(|thread| thread.left_at));
     waits.sort_unstable();
     // One thread has none to race with.
-    for &clock in waits.iter().rev().take(if testimony.threads.len() > 1 { MOST_WAITS } else { 0 }) {
+    for &clock in waits.iter().rev().take(if recording.threads.len() > 1 { MOST_WAITS } else { 0 }) {
         watch.add(clock.saturating_sub(AROUND)..clock + 1);
     }
 }
@@ -71,7 +71,7 @@ pub(super) fn widen(testimony: &Testimony, watch: &mut Watch) {
 /// For a run that needs no switch: the latest time that a thread waited, or gave way as busy, in the midst of a window.
 pub(super) fn without_a_switch(record: &Record<'_>) -> Option<Passage> {
     let is_last_wait = |&at: &usize| {
-        record[at].deed == Deed::Waits && record.thread(record[at].actor).left_at == Some(record[at].clock)
+        record[at].action == Action::Waits && record.thread(record[at].actor).left_at == Some(record[at].clock)
     };
     let is_in_the_program =
         |&at: &usize| !frames::is_in_runtime(&record.stack(at)) && !frames::is_joining(&record.stack(at));
@@ -87,28 +87,28 @@ pub(super) fn without_a_switch(record: &Record<'_>) -> Option<Passage> {
 impl<'a> Window<'a> {
     fn at(record: &'a Record<'a>, stop: usize) -> Window<'a> {
         let (actor, end) = (record[stop].actor, record.all().end);
-        let is_put_off = record[stop].deed == Deed::PutOff;
+        let is_put_off = record[stop].action == Action::PutOff;
         let is_own = |at: &usize| {
             if is_put_off { record[*at].actor.is(actor) } else { record[*at].actor.thread == actor.thread }
         };
         let after_others = (stop..end).skip_while(is_own).find(is_own);
-        let resume = match record[stop].deed {
-            Deed::PutOff => (stop..end).find(|at| is_own(at) && record[*at].deed == Deed::Polled),
+        let resume = match record[stop].action {
+            Action::PutOff => (stop..end).find(|at| is_own(at) && record[*at].action == Action::Polled),
             // A stall may end with no other having run.
-            Deed::StopsBefore(_) => {
+            Action::StopsBefore(_) => {
                 let mut own = (stop..end).take_while(is_own);
-                own.find(|&at| matches!(record[at].deed, Deed::Touch(_))).or(after_others)
+                own.find(|&at| matches!(record[at].action, Action::Touch(_))).or(after_others)
             }
             _ => after_others,
         };
         let resume = resume.unwrap_or(end);
         let mut after = Vec::from_iter(record.touches((resume..end).filter(is_own)).take(NEAR));
-        if let Deed::StopsBefore(touch) = record[stop].deed {
+        if let Action::StopsBefore(touch) = record[stop].action {
             // If it went on, that operation was its first.
             after.splice(..after.len().min(1), [(stop, touch)]);
         }
         let mut before = Vec::from_iter(record.touches((0..stop).rev().filter(is_own)).take(NEAR));
-        if record[stop].deed == Deed::Waits {
+        if record[stop].action == Action::Waits {
             // The window lies around the wait. The words of the wait itself, and of the libraries that the called one
             // waits through, are contested by design.
             let stack = record.stack(stop);
@@ -121,7 +121,7 @@ impl<'a> Window<'a> {
             };
             let earlier = record.touches((0..stop).rev().filter(is_own)).take(8 * NEAR);
             before = earlier
-                .filter(|it| !it.1.writes() || record.deed(it.0) == frames::TAKES_A_LOCK)
+                .filter(|it| !it.1.writes() || record.action(it.0) == frames::TAKES_A_LOCK)
                 .filter(is_apart)
                 .collect();
             after = record.touches((resume..end).filter(is_own)).take(8 * NEAR).filter(is_apart).collect();
@@ -140,7 +140,8 @@ impl<'a> Window<'a> {
     fn contested(&self, own: &[(usize, Touch)]) -> Option<(usize, Touch)> {
         let record = self.record;
         let is_contested = |&(_, touch): &(usize, Touch)| self.meanwhile.iter().any(|it| it.1.conflicts_with(touch));
-        let is_in_runtime = frames::is_in_runtime(&record.stack(self.stop)) && record[self.stop].deed != Deed::PutOff;
+        let is_in_runtime =
+            frames::is_in_runtime(&record.stack(self.stop)) && record[self.stop].action != Action::PutOff;
         own.iter().copied().filter(is_contested).find(|&(at, touch)| {
             at == self.stop || record.is_telling(at) || (is_in_runtime && !touch.is_routine && !record.releases(at))
         })
@@ -172,14 +173,14 @@ impl<'a> Window<'a> {
         let who = record.name(record[stop].actor);
         let mut remarks = Vec::new();
         if let Some((at, _)) = before {
-            remarks.push(record.remark_on_touch(at, format!("{who} {}", record.deed(at)), Some(stop), 0));
+            remarks.push(record.remark_on_touch(at, format!("{who} {}", record.action(at)), Some(stop), 0));
         }
-        let stops = match record[stop].deed {
-            Deed::StopsBefore(touch) => {
+        let stops = match record[stop].action {
+            Action::StopsBefore(touch) => {
                 format!("is stopped before {}", frames::operation(&record.stack(stop), touch.instruction).1)
             }
-            Deed::PutOff => "is ready, but other tasks run first".to_owned(),
-            Deed::Waits => "waits, or has to give way".to_owned(),
+            Action::PutOff => "is ready, but other tasks run first".to_owned(),
+            Action::Waits => "waits, or has to give way".to_owned(),
             _ => "is stopped".to_owned(),
         };
         remarks.push(record.remark_on_touch(stop, format!("{who} {stops}"), before.map(|it| it.0), 0));
@@ -194,7 +195,7 @@ impl<'a> Window<'a> {
         }
         rivals.sort_unstable();
         for &(at, which, rank) in &rivals {
-            let words = format!("meanwhile {} {}, {which}", record.name(record[at].actor), record.deed(at));
+            let words = format!("meanwhile {} {}, {which}", record.name(record[at].actor), record.action(at));
             remarks.push(record.remark_on_touch(at, words, None, rank));
         }
         if rivals.is_empty() {
@@ -204,7 +205,7 @@ impl<'a> Window<'a> {
             Some((at, _)) => {
                 remarks.push(record.remark_on_touch(
                     at,
-                    format!("{who} goes on, and {}", record.deed(at)),
+                    format!("{who} goes on, and {}", record.action(at)),
                     Some(stop),
                     1,
                 ));
@@ -214,8 +215,8 @@ impl<'a> Window<'a> {
             }
             None => {}
         }
-        let title = match record[stop].deed {
-            Deed::Waits => format!("a wait after step {}", record[stop].steps.saturating_sub(1)),
+        let title = match record[stop].action {
+            Action::Waits => format!("a wait after step {}", record[stop].steps.saturating_sub(1)),
             _ => format!("the switch at step {}", record[stop].steps.saturating_sub(1)),
         };
         (Passage { title, remarks }, !rivals.is_empty())

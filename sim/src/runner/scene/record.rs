@@ -1,4 +1,4 @@
-//! Questions about a testimony. Sightings are referred to by position.
+//! Questions about a recording. Observations are referred to by position.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -7,40 +7,41 @@ use std::ops::{Index, Range};
 use std::rc::Rc;
 
 use super::frames::{self, Locking, Stack};
-use crate::model::{Actor, Deed, Origin, Remark, SeenThread, Shown, Sighting, Testimony, Touch, Watch};
+use crate::model::{Action, Actor, Observation, Origin, Recording, Remark, SeenThread, Shown, Touch, Watch};
 
 /// A lock that is held for more lines than this is not shown with them.
 const LONGEST_SECTION: u32 = 7;
 
-/// A testimony, whose addresses are looked up as they are needed. That is slow.
+/// A recording, whose addresses are looked up as they are needed. That is slow.
 pub(super) struct Record<'a> {
-    pub testimony: &'a Testimony,
+    pub recording: &'a Recording,
     pub watch: &'a Watch,
-    /// The positions of the sightings of steps.
+    /// The positions of the observations of steps.
     steps: Vec<usize>,
     addresses: RefCell<BTreeMap<u32, Rc<Stack>>>,
     stacks: RefCell<BTreeMap<u32, Rc<Stack>>>,
 }
 
 impl Index<usize> for Record<'_> {
-    type Output = Sighting;
+    type Output = Observation;
 
-    fn index(&self, at: usize) -> &Sighting {
-        &self.testimony.sightings[at]
+    fn index(&self, at: usize) -> &Observation {
+        &self.recording.observations[at]
     }
 }
 
 impl<'a> Record<'a> {
-    pub fn new(testimony: &'a Testimony, watch: &'a Watch) -> Record<'a> {
-        let steps = (0..testimony.sightings.len()).filter(|&at| testimony.sightings[at].deed == Deed::Step).collect();
-        Record { testimony, watch, steps, addresses: RefCell::default(), stacks: RefCell::default() }
+    pub fn new(recording: &'a Recording, watch: &'a Watch) -> Record<'a> {
+        let steps =
+            (0..recording.observations.len()).filter(|&at| recording.observations[at].action == Action::Step).collect();
+        Record { recording, watch, steps, addresses: RefCell::default(), stacks: RefCell::default() }
     }
 
     pub fn all(&self) -> Range<usize> {
-        0..self.testimony.sightings.len()
+        0..self.recording.observations.len()
     }
 
-    /// The sighting of a step that was to be seen.
+    /// The observation of a step that was to be seen.
     pub fn of_step(&self, step: u64) -> Option<usize> {
         self.steps.get(self.steps.partition_point(|&at| self[at].steps <= step)).copied()
     }
@@ -48,7 +49,7 @@ impl<'a> Record<'a> {
     /// Empty if it was seen without one.
     pub fn stack(&self, at: usize) -> Rc<Stack> {
         let Some(number) = self[at].stack else { return Rc::new([]) };
-        let Testimony { stacks, programs, .. } = self.testimony;
+        let Recording { stacks, programs, .. } = self.recording;
         let whole = || {
             let (stack, mut addresses) = (&stacks[number as usize], self.addresses.borrow_mut());
             // Each look at a program reads its whole file, so with any, all addresses are looked up at once.
@@ -64,7 +65,7 @@ impl<'a> Record<'a> {
     }
 
     pub fn thread(&self, actor: Actor) -> &'a SeenThread {
-        &self.testimony.threads[actor.thread as usize]
+        &self.recording.threads[actor.thread as usize]
     }
 
     /// As in `main.1 (writer)` or `task 7 on main.0`.
@@ -73,7 +74,7 @@ impl<'a> Record<'a> {
         actor.task.map_or_else(|| thread.description.clone(), |task| format!("task {task} on {}", thread.label))
     }
 
-    /// The atomic operations among these sightings.
+    /// The atomic operations among these observations.
     pub fn touches<I>(&self, among: I) -> impl DoubleEndedIterator<Item = (usize, Touch)>
     where
         I: DoubleEndedIterator<Item = usize>,
@@ -81,13 +82,13 @@ impl<'a> Record<'a> {
         among.filter_map(|at| Some((at, self[at].touch()?)))
     }
 
-    /// The sightings on either side of this one in which its actor ran without waiting.
+    /// The observations on either side of this one in which its actor ran without waiting.
     pub fn turn(&self, at: usize) -> Vec<usize> {
         let actor = self[at].actor;
         let on_thread = |other: &usize| self[*other].actor.thread == actor.thread;
         let goes_on = |&other: &usize| {
-            let is_break = matches!(self[other].deed, Deed::Polled | Deed::PutOff)
-                || (self[other].deed == Deed::Waits && actor.task.is_none() && !self.is_switch(other));
+            let is_break = matches!(self[other].action, Action::Polled | Action::PutOff)
+                || (self[other].action == Action::Waits && actor.task.is_none() && !self.is_switch(other));
             self[other].actor == actor && !is_break
         };
         let mut turn = Vec::from_iter((0..at).rev().filter(on_thread).take_while(goes_on));
@@ -99,7 +100,7 @@ impl<'a> Record<'a> {
 
     /// Whether a thread gave up the processor here only because it was switched at an atomic operation.
     fn is_switch(&self, at: usize) -> bool {
-        at.checked_sub(1).is_some_and(|before| matches!(self[before].deed, Deed::StopsBefore(_)))
+        at.checked_sub(1).is_some_and(|before| matches!(self[before].action, Action::StopsBefore(_)))
     }
 
     pub fn releases(&self, at: usize) -> bool {
@@ -114,14 +115,14 @@ impl<'a> Record<'a> {
             && !self.releases(at)
     }
 
-    /// Whether two sightings were made by the same line of the innermost code that is not the standard library's.
+    /// Whether two observations were made by the same line of the innermost code that is not the standard library's.
     pub fn are_on_one_line(&self, a: usize, b: usize) -> bool {
         let [a, b] = [a, b].map(|at| frames::innermost(&self.stack(at), Origin::Runtime).cloned());
         a == b
     }
 
     /// What an operation does, as in `takes a lock`.
-    pub fn deed(&self, at: usize) -> &'static str {
+    pub fn action(&self, at: usize) -> &'static str {
         self[at].touch().map_or("runs", |touch| frames::operation(&self.stack(at), touch.instruction).0)
     }
 

@@ -5,7 +5,7 @@
 
 use super::frames::{self, Locking};
 use super::record::Record;
-use crate::model::{Actor, Deed, Origin, Passage, Remark, SeenTask, SeenThread, Standing, Watch};
+use crate::model::{Action, Actor, Origin, Passage, Remark, SeenTask, SeenThread, Standing, Watch};
 
 /// The units of work that are watched before the moment at which a thread or a task began to wait.
 const BEFORE_A_WAIT: u64 = 400;
@@ -22,7 +22,7 @@ const MOST_BRANCHES: usize = 3;
 struct Waiter {
     actor: Actor,
     standing: Standing,
-    /// The sightings whose stacks say where it is.
+    /// The observations whose stacks say where it is.
     places: Vec<usize>,
     /// If false, it may have gone on from there unseen.
     is_sure: bool,
@@ -31,7 +31,7 @@ struct Waiter {
 /// Adds the moments at which each began to wait, and the words of the locks that they wait for.
 pub(super) fn widen(record: &Record<'_>, work: u64, watch: &mut Watch) {
     let threads =
-        record.testimony.threads.iter().filter(|it| !matches!(it.standing, Standing::Exited | Standing::Dead));
+        record.recording.threads.iter().filter(|it| !matches!(it.standing, Standing::Exited | Standing::Dead));
     let left = threads.filter_map(|thread| thread.left_at).take(MOST);
     for clock in left.chain(live_tasks(record).map(|task| task.poll.end)) {
         watch.add(clock.saturating_sub(BEFORE_A_WAIT)..clock + 1);
@@ -43,14 +43,14 @@ pub(super) fn widen(record: &Record<'_>, work: u64, watch: &mut Watch) {
 }
 
 fn live_tasks<'a>(record: &Record<'a>) -> impl Iterator<Item = &'a SeenTask> {
-    let threads = &record.testimony.threads;
+    let threads = &record.recording.threads;
     let is_live = move |task: &&SeenTask| threads[task.actor.thread as usize].standing != Standing::Dead;
-    record.testimony.tasks.iter().filter(is_live).filter(|task| task.standing != Standing::Running).take(MOST)
+    record.recording.tasks.iter().filter(is_live).filter(|task| task.standing != Standing::Running).take(MOST)
 }
 
 fn waiters(record: &Record<'_>) -> Vec<Waiter> {
     let is_live = |(_, thread): &(u32, &SeenThread)| !matches!(thread.standing, Standing::Exited | Standing::Dead);
-    let threads = (0..).zip(&record.testimony.threads).filter(is_live).take(MOST).map(|(id, _)| thread(record, id));
+    let threads = (0..).zip(&record.recording.threads).filter(is_live).take(MOST).map(|(id, _)| thread(record, id));
     let mut waiters = Vec::from_iter(threads.chain(live_tasks(record).map(|it| task(record, it))));
     // Where room is short, the last are left out.
     waiters.sort_by_key(|waiter| waiter.standing != Standing::Running);
@@ -58,11 +58,11 @@ fn waiters(record: &Record<'_>) -> Vec<Waiter> {
 }
 
 fn thread(record: &Record<'_>, id: u32) -> Waiter {
-    let seen = &record.testimony.threads[id as usize];
+    let seen = &record.recording.threads[id as usize];
     let own = || record.all().rev().filter(|&at| record[at].actor.thread == id);
     let place = match seen.standing {
-        Standing::Running => own().next().filter(|&at| record[at].deed == Deed::Ends),
-        _ => own().find(|&at| record[at].deed == Deed::Waits).filter(|&at| Some(record[at].clock) == seen.left_at),
+        Standing::Running => own().next().filter(|&at| record[at].action == Action::Ends),
+        _ => own().find(|&at| record[at].action == Action::Waits).filter(|&at| Some(record[at].clock) == seen.left_at),
     };
     let actor = place.map_or(Actor { thread: id, task: None }, |at| record[at].actor);
     let waiter = Waiter { actor, standing: seen.standing.clone(), places: Vec::from_iter(place), is_sure: true };
@@ -151,7 +151,7 @@ fn holder(record: &Record<'_>, waiter: &Waiter, calls: &[(Actor, usize)]) -> Opt
     let (taken, _) = writes.filter(|&(at, _)| !is_waiting_call(at)).take_while(takes).last()?;
     let is_whole = words.iter().all(|word| record.watch.words.contains(word))
         || record.watch.covers(record[taken].clock, record[*waiter.places.last()?].clock);
-    Some(taken).filter(|_| is_whole && !record.testimony.has_gaps)
+    Some(taken).filter(|_| is_whole && !record.recording.has_gaps)
 }
 
 /// The latest operation of another on a word that it had looked at before it began to wait.
@@ -207,7 +207,7 @@ pub(super) fn passage(record: &Record<'_>) -> Option<Passage> {
             });
         } else if let Some(at) = unheard_change(record, waiter).filter(|_| lock_call(record, waiter).is_none()) {
             let other = record.name(record[at].actor);
-            let words = format!("  and is not woken when {other} {} that it had looked at", record.deed(at));
+            let words = format!("  and is not woken when {other} {} that it had looked at", record.action(at));
             remarks.push(record.remark_on_touch(at, words, None, 0));
         }
         let verbs = verbs(record, waiter);
@@ -221,7 +221,7 @@ pub(super) fn passage(record: &Record<'_>) -> Option<Passage> {
         }
     }
     for at in record.all().filter(|&at| record.thread(record[at].actor).standing != Standing::Dead) {
-        if let Deed::Spawns { task, began: false } = record[at].deed
+        if let Action::Spawns { task, began: false } = record[at].action
             && let Some(spawn) =
                 spawn_of(record, Actor { task: Some(task), ..record[at].actor }).filter(|_| told.len() < 3 * MOST)
         {
@@ -259,7 +259,7 @@ fn verbs(record: &Record<'_>, waiter: &Waiter) -> [String; 2] {
         Standing::Ready => ["is ready to go on in", "are ready to go on in"],
         Standing::Stopped => ["is stopped with its node in", "are stopped with their nodes in"],
         Standing::Joining(other) => {
-            let other = &record.testimony.threads[other as usize].description;
+            let other = &record.recording.threads[other as usize].description;
             return ["waits", "wait"].map(|verb| format!("{verb} for {other} to exit, in"));
         }
         Standing::Waiting | Standing::Exited | Standing::Dead => ["waits in", "wait in"],
@@ -269,8 +269,9 @@ fn verbs(record: &Record<'_>, waiter: &Waiter) -> [String; 2] {
 
 /// Where a task was spawned, if that was seen and is a line of the program's.
 fn spawn_of(record: &Record<'_>, actor: Actor) -> Option<Remark> {
-    let at =
-        record.all().find(|&at| matches!(record[at].deed, Deed::Spawns { task, .. } if Some(task) == actor.task))?;
+    let at = record
+        .all()
+        .find(|&at| matches!(record[at].action, Action::Spawns { task, .. } if Some(task) == actor.task))?;
     frames::innermost(&record.stack(at), Origin::Library)?;
     Some(record.remark(at, String::new(), frames::pick_outer(&record.stack(at)), 0))
 }

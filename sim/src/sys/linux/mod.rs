@@ -1,87 +1,54 @@
 //! The platform layer for x86-64 Linux with glibc.
 //!
-//! | Module | Job |
+//! It has six rooms. Each imports only from those above it here, and `tests/layers.rs` fails otherwise.
+//!
+//! | Room | Job |
 //! |---|---|
-//! | [`entries`], [`real`] | Define libc's symbols, and find the functions that they hide |
-//! | [`calls`] | Decode a call's C arguments, and put it to the kernel |
-//! | [`mode`] | Knows whose code is running, and holds the kernel |
-//! | [`threads`], [`prebuilt`], [`helpers`] | Run every simulated thread on one OS thread |
-//! | [`heap`], [`folders`], [`output`] | A seed's memory, folders and standard output |
-//! | [`signals`], [`panics`], [`ending`], [`backtrace`] | The ways in which a run ends |
-//! | [`code`], [`names`], [`sources`] | Where the program's code lies, what its functions are called, and their lines |
-//! | [`patch`], [`watch`] | Redirect the program's atomic instructions, and put them to the kernel |
-//! | [`witness`] | Sees who does what, and where, in the run that a report is made from |
-//! | [`meter`], [`plain`] | The work clock, and the statics that patched code shares with the simulator |
-//! | [`programs`], [`elf`] | Load and run whole programs |
-//! | [`rewind`] | Puts a seed's process back for another run |
-//! | [`relaunch`], [`coverage`] | Fixed addresses in a container; counts for coverage tools |
-//! | [`arch`], [`glibc`] | All that is specific to the processor, and to the C library's insides |
+//! | [`base`] | Modes, real calls, glibc, ELF and the processor |
+//! | [`host`] | A seed's process: heaps, threads, traps, output, endings and rewinding |
+//! | [`instrument`] | Patches the program's code, watches it and records what it does |
+//! | [`syscall`] | Decodes a call's C arguments, and puts it to the kernel |
+//! | [`loader`] | Loads and runs whole programs |
+//! | [`libc`](self::libc) | Defines libc's symbols |
 
-mod arch;
-mod backtrace;
-mod calls;
-mod code;
-mod coverage;
-mod elf;
-mod ending;
-mod entries;
-mod folders;
-mod glibc;
-mod heap;
-mod helpers;
-mod meter;
-mod mode;
-mod names;
-mod output;
-mod panics;
-mod patch;
-mod plain;
-mod prebuilt;
-mod programs;
-mod real;
-mod relaunch;
-mod rewind;
-mod signals;
-mod sources;
-mod threads;
-mod watch;
-mod witness;
+mod base;
+mod host;
+mod instrument;
+mod libc;
+mod loader;
+mod syscall;
 
 use std::io;
 use std::path::Path;
 
-pub(crate) use arch::weak;
-pub(crate) use calls::identity::END_REQUESTS;
-pub(crate) use calls::refuse;
-pub(crate) use calls::storage::{cut_power, disk_path, sync_disk};
-pub(crate) use coverage::{conclude as conclude_coverage, prepare as prepare_coverage};
-pub(crate) use ending::finish;
-pub(crate) use folders::{TEMPORARY, hide_scratch};
-pub(crate) use glibc::memory_file;
-pub(crate) use mode::{SeedCell, is_program_running, kernel, privately, real_io};
-pub(crate) use panics::escaped;
-pub(crate) use patch::{PLAN_VARIABLE, plan as patch_plan};
-pub(crate) use plain::Plain;
-pub(crate) use programs::{Guest, Probe, is_installed, name_function, set_probe, signal_program, start_program};
-pub(crate) use rewind::mark as mark_for_rewind;
-pub(crate) use rewind::tripwire::lay as lay_tripwire;
-pub(crate) use sources::resolve;
-pub(crate) use threads::{call_at_thread_start, exit_thread, global_subscriber, suspend};
-pub(crate) use watch::keep_tasks_in_order;
-pub(super) use watch::spend;
+pub(crate) use base::arch::weak;
+pub(crate) use base::glibc::memory_file;
+pub(crate) use base::mode::{SeedCell, is_program_running, kernel, privately};
+pub(crate) use base::plain::Plain;
+use base::{code, glibc, mode};
+pub(crate) use host::coverage::{conclude as conclude_coverage, prepare as prepare_coverage};
+pub(crate) use host::ending::{Parent, finish, refuse};
+pub(crate) use host::folders::{TEMPORARY, hide_scratch};
+pub(crate) use host::panics::escaped;
+pub(crate) use host::real_io::real_io;
+pub(crate) use host::relaunch::PLAN_VARIABLE;
+pub(crate) use host::rewind::mark as mark_for_rewind;
+pub(crate) use host::rewind::tripwire::lay as lay_tripwire;
+pub(crate) use host::sources::resolve;
+pub(crate) use host::threads::{call_at_thread_start, exit_thread, global_subscriber, suspend};
+use host::upcalls::{self, Upcalls};
+use host::{ending, folders, heap, panics, relaunch, rewind, signals, threads};
+use instrument::libraries::helpers;
+pub(crate) use instrument::patch::plan as patch_plan;
+pub(crate) use instrument::watch::keep_tasks_in_order;
+pub(super) use instrument::watch::spend;
+use instrument::{patch, recorder, watch};
+pub(crate) use loader::{Guest, Probe, is_installed, name_function, set_probe, signal_program, start_program};
+pub(crate) use syscall::identity::END_REQUESTS;
+pub(crate) use syscall::storage::{cut_power, disk_path, sync_disk};
 
 use crate::kernel::{Kernel, NodeId};
-use crate::model::{Outcome, RANDOM_ADDRESSES};
-
-/// What a seed's process tells the process that started it.
-pub(crate) trait Parent: Sync {
-    fn deliver(&self, outcome: &Outcome);
-    /// The program's code has stopped, so the time from here on is not the program's.
-    fn is_ending(&self);
-    fn awaits_debugger(&self);
-    /// The run has changed nothing but memory.
-    fn left_no_trace(&self);
-}
+use crate::model::RANDOM_ADDRESSES;
 
 pub(crate) struct Launch {
     pub kernel: Kernel,
@@ -90,19 +57,37 @@ pub(crate) struct Launch {
     pub main: Box<dyn FnOnce()>,
 }
 
+static UPCALLS: Upcalls = Upcalls {
+    system_call: syscall::dispatch,
+    call_inside_libc: syscall::from_inside_libc,
+    is_mapped_write: syscall::storage::written_at,
+    is_starting_helper: helpers::is_being_started,
+    thread_created: syscall::scheduling::inherit,
+    thread_returned: watch::before_destructors,
+    origin_of: patch::origin_of,
+    unlock_pads: patch::unlock,
+    lock_pads: patch::lock,
+    record_step: recorder::has_stepped,
+    record_wait: recorder::waits,
+    end_recording: recorder::conclude,
+    collect_coverage: loader::collect_coverage,
+};
+
 static HAS_FIXED_ADDRESSES: Plain<bool> = Plain::new(false);
 
 /// Does, once in a worker, all that its seeds can share. Each finds `root` with nothing in it but an empty
 /// [`TEMPORARY`].
 pub(crate) fn prepare(root: &Path) -> io::Result<()> {
+    upcalls::install(&UPCALLS);
     glibc::check_version()?;
     HAS_FIXED_ADDRESSES.set(relaunch::has_fixed_addresses());
     heap::reserve()?;
     folders::prepare(root)?;
     threads::prepare()?;
+    helpers::prepare();
     patch::prepare();
     watch::prepare()?;
-    programs::prepare()?;
+    loader::prepare()?;
     signals::install()?;
     panics::install_hook();
     code::premap();
@@ -120,9 +105,9 @@ fn warm_up() {
 
 /// The first thing that a run does. From here on it allocates from heaps that start out the same each time.
 pub(crate) fn enter(parent: &'static dyn Parent) {
-    rewind::tripwire::set_taut(true);
+    rewind::tripwire::set_trapping(true);
     mode::set(mode::Mode::Kernel);
-    mode::PARENT.get_or_init(|| parent);
+    ending::PARENT.get_or_init(|| parent);
 }
 
 pub(crate) fn run(launch: Launch) -> ! {
@@ -138,7 +123,7 @@ pub(crate) fn run(launch: Launch) -> ! {
         kernel.run.findings.notice(RANDOM_ADDRESSES);
     }
     patch::begin();
-    mode::install(kernel);
+    mode::install(kernel, ending::halt);
     threads::start_first(Box::new(|| {
         watch::begin();
         main();
@@ -147,7 +132,7 @@ pub(crate) fn run(launch: Launch) -> ! {
 
 pub(crate) fn scratch() -> &'static Path {
     let path = folders::scratch();
-    calls::storage::activate();
+    syscall::storage::activate();
     path
 }
 
@@ -158,7 +143,7 @@ pub(crate) fn exit_status(status: i32) -> std::process::ExitStatus {
 
 /// Clears away the programs, files and locks of a node that has crashed, as the end of a process would.
 pub(crate) fn release_files_of(node: NodeId) {
-    programs::kill_all_of(node);
-    calls::release_locks(node);
-    calls::storage::close_files_of(node);
+    loader::kill_all_of(node);
+    syscall::release_locks(node);
+    syscall::storage::close_files_of(node);
 }

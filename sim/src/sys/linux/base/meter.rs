@@ -1,0 +1,59 @@
+//! The work clock, which counts the program's atomic operations and the calls that a busy-wait would make.
+//!
+//! Patched code only counts down, and calls the simulator when the count goes below zero. The count stands still unless
+//! the program's own code is running, so keeping a trace does not move it.
+
+use super::plain::Plain;
+
+/// Far enough that the count is seldom set again.
+pub(in crate::sys) const FAR: i32 = i32::MAX;
+
+/// Meaningless unless the program's code is running.
+pub(in crate::sys) static COUNTDOWN: Plain<i32> = Plain::new(FAR);
+/// What the count was when the program's code last stopped.
+static SAVED: Plain<i32> = Plain::new(FAR);
+/// What the clock will read when the count reaches -1.
+static EXPIRY: Plain<u64> = Plain::new(FAR as u64 + 1);
+
+#[inline(always)]
+pub(in crate::sys) fn stop() {
+    SAVED.set(COUNTDOWN.get());
+}
+
+#[inline(always)]
+pub(in crate::sys) fn resume() {
+    COUNTDOWN.set(SAVED.get());
+}
+
+/// The count must be stopped.
+#[inline(always)]
+pub(in crate::sys) fn now() -> u64 {
+    EXPIRY.get().wrapping_add_signed(-1 - i64::from(SAVED.get()))
+}
+
+/// Has the first operation from this reading on call the simulator. The count must be stopped.
+#[inline(always)]
+pub(in crate::sys) fn expire_at(reading: u64) {
+    let now = now();
+    let expiry = reading.clamp(now + 1, now + FAR as u64);
+    EXPIRY.set(expiry);
+    SAVED.set((expiry - now - 1) as i32);
+}
+
+/// Counts work that is no atomic operation. True if the count has run out.
+#[inline(always)]
+pub(in crate::sys) fn spend(units: i32) -> bool {
+    COUNTDOWN.set(COUNTDOWN.get() - units);
+    COUNTDOWN.get() < 0
+}
+
+/// Hands the count, which must be stopped, to a program whose pads have a word of their own for it.
+#[inline(always)]
+pub(in crate::sys) fn lend(countdown: &Plain<i32>) {
+    countdown.set(SAVED.get());
+}
+
+#[inline(always)]
+pub(in crate::sys) fn take_back(countdown: &Plain<i32>) {
+    SAVED.set(countdown.get());
+}

@@ -1,0 +1,29 @@
+//! A seed's process: its memory, its threads, its traps and its end.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`threads`], [`prebuilt`] | Run every simulated thread on one OS thread |
+//! | [`heap`], [`folders`], [`output`] | A seed's memory, folders and standard output |
+//! | [`signals`], [`panics`], [`ending`] | Traps, and the ways in which a run ends |
+//! | [`backtrace`], [`unwind`], [`sources`] | Walk the stack of a node or of a program, and find its source lines |
+//! | [`real_io`] | Leaves the simulation for a while |
+//! | [`rewind`] | Puts the process back for another run |
+//! | [`relaunch`], [`coverage`] | Fixed addresses in a container; counts for coverage tools |
+//! | [`upcalls`] | What this room asks of later ones |
+
+pub(super) mod backtrace;
+pub(super) mod coverage;
+pub(super) mod ending;
+pub(super) mod folders;
+pub(super) mod heap;
+pub(super) mod output;
+pub(super) mod panics;
+pub(super) mod prebuilt;
+pub(super) mod real_io;
+pub(super) mod relaunch;
+pub(super) mod rewind;
+pub(super) mod signals;
+pub(super) mod sources;
+pub(super) mod threads;
+pub(super) mod unwind;
+pub(super) mod upcalls;

@@ -1,0 +1,30 @@
+//! Letting the program's code use the real machine for a while.
+
+use super::rewind::tripwire;
+use super::signals;
+use crate::sys::linux::base::mode::{Mode, SeedCell, get, set};
+
+/// What the current [`real_io`] is waiting for.
+pub(super) static REAL_IO: SeedCell<String> = SeedCell::new(String::new());
+
+/// Leaves [`real_io`], even if a panic unwinds out of it.
+struct BackToSimulated;
+
+impl Drop for BackToSimulated {
+    fn drop(&mut self) {
+        signals::trap_counter(true);
+        set(Mode::Simulated);
+    }
+}
+
+pub(crate) fn real_io<T>(what: &str, io: impl FnOnce() -> T) -> T {
+    if get() != Mode::Simulated {
+        return io();
+    }
+    tripwire::trip();
+    REAL_IO.with(|text| what.clone_into(text));
+    set(Mode::Real);
+    signals::trap_counter(false);
+    let _back = BackToSimulated;
+    io()
+}

@@ -1,0 +1,51 @@
+//! What this room asks of later ones, which it may not import. A worker fills the table in before its first seed.
+
+use libc::c_long;
+
+use crate::kernel::{Kernel, ThreadId};
+use crate::model::Recording;
+use crate::sys::linux::base::plain::Plain;
+
+pub(in crate::sys) struct Upcalls {
+    /// Answers a system call that was trapped outside libc. An error is a negative number.
+    pub system_call: unsafe fn(c_long, [usize; 6]) -> isize,
+    /// Answers one that glibc has made by itself. `None` leaves it to Linux.
+    pub call_inside_libc: unsafe fn(c_long, [usize; 6]) -> Option<isize>,
+    /// Whether a fault at this address was only the first write to a page of a mapped file.
+    pub is_mapped_write: fn(usize) -> bool,
+
+    /// Whether the thread that is being created serves the whole process, and so belongs to no one node.
+    pub is_starting_helper: fn() -> bool,
+    /// The current thread has created this one.
+    pub thread_created: fn(ThreadId),
+    /// The current thread's function has returned, and its destructors are about to run.
+    pub thread_returned: fn(),
+
+    /// The place in the program's code that an address in a pad stands for.
+    pub origin_of: fn(usize) -> Option<usize>,
+    /// These two drop and restore the bus locks of patched code.
+    pub unlock_pads: fn(),
+    pub lock_pads: fn(),
+
+    /// These two are called only in a run that [is recorded](IS_RECORDED).
+    pub record_step: fn(),
+    pub record_wait: fn(),
+    /// The run is ending, and whether it is stuck.
+    pub end_recording: fn(&Kernel, bool) -> Option<Box<Recording>>,
+    /// Adds the coverage counts of the programs that are still running.
+    pub collect_coverage: fn(),
+}
+
+static TABLE: Plain<Option<&Upcalls>> = Plain::new(None);
+
+/// Whether this run has a recorder.
+pub(in crate::sys) static IS_RECORDED: Plain<bool> = Plain::new(false);
+
+pub(in crate::sys) fn install(table: &'static Upcalls) {
+    TABLE.set(Some(table));
+}
+
+#[inline(always)]
+pub(super) fn upcalls() -> &'static Upcalls {
+    TABLE.get().expect("the worker has installed the table")
+}

@@ -1,0 +1,63 @@
+//! Planning the patches of a [program's](crate::sys::linux::loader) executable.
+//!
+//! Its pads are too far from the simulator to name its statics. So they count down in an annex, which begins at the first
+//! page after the executable, and call through a word there.
+
+use std::ops::Range;
+
+use super::planning::{self, Selection};
+use super::{Executable, Kind, MOST_SITES, ROOM};
+use crate::sys::linux::instrument::libraries::go;
+use crate::sys::linux::instrument::x86_64::pads::{Anchors, Pads, jump};
+
+/// What lies where in an annex.
+pub(in crate::sys) const COUNTDOWN: usize = 0;
+pub(in crate::sys) const GATE: usize = 8;
+/// It stays zero, so the program learns nothing of the time-stamp counter.
+const COUNTER_FEATURES: usize = 16;
+pub(in crate::sys) const WATCHED: usize = 4096;
+pub(in crate::sys) const PADS: usize = WATCHED + MOST_SITES;
+
+/// A C program's locks lie in its libc, which is not patched, so its calls to these are sites.
+const LOCKS: [&str; 6] = [
+    "pthread_mutex_lock",
+    "pthread_mutex_trylock",
+    "pthread_mutex_unlock",
+    "pthread_rwlock_rdlock",
+    "pthread_rwlock_wrlock",
+    "pthread_rwlock_unlock",
+];
+
+/// The table or the reason why there is none, the first `length` bytes of the file with their patches, and the pads.
+pub(in crate::sys) fn plan(file: &[u8], length: usize) -> [Vec<u8>; 3] {
+    try_plan(file, length).unwrap_or_else(|reason| [reason.into_bytes(), Vec::new(), Vec::new()])
+}
+
+fn try_plan(file: &[u8], length: usize) -> Result<[Vec<u8>; 3], String> {
+    let executable = Executable::parse(file)?;
+    let Range { start, end } = executable.pages.clone();
+    if executable.is_go {
+        return Err(go::why_unpatched(&super::find_functions(file, &go::SCHEDULER_LOOP)));
+    } else if end - start > i32::MAX as u64 - 2 * ROOM as u64 {
+        return Err("it is over 2 GiB".to_owned());
+    }
+    let [pads, countdown, watched, gate, counter_features] =
+        [PADS, COUNTDOWN, WATCHED, GATE, COUNTER_FEATURES].map(|offset| end + offset as u64);
+    let (thunk, wide_thunk, scratch, wrapper) = (pads, pads, None, Box::new(|_| None));
+    let anchors = Anchors { pads, countdown, watched, thunk, wide_thunk, scratch, counter_features, wrapper };
+    let mut pads = Pads::new(&executable, anchors);
+    pads.put_gate(gate);
+    let stubs = Vec::from_iter(executable.stubs_of(file, &LOCKS).into_iter().map(|stub| (stub, Kind::Lock)));
+    let table = planning::gather(&executable, file, &mut pads, Selection { has_c: true, stubs })?;
+
+    let mut copy = file[..length].to_vec();
+    for patch in &pads.patches {
+        let (at, to) = (executable.address(patch.at), end as usize + PADS + patch.pad as usize);
+        let (bytes, place) = (jump(at as usize, to), executable.bytes(at..at).expect("it was decoded from there"));
+        let offset = place.as_ptr() as usize - file.as_ptr() as usize;
+        copy.get_mut(offset..offset + bytes.len())
+            .ok_or("its code is not where its headers say")?
+            .copy_from_slice(&bytes);
+    }
+    Ok([table, copy, pads.bytes])
+}

@@ -1,0 +1,134 @@
+//! Making the program's own atomic instructions places to switch threads, with no flag and no rebuild.
+//!
+//! The first process [plans](plan) the patches once, from its own executable. Each worker [applies](apply) them to its
+//! memory before `main`, while it has one thread. The file on disk is never changed.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`executable`] | Reads the functions of an ELF file |
+//! | [`planning`] | Picks the functions to patch, and has the architecture's code write their pads |
+//! | [`foreign`] | Does the same for the executable of a program that a node runs |
+//! | [`unlocked`] | Swaps in the pads that take no bus locks |
+//! | [`table`] | The plan, as plain data that a worker uses where it lies |
+
+mod executable;
+pub(in crate::sys) mod foreign;
+mod planning;
+mod table;
+mod unlocked;
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+
+pub(in crate::sys) use executable::{Executable, find_functions};
+use memmap2::Mmap;
+pub(in crate::sys) use table::{Kind, Patch, Site, Table};
+pub(in crate::sys) use unlocked::{lock, prepare, unlock};
+
+use super::x86_64::pads::jump;
+use crate::sys::linux::base::code;
+use crate::sys::linux::base::elf::PAGE;
+use crate::sys::linux::base::plain::Plain;
+use crate::sys::linux::host::relaunch::PLAN_VARIABLE;
+
+/// Enough for over 100,000 sites. It takes no memory until it is used.
+const ROOM: usize = 16 << 20;
+pub(in crate::sys) const MOST_SITES: usize = 1 << 18;
+
+/// A static, so that a jump from the program's code can always reach it.
+#[repr(align(4096))]
+struct Room(Plain<[u8; ROOM]>);
+
+static PADS: Room = Room(Plain::new([0; ROOM]));
+/// By site: whether each of its executions calls the simulator.
+pub(in crate::sys) static WATCHED: [Plain<bool>; MOST_SITES] = [const { Plain::new(false) }; MOST_SITES];
+static SCRATCH: Plain<u64> = Plain::new(0);
+static COUNTER_FEATURES: Plain<u32> = Plain::new(u32::MAX);
+static APPLIED: Plain<Result<&'static Table<'static>, &'static str>> = Plain::new(Err("no plan reached the worker"));
+
+/// The plan for this executable, or the reason why there is none.
+pub(crate) fn plan() -> Vec<u8> {
+    let file = map(OsStr::new("/proc/self/exe")).map_err(|error| error.to_string());
+    file.and_then(|file| planning::plan(&file)).unwrap_or_else(String::into_bytes)
+}
+
+/// What this process has been patched by, or why it has not been.
+#[inline(always)]
+pub(in crate::sys) fn applied() -> Result<&'static Table<'static>, &'static str> {
+    APPLIED.get()
+}
+
+/// Call it as a run begins. Libraries such as quanta read the time-stamp counter only if the processor says that it is
+/// steady, and otherwise ask for the time, which is simulated.
+pub(in crate::sys) fn begin() {
+    COUNTER_FEATURES.set(0);
+}
+
+/// What to add to the numbers of another executable's sites, given a hash of its name. It is never zero.
+pub(in crate::sys) fn tag_of(hash: u64) -> u32 {
+    const TAGS: u64 = (1 << 32) / MOST_SITES as u64;
+    (1 + hash % (TAGS - 1)) as u32 * MOST_SITES as u32
+}
+
+/// The address of the static whose mangled name has all these parts.
+pub(in crate::sys) fn find_static(parts: &[&str]) -> Option<usize> {
+    let file = map(OsStr::new("/proc/self/exe")).ok()?;
+    executable::find_static(&file, parts).map(|offset| code::image() + offset as usize)
+}
+
+fn map(path: &OsStr) -> io::Result<Mmap> {
+    // SAFETY: Linux lets nobody write to a running executable, and a plan lies in its worker's private folder.
+    unsafe { Mmap::map(&File::open(path)?) }
+}
+
+/// Patches this process, if it is a worker.
+///
+/// # Safety
+/// The process must have one thread.
+pub(in crate::sys) unsafe fn apply() {
+    let Some(path) = std::env::var_os(PLAN_VARIABLE) else { return };
+    let keep = |path: &OsStr| map(path).map(|file| &**Box::leak(Box::new(file))).map_err(|error| error.to_string());
+    let table = keep(&path).and_then(|plan| Table::read(plan, keep(OsStr::new("/proc/self/exe"))?));
+    // SAFETY: there is no other thread to read the environment, or to be halfway through the code.
+    let table = unsafe {
+        // A program that a seed starts inside `real_io` may link this crate too.
+        std::env::remove_var(PLAN_VARIABLE);
+        table
+            .and_then(|table| write(&table).map(|()| table).map_err(|error| format!("cannot change the code: {error}")))
+    };
+    APPLIED.set(table.map(|table| &*Box::leak(Box::new(table))).map_err(|reason| &*reason.leak()));
+}
+
+/// # Safety
+/// The table must be this executable's, and the process must have one thread.
+unsafe fn write(table: &Table<'_>) -> io::Result<()> {
+    let (Some(first), Some(last)) = (table.patches.first(), table.patches.last()) else { return Ok(()) };
+    let (image, pads) = (code::image(), PADS.0.address());
+    let protect = |start: usize, end: usize, rights| {
+        // SAFETY: the code stays executable throughout.
+        let result =
+            unsafe { libc::mprotect((start / PAGE * PAGE) as _, end - start / PAGE * PAGE, libc::PROT_READ | rights) };
+        if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    };
+    // SAFETY: the plan fits the room, which nothing else uses.
+    unsafe { (pads as *mut u8).copy_from_nonoverlapping(table.pads.as_ptr(), table.pads.len()) };
+    protect(pads, pads + table.pads.len(), libc::PROT_EXEC)?;
+    let (start, end) = (image + first.at as usize, image + last.at as usize + jump(0, 0).len());
+    protect(start, end, libc::PROT_WRITE | libc::PROT_EXEC)?;
+    for patch in table.patches {
+        let at = image + patch.at as usize;
+        // SAFETY: the pad does all that the instructions under the jump did. They may be those of a function that is
+        // about to be called, so the jump is written in one piece.
+        unsafe { (at as *mut [u8; 5]).write(jump(at, pads + patch.pad as usize)) };
+    }
+    protect(start, end, libc::PROT_EXEC)
+}
+
+/// The place in the program's code that an address in a pad stands for. A pad has no unwind table of its own.
+pub(in crate::sys) fn origin_of(address: usize) -> Option<usize> {
+    let table = applied().ok()?;
+    let offset = address.checked_sub(PADS.0.address()).filter(|&offset| offset < table.pads.len())?;
+    let patch = table.patches[table.patches.partition_point(|patch| patch.pad as usize <= offset) - 1];
+    Some(code::image() + patch.at as usize)
+}

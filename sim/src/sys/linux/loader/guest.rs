@@ -1,0 +1,109 @@
+//! One thread of a program: running its code, and answering whatever stops it.
+
+use std::ffi::c_void;
+
+use super::annex::Annex;
+use super::calls;
+use super::process::{self, Process};
+use crate::kernel::ThreadId;
+use crate::sys::linux::base::arch::guest::{RETURNED, Registers, Stop};
+use crate::sys::linux::base::mode::{self, Mode, as_program, peek};
+use crate::sys::linux::host::signals;
+use crate::sys::linux::host::unwind::STOPPED;
+use crate::sys::linux::instrument::watch;
+use crate::sys::linux::syscall::storage;
+use crate::sys::{ProgramId, Spin, local, spin};
+
+/// It lies on its thread's stack, and owns nothing, since a crash does not unwind that.
+pub(crate) struct Guest {
+    pub(super) program: ProgramId,
+    pub(super) thread: ThreadId,
+    pub(super) registers: Registers,
+    pub(super) annex: Option<Annex>,
+    /// The system call that a signal has just interrupted, and whether a handler may ask for it to be made again.
+    pub(super) interrupted: Option<(i64, bool)>,
+}
+
+/// The start of each thread of the program that has this number.
+pub(super) unsafe extern "C-unwind" fn begin(program: *mut c_void) -> *mut c_void {
+    mode::set(Mode::Kernel);
+    let (program, thread) = (ProgramId(program.addr() as u32), peek(|kernel| kernel.threads.current()));
+    let (registers, annex, owner) = process::with(program, |process| {
+        let registers = *process.task(thread).start.take().expect("a thread begins once");
+        (registers, process.image.annex, (process.task(thread).tid == process.pid).then(|| process.owner.clone()))
+    });
+    owner.into_iter().for_each(|owner| as_program(|| owner.has_begun()));
+    let mut guest = Guest { program, thread, registers, annex, interrupted: None };
+    let _whole = guest.is_the_harness().then(local::Unpreempted::begin);
+    guest.run();
+    unreachable!("only a function that the simulator has called returns to it")
+}
+
+impl Guest {
+    /// `f` must not switch threads.
+    #[inline]
+    pub(super) fn process<R>(&self, f: impl FnOnce(&mut Process) -> R) -> R {
+        process::with(self.program, f)
+    }
+
+    /// Runs until a function that the simulator has called returns, and gives its result.
+    fn run(&mut self) -> usize {
+        loop {
+            if peek(|kernel| kernel.threads.is_signalled()) || self.interrupted.is_some() {
+                self.take_signals();
+            }
+            if self.annex.is_none() {
+                let (from, is_wanted) = (self.registers.position().address, peek(|it| it.threads.others_are_ready()));
+                self.process(|process| process.image.breakpoints.watch_loop(from, is_wanted));
+            }
+            // SAFETY: the program is loaded for as long as it has a thread.
+            match unsafe { watch::run_program(&mut self.registers, self.annex.as_ref().map(|annex| &annex.0)) } {
+                Stop::SystemCall => match self.registers.system_call() {
+                    (RETURNED, [result, ..]) => return result,
+                    // SAFETY: the program vouches for the arguments of its own call.
+                    (number, arguments) => unsafe { calls::answer(self, number, arguments) },
+                },
+                Stop::Site { .. } => {}
+                Stop::Signal { number, code, address } => self.fault(number, code, address),
+            }
+        }
+    }
+
+    fn fault(&mut self, number: i32, code: i32, address: usize) {
+        self.varies();
+        let counter = || {
+            as_program(|| spin(Spin::ClockRead));
+            peek(|kernel| kernel.run.clock.monotonic().as_nanos() as u64)
+        };
+        let is_answered = match (number, code) {
+            (libc::SIGSEGV, libc::SI_KERNEL) if self.pass_breakpoint() => true,
+            // SAFETY: this code is that of a general protection fault.
+            (libc::SIGSEGV, libc::SI_KERNEL) => unsafe { self.registers.read_counter(counter) },
+            (libc::SIGSEGV, _) => storage::written_at(address),
+            (signals::OVERRUN, _) => signals::fail_as_overrun(),
+            _ => false,
+        };
+        if !is_answered {
+            self.take_fault(number, code, address);
+        }
+    }
+
+    /// Calls a function of the program's, on this thread. No other runs meanwhile, unless the function waits.
+    ///
+    /// # Safety
+    /// The arguments must suit the function.
+    pub(super) unsafe fn call_at(&mut self, function: usize, arguments: &[usize]) -> usize {
+        let (before, stopped, _whole) = (self.registers.clone(), STOPPED.get(), local::Unpreempted::begin());
+        // SAFETY: the thread has stopped at a call or at the start of a function, so its stack can take another.
+        unsafe { self.registers.begin_call(function, arguments) };
+        let result = self.run();
+        self.registers = before;
+        STOPPED.set(stopped);
+        result
+    }
+}
+
+/// The current thread's program is about to be unmapped.
+pub(super) fn forget_stack() {
+    STOPPED.set(None);
+}

@@ -1,0 +1,100 @@
+//! What one seed of a worker has worked out of an executable, kept for its later seeds in a file that lives in memory.
+//!
+//! The file is a list of entries. Each is a page of header, and then its parts, each from the start of a page. A header
+//! is written last, so an entry that its seed did not live to finish is never found, and is written over.
+
+use std::fs::File;
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::FileExt;
+
+use memmap2::MmapOptions;
+use object::pod::{bytes_of_slice, bytes_of_slice_mut};
+
+use super::space::PAGE;
+use crate::kernel::fd::Fd;
+use crate::sys::linux::base::{arch, glibc};
+
+/// Far from those that a scenario is given.
+pub(super) const DESCRIPTOR: Fd = 898;
+const PARTS: usize = 4;
+
+pub(super) struct Part {
+    /// In the file.
+    pub offset: usize,
+    pub bytes: &'static [u8],
+}
+
+pub(in crate::sys) fn prepare() -> io::Result<()> {
+    let file = glibc::memory_file(c"rerace-programs")?;
+    // SAFETY: no other part of the process uses this descriptor number.
+    if unsafe { libc::dup3(file.as_raw_fd(), DESCRIPTOR, libc::O_CLOEXEC) } < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
+}
+
+/// Where each part of the entry at this offset begins, and last, where the next entry does.
+fn layout(at: usize, lengths: [u64; PARTS]) -> [usize; PARTS + 1] {
+    let mut offsets = [at + PAGE; PARTS + 1];
+    (0..PARTS).for_each(|part| offsets[part + 1] = offsets[part] + (lengths[part] as usize).next_multiple_of(PAGE));
+    offsets
+}
+
+/// Where the entry with this key is, and its header. If there is none, where it would go.
+fn find(file: &File, key: [u64; 4]) -> Result<(usize, [[u64; 4]; 2]), usize> {
+    let (mut at, mut header) = (0, [[0_u64; 4]; 2]);
+    while file.read_exact_at(bytes_of_slice_mut(header.as_flattened_mut()), at as u64).is_ok() && header[0] != [0; 4] {
+        if header[0] == key {
+            return Ok((at, header));
+        }
+        at = layout(at, header[1])[PARTS];
+    }
+    Err(at)
+}
+
+fn add(file: &File, at: usize, key: [u64; 4], parts: &[Vec<u8>; PARTS]) -> io::Result<()> {
+    let header = [key, parts.each_ref().map(|part| part.len() as u64)];
+    let offsets = layout(at, header[1]);
+    file.set_len(at as u64).and_then(|()| file.set_len(offsets[PARTS] as u64))?;
+    parts.iter().zip(offsets).try_for_each(|(part, offset)| file.write_all_at(part, offset as u64))?;
+    file.write_all_at(bytes_of_slice(header.as_flattened()), at as u64)
+}
+
+/// Does work in a copy of this process. Libraries keep lazy statics that the scenario may share, so work that only one
+/// seed does would make that seed's run differ.
+fn apart(work: impl FnOnce()) {
+    // SAFETY: the process has one OS thread, and the copy never returns to the run.
+    unsafe {
+        match arch::system_call(libc::SYS_fork, [0; 6]) {
+            0 => {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                work();
+                libc::_exit(0)
+            }
+            child @ 1.. => _ = libc::waitpid(child as i32, std::ptr::null_mut(), 0),
+            _ => {}
+        }
+    }
+}
+
+/// The parts that are kept under this key, which is not all zeroes. They are made if there are none.
+pub(super) fn keep(key: [u64; 4], make: impl FnOnce() -> [Vec<u8>; PARTS]) -> io::Result<[Part; PARTS]> {
+    // SAFETY: the worker has put the file there, and it is never closed.
+    let file = ManuallyDrop::new(unsafe { File::from_raw_fd(DESCRIPTOR) });
+    let found = find(&file, key).or_else(|at| {
+        apart(|| drop(add(&file, at, key, &make())));
+        find(&file, key)
+    });
+    let (at, header) = found.map_err(|_| io::Error::other("there is no memory for a patched copy of it"))?;
+    let offsets = layout(at, header[1]);
+    // SAFETY: an entry never changes once it has a header.
+    let entry: &[u8] =
+        Box::leak(Box::new(unsafe { MmapOptions::new().offset(at as u64).len(offsets[PARTS] - at).map(&*file) }?));
+    Ok(std::array::from_fn(|part| Part {
+        offset: offsets[part],
+        bytes: &entry[offsets[part] - at..][..header[1][part] as usize],
+    }))
+}
