@@ -67,6 +67,8 @@ pub use front::{Sweep, SweepError, SweepFailure, SweepReport, main};
 pub use integrations::engines::turmoil;
 pub use integrations::logging::trace_layer;
 pub use model::EventKind;
+#[doc(hidden)]
+pub use rerace_hooks::__register_test;
 pub use rerace_hooks::{
     Operation, OperationId, always, fail, fault, is_simulated, measure, note, operation, point, sometimes,
 };

@@ -1,24 +1,74 @@
 //! The `lease/` scenarios: which provider passes, and which flaw each one finds.
 
+use std::fs;
+
 use crate::{failures, repository, rerace, sweep};
 
 const FIRST_FIVE: &str = "lease/ack-after-takeover lease/renewal-extends lease/renewal-after-takeover \
                           lease/renewal-after-release lease/renewal-never-shortens";
 
+/// Each with a scenario that finds it, and the rule that it breaks there.
+const FLAWS: [(&str, &str, &str); 10] = [
+    ("check-then-commit", "takeover-race", "consumed-once"),
+    ("renewal-shortens", "renewal-never-shortens", "renewal-never-shortens"),
+    ("renewal-relocks", "renewal-after-release", "dead-renewal"),
+    ("renewal-ignores-token", "renewal-after-takeover", "dead-renewal"),
+    ("renewal-does-nothing", "renewal-extends", "one-owner"),
+    ("partial-ack", "takeover-race", "atomic-ack"),
+    ("ack-deletes-unfetched", "renewal-race", "nothing-lost"),
+    ("abandon-ignores-token", "renewal-race", "one-owner"),
+    ("fetch-then-lock", "storm", "one-owner"),
+    ("reused-token", "ack-after-takeover", "fenced-ack"),
+];
+
+/// The file's lines that hold its choices.
+fn choices(text: &str) -> &str {
+    text.split_once("\nchoices").unwrap().1
+}
+
+/// Finds the flaw, fixes it, runs `shrink`, and puts it back, with and without one more statement before the held one.
+#[track_caller]
+fn is_found_and_stays_guarded(flaw: &str, scenario: &str, rule: &str) {
+    let driver = rerace();
+    let reports =
+        driver.run(&format!("sweep lease/{scenario} --seeds 0..200 --set flaw={flaw} --json")).exits(1).scenarios();
+    assert_eq!(failures(&reports), [format!("lease/{scenario}: {rule}")], "{flaw}");
+    let file = driver.folder().join(reports[0]["failures"][0]["file"].as_str().unwrap());
+    let (saved, planted) = (fs::read_to_string(&file).unwrap(), format!("flaw = \"{flaw}\""));
+
+    fs::write(&file, saved.replace(&planted, "flaw = \"none\"")).unwrap();
+    driver.run("shrink seeds").exits(0).says("looks fixed");
+    let kept = fs::read_to_string(&file).unwrap().replace("flaw = \"none\"", &planted);
+    assert_eq!(choices(&kept), choices(&saved));
+    // An added statement leaves each later hold one occurrence short of its place.
+    let moved = kept.lines().map(|line| match line.split_once("occurrence = ").filter(|_| line.contains("\"hold\"")) {
+        Some((head, tail)) => {
+            let (count, tail) = tail.split_once(',').unwrap();
+            format!("{head}occurrence = {},{tail}\n", count.parse::<u64>().unwrap().checked_sub(1).unwrap_or(1))
+        }
+        None => format!("{line}\n"),
+    });
+    for text in [&kept, &moved.collect()] {
+        fs::write(&file, text).unwrap();
+        driver.run("replay seeds").exits(1).says(&format!("fails {rule}"));
+    }
+}
+
+#[test]
+fn a_flaw_that_is_fixed_and_comes_back_turns_its_file_red() {
+    is_found_and_stays_guarded("partial-ack", "takeover-race", "atomic-ack");
+}
+
+#[test]
+#[ignore = "takes some minutes"]
+fn every_flaw_that_is_fixed_and_comes_back_turns_its_file_red() {
+    FLAWS.into_iter().for_each(|(flaw, scenario, rule)| is_found_and_stays_guarded(flaw, scenario, rule));
+    is_found_and_stays_guarded("unsynced-commits", "power-storm", "consumed-once");
+}
+
 #[test]
 fn each_flaw_is_found_under_the_rule_that_it_breaks() {
-    for (flaw, scenario, rule) in [
-        ("check-then-commit", "takeover-race", "consumed-once"),
-        ("renewal-shortens", "renewal-never-shortens", "renewal-never-shortens"),
-        ("renewal-relocks", "renewal-after-release", "dead-renewal"),
-        ("renewal-ignores-token", "renewal-after-takeover", "dead-renewal"),
-        ("renewal-does-nothing", "renewal-extends", "one-owner"),
-        ("partial-ack", "takeover-race", "atomic-ack"),
-        ("ack-deletes-unfetched", "renewal-race", "nothing-lost"),
-        ("abandon-ignores-token", "renewal-race", "one-owner"),
-        ("fetch-then-lock", "storm", "one-owner"),
-        ("reused-token", "ack-after-takeover", "fenced-ack"),
-    ] {
+    for (flaw, scenario, rule) in FLAWS {
         let reports = sweep(&format!("lease/{scenario} --seeds 0..200 --set flaw={flaw}"), 1);
         assert_eq!(failures(&reports), [format!("lease/{scenario}: {rule}")], "{flaw}");
     }

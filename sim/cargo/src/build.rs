@@ -1,5 +1,6 @@
 //! Having cargo build the tests as it would for `cargo test`, and asking each binary which tests it has.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::BufReader;
 use std::process::{Command, Stdio};
@@ -11,6 +12,8 @@ use rerace::__suite::{Binary, Cargo, Executable, Listed};
 use serde::Deserialize;
 
 use crate::runner;
+
+const ONLY_HERE: &str = "simulations run only on x86-64 Linux with glibc";
 
 /// What matters here of a `Cargo.toml`.
 #[derive(Deserialize)]
@@ -52,15 +55,41 @@ fn build(options: &Cargo) -> io::Result<Option<Vec<Artifact>>> {
     Ok(cargo.wait()?.success().then_some(artifacts))
 }
 
+fn demand_our_target(target: &str) -> Result<(), String> {
+    if target == runner::TARGET { Ok(()) } else { Err(format!("{ONLY_HERE}, and the tests are built for {target}")) }
+}
+
+/// The targets that these were built for, wherever in cargo's configuration that was said. cargo's messages name none, but
+/// it builds in `TARGET/PROFILE/deps`, or in `PROFILE/deps` for the host.
+fn targets_of(artifacts: &[Artifact]) -> io::Result<BTreeSet<String>> {
+    let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
+    let said = rustc.args(["--print=host-tuple", "--print=target-list"]).output()?.stdout;
+    let said = String::from_utf8_lossy(&said);
+    let (host, known) = said.split_once('\n').ok_or_else(|| io::Error::other("it names none"))?;
+    let target = |test: &Artifact| {
+        let above = test.executable.as_ref()?.ancestors().nth(3)?;
+        // A target that the user describes in JSON is in no list, but its folder lies in one of cargo's too.
+        let is_custom = above.parent().is_some_and(|it| it.join(".rustc_info.json").exists())
+            && !above.join(".rustc_info.json").exists();
+        above.file_name().filter(|name| is_custom || known.lines().any(|it| it == *name)).map(str::to_owned)
+    };
+    let tests = artifacts.iter().filter(|artifact| artifact.profile.test);
+    Ok(tests.map(|test| target(test).unwrap_or_else(|| host.to_owned())).collect())
+}
+
 /// The binaries that have libtest for a harness, in the order in which cargo would run them.
 pub fn binaries(options: &Cargo) -> Result<Vec<Binary>, String> {
-    if !cfg!(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")) || options.is_for_another_target() {
-        return Err("simulations run only on x86-64 Linux with glibc".to_owned());
+    if !cfg!(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")) {
+        return Err(ONLY_HERE.to_owned());
     }
+    options.target().map_or(Ok(()), demand_our_target)?;
     let artifacts = build(options).map_err(|error| format!("cannot run cargo: {error}"))?;
     let artifacts = artifacts.ok_or("cargo could not build the tests, for the reason that it gives above")?;
+    // The runner is set for one target, so a binary for any other would be run for real.
+    let targets = targets_of(&artifacts).map_err(|error| format!("cannot ask rustc for its targets: {error}"))?;
+    targets.iter().try_for_each(|target| demand_our_target(target))?;
     let executables =
-        runner::executables(cargo_test(options)).map_err(|error| format!("cargo test failed: {error}"))?;
+        runner::executables(|| cargo_test(options)).map_err(|error| format!("cargo test failed: {error}"))?;
     let (mut binaries, mut left_out) = (Vec::new(), Vec::new());
     for mut executable in executables {
         let is_its = |it: &&Artifact| {

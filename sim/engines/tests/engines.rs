@@ -47,7 +47,7 @@ fn lease_example_passes_and_catches_its_flaw(binary: &'static str) -> String {
 }
 
 #[cfg(feature = "turmoil")]
-#[path = "../../../compat/src/api/turmoil.rs"]
+#[path = "../../../scenarios/compat/src/api/turmoil.rs"]
 mod released_api;
 
 #[cfg(feature = "turmoil")]

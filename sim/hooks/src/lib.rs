@@ -74,6 +74,18 @@ macro_rules! sometimes {
     }};
 }
 
+/// Puts a test's path in its binary's registry, for as long as the linker keeps the function that calls this.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __register_test {
+    ($path:expr) => {{
+        const ENTRY: &[u8] = ::core::concat!($path, "\0").as_bytes();
+        #[cfg_attr(target_os = "linux", unsafe(link_section = ".rerace_tests"))]
+        static KEPT: [u8; ENTRY.len()] = *ENTRY.first_chunk().unwrap();
+        ::core::hint::black_box(&KEPT);
+    }};
+}
+
 /// Adds a line to the story that a failure report tells. Takes the arguments of [`format!`].
 #[macro_export]
 macro_rules! note {

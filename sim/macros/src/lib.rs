@@ -52,8 +52,9 @@ fn expand(options: TokenStream, function: TokenStream) -> syn::Result<TokenStrea
         #(#attrs)*
         #vis fn #name() {
             #sig #block
+            ::rerace::__register_test!(::core::concat!(::core::module_path!(), "::", #text));
             let path = ::core::concat!(::core::module_path!(), "::", #text).replace("::", "/");
-            ::rerace::Scenario::#constructor(path, #call) #(#options)* #(.should_panic(#expected))* .test();
+            ::rerace::Scenario::#constructor(path, #call) #(#options)* #(.should_panic(#expected))* .__test_registered();
         }
     }
     .into())

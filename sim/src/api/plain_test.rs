@@ -1,5 +1,6 @@
 //! An ordinary `#[test]` of another binary, as a scenario. The test runs as a program, and its own verdict counts.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
@@ -10,19 +11,26 @@ use serde::{Deserialize, Serialize};
 
 use super::Scenario;
 use crate::kernel::NodeId;
-use crate::model::{Failure, FailureKind, gist, parse_duration, short_path};
+use crate::model::{Failure, FailureKind, Settings, gist, parse_date, parse_duration, short_path};
 use crate::sys::{self, Exit, Owner, Recipe, kernel};
 
-/// The parameter that says for how long a thread may stall, and its values. The default outlasts the sleep with which a
-/// test most often waits for another thread.
-const SLOW: (&str, [&str; 5]) = ("slow", ["200ms", "none", "2ms", "20ms", "2s"]);
+// By default a plain test meets only what it could on an idle machine.
+/// The parameter that says for how long a thread may stall. It takes any duration, and lists the usual ones.
+const SLOW: (&str, [&str; 5]) = ("slow", ["none", "2ms", "20ms", "200ms", "2s"]);
 /// The parameter that says whether the seed may reorder the tasks that a tokio runtime has ready.
-const TASKS: (&str, [&str; 2]) = ("tasks", ["any-order", "in-order"]);
+const TASKS: (&str, [&str; 2]) = ("tasks", ["in-order", "any-order"]);
+/// The parameter that says what the wall clock reads as a run begins. It takes any date.
+const DATE: (&str, [&str; 1]) = ("date", ["any"]);
 /// The parameter that raises the limits on steps and on free work, and by how much it does.
 const LIMITS: (&str, [&str; 2]) = ("limits", ["usual", "high"]);
 const HIGH: u64 = 100;
+/// How late Linux wakes a sleeper, by default.
+const TIMER_SLACK: Duration = Duration::from_micros(50);
 /// What libtest exits with when a test has failed.
 const TEST_FAILED: i32 = 101 << 8;
+
+/// Reads the value of a parameter. Its default is `None`.
+type Parser = fn(&str) -> Result<Option<Duration>, String>;
 
 /// A binary of tests, and how cargo would run it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,17 +63,9 @@ pub(crate) fn arguments_for(test: &str) -> [&str; 5] {
 impl Scenario {
     /// `test` is the name that libtest lists.
     pub(crate) fn of_plain_test(name: String, executable: Arc<Executable>, test: String) -> Scenario {
-        let mut scenario = Scenario::blocking::<()>(name, move |sim| {
-            let longest = parse_duration(sim.param(SLOW.0)).unwrap_or_default();
-            kernel(|kernel| kernel.run.settings.longest_stall = longest);
+        let mut scenario = Scenario::blocking::<()>(name, move |_| {
             // Code that has only met real clocks may order things by their readings.
             kernel(|kernel| kernel.run.clock.gain_at_reads());
-            if sim.param(LIMITS.0) != LIMITS.1[0] {
-                kernel(|kernel| kernel.run.raise_limits(HIGH));
-            }
-            if sim.param(TASKS.0) != TASKS.1[0] {
-                sys::keep_tasks_in_order();
-            }
             let _whole = sys::Unpreempted::begin();
             let preloaded = executable.libraries.clone().map(|libraries| ("LD_PRELOAD".into(), libraries));
             let variables = executable.variables.iter().cloned().chain(preloaded);
@@ -81,12 +81,45 @@ impl Scenario {
             sys::start_program(NodeId::MAIN, &recipe, Arc::new(Judge { test: test.clone() }));
             sys::exit_thread()
         });
+        scenario.is_plain = true;
         scenario.settings.way_to_raise = Some("try --set limits=high");
-        scenario.settings.refunds_switches = true;
+        (scenario.settings.refunds_switches, scenario.settings.timer_slack) = (true, TIMER_SLACK);
         scenario = scenario.param(SLOW.0, SLOW.1).param(TASKS.0, TASKS.1).param(LIMITS.0, LIMITS.1);
-        // The search aims stalls in any scenario that has a longest one.
-        scenario.slow_threads(Duration::MAX).allow_panics(true)
+        scenario.param(DATE.0, DATE.1).allow_panics(true)
     }
+
+    pub(crate) fn is_plain_test(&self) -> bool {
+        self.is_plain
+    }
+
+    /// If this parameter takes more values than it lists, what says whether a text is one.
+    pub(crate) fn check_of(&self, key: &str) -> Option<Parser> {
+        [(SLOW.0, stall as Parser), (DATE.0, date)].into_iter().find(|it| self.is_plain && it.0 == key).map(|it| it.1)
+    }
+
+    /// The settings of a run with these parameters, which have been checked.
+    pub(crate) fn settings_for(&self, params: &BTreeMap<String, String>) -> Settings {
+        if !self.is_plain {
+            return self.settings;
+        }
+        let factor = if params[LIMITS.0] == LIMITS.1[0] { 1 } else { HIGH };
+        Settings {
+            longest_stall: stall(&params[SLOW.0]).ok().flatten().unwrap_or_default().min(Settings::LONGEST_STALL),
+            reorders_tasks: params[TASKS.0] != TASKS.1[0],
+            start_date: date(&params[DATE.0]).ok().flatten(),
+            max_steps: self.settings.max_steps * factor,
+            free_work: self.settings.free_work * factor,
+            ..self.settings
+        }
+    }
+}
+
+fn stall(text: &str) -> Result<Option<Duration>, String> {
+    (text != SLOW.1[0]).then(|| parse_duration(text)).transpose()
+}
+
+fn date(text: &str) -> Result<Option<Duration>, String> {
+    (text != DATE.1[0]).then(|| parse_date(text)).transpose()
 }
 
 struct Judge {

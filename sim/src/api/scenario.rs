@@ -65,6 +65,8 @@ pub struct Scenario {
     pub(crate) body: Body,
     pub(crate) runtime: Runtime,
     pub(super) is_async: bool,
+    /// It is an ordinary test of another binary, whose parameters stand for its settings.
+    pub(super) is_plain: bool,
     /// The allowed values of each parameter, the default first.
     pub(crate) params: BTreeMap<String, Vec<String>>,
     /// A parameter, and the value that another must have before the first may leave its default.
@@ -111,6 +113,7 @@ impl Scenario {
             body,
             runtime: Runtime::default(),
             is_async: false,
+            is_plain: false,
             params: BTreeMap::new(),
             needs: Vec::new(),
             seeds: 100,
@@ -226,7 +229,7 @@ impl Scenario {
     /// The seed picks a few places in a run, and each stall is a fault in its story.
     #[must_use]
     pub fn slow_threads(mut self, longest: Duration) -> Scenario {
-        self.settings.longest_stall = longest.min(Duration::from_secs(u32::MAX.into()));
+        self.settings.longest_stall = longest.min(Settings::LONGEST_STALL);
         self
     }
 

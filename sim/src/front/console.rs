@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::mem;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -36,8 +36,8 @@ impl Sink {
 }
 
 impl Console {
-    pub fn new(sink: Sink) -> Console {
-        Console { sink, bar: Mutex::default() }
+    pub fn new(sink: Sink) -> Arc<Console> {
+        Arc::new(Console { sink, bar: Mutex::default() })
     }
 
     /// Whether standard output is for text, and not kept for the JSON.
@@ -109,6 +109,12 @@ impl Console {
     /// Gives a run's or a sweep's notices.
     pub fn notify_all<'a>(&self, notices: impl IntoIterator<Item = &'a String>) {
         notices.into_iter().for_each(|notice| self.notify("note", notice));
+    }
+
+    /// Says, on standard error, why a command could not do its work.
+    pub fn complain(error: &impl Display) {
+        let (word, cause) = (text::verdict("error:", false), text::block(&error.to_string()));
+        Console::new(Sink::Stderr).say(format_args!("{word} {cause}"));
     }
 
     fn bar(&self) -> MutexGuard<'_, Option<ProgressBar>> {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::console::{Console, Sink};
+use super::console::Console;
 use super::invocation::Invocation;
+use crate::runner::build::Build;
 use crate::runner::process::Entry;
 use crate::runner::{self, Pools};
 
@@ -12,13 +13,14 @@ pub(crate) struct Context {
     pub pools: Pools,
     pub console: Arc<Console>,
     pub invocation: Invocation,
+    pub build: Build,
 }
 
 impl Context {
     /// Uses every core unless `jobs` says otherwise.
-    pub fn new(entry: &Entry, jobs: Option<usize>, sink: Sink) -> Context {
-        let console = Arc::new(Console::new(sink));
-        Context { pools: Pools::new(entry, jobs, console.clone()), console, invocation: Invocation::of(entry) }
+    pub fn new(entry: &Entry, jobs: Option<usize>, console: Arc<Console>) -> Context {
+        let pools = Pools::new(entry, jobs, console.clone());
+        Context { pools, console, invocation: Invocation::of(entry), build: Build::of_this_process() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM, which end a sweep early without losing what it found.
+//! Ctrl-C, SIGTERM and SIGHUP, which end a sweep early without losing what it found.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -17,16 +17,22 @@ pub(crate) fn requested() -> bool {
 
 /// From now on the first signal only sets [`requested`]. A later one ends the process.
 #[cfg(unix)]
-pub(crate) fn catch() -> std::io::Result<()> {
+pub(crate) fn catch() -> Result<(), String> {
+    try_to_catch().map_err(|error| format!("cannot catch Ctrl-C: {error}"))
+}
+
+#[cfg(unix)]
+fn try_to_catch() -> std::io::Result<()> {
     use std::time::{Duration, Instant};
 
-    use signal_hook::consts::{SIGINT, SIGTERM};
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
     /// `timeout` signals both its child and the process group, so one request may arrive twice.
     const SAME_REQUEST: Duration = Duration::from_millis(500);
 
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
-    for signal in [SIGINT, SIGTERM] {
+    // A hangup may come from both the terminal and the shell, so it never counts as a second request.
+    for signal in [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP)) {
         signal_hook::flag::register_usize(signal, SIGNAL.clone(), signal as usize)?;
     }
     let end_on_repeat = move || {
@@ -40,15 +46,21 @@ pub(crate) fn catch() -> std::io::Result<()> {
     std::thread::Builder::new().name("signals".to_owned()).spawn(end_on_repeat).map(drop)
 }
 
+/// Whether this process was started with the signal ignored, as by `nohup`.
+#[cfg(unix)]
+fn is_ignored(signal: i32) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+}
+
 #[cfg(not(unix))]
-pub(crate) fn catch() -> std::io::Result<()> {
+pub(crate) fn catch() -> Result<(), String> {
     Ok(())
 }
 
-/// Asks a child to stop too. It may have had the same request already, from a terminal.
-pub(crate) fn pass_on(child: &std::process::Child) {
-    #[cfg(target_os = "linux")]
-    let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), nix::sys::signal::SIGTERM);
-    #[cfg(not(target_os = "linux"))]
-    let _ = child;
+/// Asks this process to stop, as SIGTERM would.
+pub(crate) fn request() {
+    const SIGTERM: usize = 15;
+    let _ = SIGNAL.compare_exchange(0, SIGTERM, Ordering::Relaxed, Ordering::Relaxed);
 }

@@ -7,12 +7,13 @@ use clap::ValueEnum;
 
 use super::cargo;
 use super::settings::variable;
+use crate::api::Scenario;
 use crate::model::{Request, Strategy};
 use crate::report::text;
 use crate::runner::process::Entry;
 
 /// How this binary was started, and so how to start it again.
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Invocation {
     /// `cargo` has the options with which `cargo rerace` built the test, and `selection` those that only say where.
     Main {
@@ -62,18 +63,23 @@ impl Invocation {
         }
     }
 
-    pub fn replay_seed(&self, request: &Request) -> String {
-        let Request { scenario, seed, .. } = request;
+    pub fn replay_seed(&self, scenario: &Scenario, request: &Request) -> String {
+        let seed = request.seed;
         let strategy = request.strategy.to_possible_value().filter(|_| request.strategy != Strategy::Default);
         let strategy =
             |prefix: &str| strategy.as_ref().map_or(String::new(), |it| format!("{prefix}{}", it.get_name()));
         match self {
             Invocation::Main { program, cargo, selection } => {
-                let set =
-                    request.params.iter().map(|(key, value)| format!(" --set {}", quote(&format!("{key}={value}"))));
+                // Every plain test has the same parameters, so their defaults are no news.
+                let is_news = |it: &(&String, &String)| !scenario.is_plain_test() || scenario.params[it.0][0] != *it.1;
+                let set = request
+                    .params
+                    .iter()
+                    .filter(is_news)
+                    .map(|(key, value)| format!(" --set {}", quote(&format!("{key}={value}"))));
                 let (set, strategy) = (set.collect::<String>(), strategy(" --strategy "));
                 let build = words(selection) + &words(cargo);
-                format!("{program} replay{build} {} --seed {seed}{set}{strategy} --trace", quote(scenario))
+                format!("{program} replay{build} {} --seed {seed}{set}{strategy} --trace", quote(&scenario.name))
             }
             Invocation::Test { cargo } => {
                 format!("RERACE_SEED={seed}{} RERACE_TRACE=1 {cargo}", strategy(" RERACE_STRATEGY="))
@@ -124,7 +130,7 @@ mod tests {
             Request { scenario: "a/b".into(), params, seed: 7, strategy: Strategy::Pct, ..Request::default() };
         let main = Invocation::Main { program: "rerace".into(), cargo: Vec::new(), selection: Vec::new() };
         let expected = r"rerace replay a/b --seed 7 --set 'flaw=it'\''s $(bad)' --strategy pct --trace";
-        assert_eq!(main.replay_seed(&request), expected);
+        assert_eq!(main.replay_seed(&Scenario::blocking("a/b", |_| ()), &request), expected);
         assert_eq!(main.replay_file(Path::new("-x y.toml")), "rerace replay './-x y.toml' --trace");
     }
 }

@@ -10,7 +10,7 @@ use super::settings::{self, Reader};
 use crate::api::Scenario;
 use crate::model::{Seeds, Shard, Strategy};
 use crate::runner::process::{self, Entry};
-use crate::runner::sweep::{self, Group, Scope};
+use crate::runner::sweep::{self, Group, Scope, Tally};
 use crate::runner::{Observer, Pools, catalog};
 
 /// Runs a scenario under many seeds, and returns what they showed.
@@ -117,18 +117,18 @@ impl Sweep {
         entry::claim(&entry).map_err(SweepError)?;
         let scope = Scope {
             seeds: Seeds { start: seeds.start, end: Some(seeds.end) },
-            time: None,
             exhaust: None,
             strategy: Strategy::Default,
             shard: Shard::WHOLE,
             keep_going: true,
             require_reached: false,
-            seeks_a_pass: false,
         };
         let pools = Pools::new(&entry, self.jobs, Arc::new(Silent));
-        let mut summary = scope.empty_summary(&target, BTreeSet::new());
-        let (_, result) = sweep::sweep(&pools.first, &target, &scope, &mut summary);
+        let mut tally = Tally::new(target, &scope, BTreeSet::new(), false);
+        let result = sweep::advance(&pools.first, &mut [(&mut tally, u64::MAX)], None, &|_, _| ());
         result.map_err(|error| SweepError(error.to_string()))?;
+        tally.conclude();
+        let summary = tally.summary;
         let failure = |Group { check, first_seed, place, message, count, .. }| SweepFailure {
             check,
             place,

@@ -206,13 +206,6 @@ impl Run {
         answer
     }
 
-    /// Multiplies the limits on steps and on free work.
-    pub fn raise_limits(&mut self, factor: u64) {
-        self.settings.max_steps *= factor;
-        self.settings.free_work *= factor;
-        self.trace.set_limit(|steps| steps * factor);
-    }
-
     fn record_choice(&mut self, id: StreamId, ask: &Ask<'_>, answer: u64) {
         let &(node, ref stream) = self.choices.stream(id);
         let which = if let Ask::Switch { clock, .. } = *ask { clock } else { stream.occurrence };

@@ -9,6 +9,8 @@ pub(crate) struct Settings {
     pub free_work: u64,
     /// The longest that a thread may stall at an atomic operation, in simulated time.
     pub longest_stall: Duration,
+    /// How long after its time is up a wait ends.
+    pub timer_slack: Duration,
     pub reorders_tasks: bool,
     /// Whether a panic unwinds, and fails the run only if it escapes.
     pub allows_panics: bool,
@@ -21,6 +23,9 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// The most that `longest_stall` can be, so that several stalls still fit the clock.
+    pub const LONGEST_STALL: Duration = Duration::from_secs(u32::MAX as u64);
+
     /// What to do about a limit that is too low.
     pub fn remedy(&self, limit: &str) -> String {
         self.way_to_raise.map_or_else(|| format!("raise {limit}"), str::to_owned)
@@ -33,6 +38,7 @@ impl Default for Settings {
             max_steps: 2_000_000,
             free_work: 1_000_000,
             longest_stall: Duration::ZERO,
+            timer_slack: Duration::ZERO,
             reorders_tasks: true,
             allows_panics: false,
             start_date: None,

@@ -1,31 +1,43 @@
-//! Telling this build of the program from others.
+//! Telling this build of the program, and this release of rerace, from others.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::OnceLock;
 
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+/// This release of rerace, as seed files and reports record it.
+pub(crate) const RELEASE: &str = env!("CARGO_PKG_VERSION");
 /// Linkers put their notes just after the program's headers.
 const CHUNK: u64 = 64 << 10;
 
-/// The binary under test, if that is not this one, and its id once that is known.
-static SUBJECT: Mutex<(Option<PathBuf>, Option<String>)> = Mutex::new((None, None));
-
-/// From now on, the code under test is that of another binary.
-pub(crate) fn turn_to(binary: &Path) {
-    *SUBJECT.lock().expect("no holder panics") = (Some(binary.to_owned()), None);
+/// The binary that holds the code under test.
+pub(crate) struct Build {
+    path: PathBuf,
+    id: OnceLock<String>,
 }
 
-/// A word that is the same in every launch of the binary under test, and differs after any change to it.
-pub(crate) fn id() -> String {
-    let (binary, id) = &mut *SUBJECT.lock().expect("no holder panics");
-    // This name still works if the binary has been rebuilt since it started. Workers are launched by it too, so
-    // where it cannot be read there is no run to judge.
-    let open = || File::open(binary.as_deref().unwrap_or(Path::new("/proc/self/exe")));
-    id.get_or_insert_with(|| open().and_then(hash).map_or_else(|_| "unknown".to_owned(), |it| format!("{it:016x}")))
-        .clone()
+impl Build {
+    pub fn of(binary: &Path) -> Build {
+        Build { path: binary.to_owned(), id: OnceLock::new() }
+    }
+
+    pub fn of_this_process() -> Build {
+        // This name still works if the binary has been rebuilt since it started.
+        Build::of(Path::new("/proc/self/exe"))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A word that is the same in every launch of the binary, and differs after any change to it.
+    pub fn id(&self) -> &str {
+        // A binary that cannot be read makes no run to judge.
+        let hashed = || File::open(&self.path).and_then(hash);
+        self.id.get_or_init(|| hashed().map_or_else(|_| "unknown".to_owned(), |it| format!("{it:016x}")))
+    }
 }
 
 /// A hash of the linker's build id, or if there is none, of the whole file.

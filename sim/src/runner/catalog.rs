@@ -9,6 +9,7 @@ use crate::runner::words::suggestion;
 pub(crate) type Params = BTreeMap<String, String>;
 
 /// A scenario with a value for each of its parameters.
+#[derive(Clone)]
 pub(crate) struct Target<'a> {
     pub scenario: &'a Scenario,
     pub params: Params,
@@ -25,7 +26,9 @@ impl<'a> Target<'a> {
         let Some(values) = params.get(key) else {
             return Err(format!("{name} has no parameter {key:?}; {}", parameter_hint(key, [self.scenario])));
         };
-        if !values.iter().any(|allowed| allowed == value) {
+        if let Some(check) = self.scenario.check_of(key) {
+            check(value).map_err(|cause| format!("{key} cannot be {value:?} in {name}: {cause}"))?;
+        } else if !values.iter().any(|allowed| allowed == value) {
             return Err(format!("{key} cannot be {value:?} in {name}; it can be {}", values.join(", ")));
         }
         self.params.insert(key.to_owned(), value.to_owned());
@@ -75,14 +78,8 @@ pub(crate) fn find<'a>(scenarios: &'a [Scenario], name: &str) -> Result<&'a Scen
         .ok_or_else(|| format!("unknown scenario {name:?}; {}", name_hint(name, scenarios.iter().map(Scenario::name))))
 }
 
-/// The scenarios that the patterns match, or all if there is none, and how many of them were left out.
-///
-/// A setting goes to those that declare its key. Those that lack its value are left out, unless all of them do.
-pub(crate) fn select<'a>(
-    scenarios: &'a [Scenario],
-    patterns: &[String],
-    settings: &[(String, String)],
-) -> Result<(Vec<Target<'a>>, usize), String> {
+/// The scenarios that the patterns match, or all if there is none.
+pub(crate) fn select<'a>(scenarios: &'a [Scenario], patterns: &[String]) -> Result<Vec<&'a Scenario>, String> {
     let matches = |scenario: &Scenario, pattern: &String| {
         leading_parts(&scenario.name).any(|part| part == pattern.trim_end_matches('/'))
     };
@@ -91,10 +88,12 @@ pub(crate) fn select<'a>(
         return Err(format!("no scenario matches {pattern:?}; {}", name_hint(pattern, known)));
     }
     let matched = scenarios.iter().filter(|it| patterns.is_empty() || patterns.iter().any(|text| matches(it, text)));
-    configure(matched.collect(), settings)
+    Ok(matched.collect())
 }
 
-/// Like [`select`], for scenarios that have been matched in another way.
+/// The scenarios with their parameters' values, and how many of them were left out.
+///
+/// A setting goes to those that declare its key. Those that lack its value are left out, unless all of them do.
 pub(crate) fn configure<'a>(
     matched: Vec<&'a Scenario>,
     settings: &[(String, String)],
@@ -109,7 +108,7 @@ pub(crate) fn configure<'a>(
             let hint = parameter_hint(key, targets.iter().map(|target| target.scenario));
             return Err(format!("no matched scenario has a parameter {key:?}; {hint}"));
         }
-        let offers = |target: &Target| target.scenario.params.get(key).map(|values| values.contains(value));
+        let offers = |target: &Target| target.params.contains_key(key).then(|| target.clone().set(key, value).is_ok());
         if targets.iter().any(|target| offers(target) == Some(true)) {
             targets.retain(|target| offers(target) != Some(false));
         }
@@ -149,7 +148,7 @@ mod tests {
         let scenarios = [named("lease/a").param("flaw", ["none", "x"]), named("lease/a-b"), named("leases")];
         let patterns: Vec<_> = patterns.iter().map(|&pattern| pattern.to_owned()).collect();
         let settings: Vec<_> = settings.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
-        let (targets, _) = select(&scenarios, &patterns, &settings)?;
+        let (targets, _) = configure(select(&scenarios, &patterns)?, &settings)?;
         Ok(targets.iter().map(|it| format!("{}{:?} ", it.scenario.name, Vec::from_iter(it.params.values()))).collect())
     }
 
@@ -177,7 +176,7 @@ mod tests {
     fn a_scenario_that_lacks_a_value_is_left_out_if_another_has_it() {
         let named = |name: &str, values: &[&str]| Scenario::blocking(name, |_| ()).param("store", values.to_vec());
         let scenarios = [named("a", &["x"]), named("b", &["x", "y"])];
-        let (targets, left_out) = select(&scenarios, &[], &[("store".into(), "y".into())]).unwrap();
+        let (targets, left_out) = configure(Vec::from_iter(&scenarios), &[("store".into(), "y".into())]).unwrap();
         assert_eq!((Vec::from_iter(targets.iter().map(|it| it.scenario.name())), left_out), (vec!["b"], 1));
     }
 
@@ -186,7 +185,7 @@ mod tests {
         let scenario = Scenario::blocking("a", |_| ()).param("store", ["x", "y"]).param("flaw", ["none", "z"]);
         let scenarios = [scenario.param_needs("flaw", "store", "x")];
         let refusal = |store: &str, flaw: &str| {
-            select(&scenarios, &[], &[("store".into(), store.into()), ("flaw".into(), flaw.into())]).err()
+            configure(Vec::from_iter(&scenarios), &[("store".into(), store.into()), ("flaw".into(), flaw.into())]).err()
         };
         assert_eq!([refusal("x", "z"), refusal("y", "none")], [None, None]);
         assert_eq!(refusal("y", "z").unwrap(), "flaw=z needs store=x in a");

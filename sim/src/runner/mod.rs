@@ -15,7 +15,7 @@
 //! | [`process`] | Launches workers, and forks a process for each seed |
 //! | [`pool`] | Makes runs in parallel, and hands them back in order |
 //! | [`search`] | Shrinks a failure, finds a lost one again, and enumerates short scripts |
-//! | [`replay`] | Makes a known run again, notices a divergence, and judges a run against what is expected of it |
+//! | [`replay`] | Makes a known run again, notices a divergence, and gives the verdict on a seed file |
 //! | [`scene`] | Tells a failure in the terms of the source code |
 //! | [`sweep`] | Runs many seeds, counts them, and reduces each failure to the run that is worth saving |
 //! | [`explain`] | Finds the step that decided a failure |
@@ -37,5 +37,5 @@ pub(crate) mod words;
 
 pub(crate) use error::Error;
 pub(crate) use observer::Observer;
-pub(crate) use pool::Pools;
+pub(crate) use pool::{Pool, Pools};
 pub(crate) use status::Status;

@@ -16,7 +16,8 @@ pub fn scenarios() -> Vec<Scenario> {
             .about("Rolls a die")
             .param("flaw", ["none", "loaded"])
             .covers(concat!(module_path!(), "::dice")),
-        Scenario::new("runner/lease", lease).param("edit", ["none", "unrelated", "renamed", "fixed", "rewritten"]),
+        Scenario::new("runner/lease", lease)
+            .param("edit", ["none", "unrelated", "renamed", "moved", "fixed", "rewritten"]),
         Scenario::blocking("runner/leaky", leaky),
         Scenario::blocking("runner/endless", |_| (0..u64::MAX).for_each(|lap| note!("lap {lap}"))).max_steps(250_000),
         Scenario::blocking("runner/two-panics", |sim| {
@@ -71,6 +72,9 @@ async fn lease(sim: Sim) {
     a.run(async move {
         tokio::time::sleep(delay).await;
         let owns = || *owner.lock().unwrap() == "a";
+        if edit == "moved" {
+            point("commit");
+        }
         if owns() {
             point(if matches!(&*edit, "renamed" | "rewritten") { "the commit" } else { "commit" });
             if !matches!(&*edit, "fixed" | "rewritten") {

@@ -62,7 +62,7 @@ fn a_build_error_is_cargos_own() {
 fn a_custom_harness_is_named_and_never_run() {
     let project = Project::new(PASSES, "[[test]]\nname = \"own\"\nharness = false");
     project.write("tests/own.rs", "fn main() { std::fs::write(\"ran\", \"\").unwrap() }");
-    project.run("test").exits(0).says("left out shop/own: a custom harness");
+    project.run("test --seeds 0..1").exits(0).says("left out shop/own: a custom harness");
     project.run("test --test own").exits(2).says("cannot run shop/own: a custom harness");
     assert!(!project.path("ran").exists());
 }

@@ -2,10 +2,13 @@
 
 mod building;
 mod files;
+mod first_run;
+mod harm;
 mod verdicts;
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use rerace_driver::{Driver, Ran};
 use serde_json::Value;
@@ -47,10 +50,14 @@ impl Project {
         fs::read_to_string(self.path(path)).unwrap()
     }
 
-    fn run_in(&self, folder: &str, arguments: &str) -> Ran {
+    fn command(&self, arguments: &str) -> Command {
         let mut command = self.0.command(&format!("rerace {arguments}"));
-        command.current_dir(self.path(folder)).env("CARGO_TARGET_DIR", self.path("target"));
-        Ran::of(command.env_remove("CARGO_PROFILE_DEV_DEBUG").env_remove("RUST_BACKTRACE"))
+        command.env("CARGO_TARGET_DIR", self.path("target")).env_remove("RUST_BACKTRACE");
+        command
+    }
+
+    fn run_in(&self, folder: &str, arguments: &str) -> Ran {
+        Ran::of(self.command(arguments).current_dir(self.path(folder)))
     }
 
     fn run(&self, arguments: &str) -> Ran {

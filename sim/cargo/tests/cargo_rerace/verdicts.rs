@@ -5,11 +5,11 @@ use crate::{Project, RACE, names, result};
 const KINDS: &str = include_str!("specimens/kinds.rs");
 
 #[test]
-fn each_test_has_its_own_verdict_in_one_of_four_groups() {
+fn each_test_has_its_own_verdict_in_its_group() {
     let project = Project::new(KINDS, "");
-    let ran = project.run("test --seeds 0..100 --json").exits(3);
+    let ran = project.run("test --seeds 0..100 --set slow=200ms --json").exits(3);
     let counts = |name| ["seeds", "failed"].map(|key| result(&ran, name)[key].as_u64().unwrap());
-    assert_eq!([counts("/adds"), counts("/panics_as_promised")], [[1, 0]; 2], "they make no choice");
+    assert!(["/adds", "/panics_as_promised"].iter().all(|name| result(&ran, name)["makes_no_choice"] == true));
     assert_eq!([counts("/waits_an_hour"), counts("/handles_a_panic")], [[100, 0]; 2]);
     assert_eq!(result(&ran, "/does_not_panic")["failures"][0]["check"], "should_panic");
     assert_eq!(result(&ran, "/starts_a_process")["failures"][0]["kind"], "unsupported");
@@ -23,7 +23,6 @@ fn each_test_has_its_own_verdict_in_one_of_four_groups() {
         "it takes a slow thread",
         "2 failed in every seed",
         "shop/does_not_panic",
-        "it also fails outside the simulation",
         "shop/returns_an_error",
         "no stock",
         "1 could not be simulated",
@@ -35,17 +34,12 @@ fn each_test_has_its_own_verdict_in_one_of_four_groups() {
     assert_eq!(summary.matches("slow thread").count(), 1, "{summary}");
     ran.says("left out 1 ignored test");
 
+    let saved = Vec::from_iter(project.path("seeds/shop").read_dir().unwrap().map(|it| it.unwrap().file_name()));
+    assert_eq!(saved.len(), 2, "only the races are saved: {saved:?}");
+
     project.run("test hopes --seeds 0..100 --set slow=none --set limits=high").exits(0);
     assert_eq!(names(&project.run("test --json -- --ignored").exits(0)), ["shop/is_ignored"]);
     project.run("verify waits handles --seeds 0..20").exits(0);
-}
-
-#[test]
-fn a_test_that_fails_only_in_the_simulation_is_told_apart() {
-    let library = "#[test] fn is_on_this_machine() { assert!(std::time::UNIX_EPOCH.elapsed().unwrap().as_secs().abs_diff(NOW) < 600) }";
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
-    let project = Project::new(&library.replace("NOW", &now.to_string()), "");
-    project.run("test --seeds 0..5").exits(1).says("1 failed in every seed").says("it passes outside the simulation");
 }
 
 #[test]
@@ -71,5 +65,5 @@ fn shards_merge_and_junit_has_a_case_for_each_test() {
     assert_eq!(result(&merged, "once")["seeds"], 60);
     assert_eq!(result(&merged, "once")["failed"], result(&whole, "once")["failed"]);
     assert!(project.read("junit.xml").contains("name=\"shop/a_seat_is_sold_once"));
-    project.run("test --for 1s --keep-going --no-shrink").exits(1).says("1 failed in some seeds");
+    project.run("test --for 1h --no-shrink --save-dir timed").exits(1).says("1 failed in some seeds");
 }

@@ -4,7 +4,7 @@ use crate::api::Scenario;
 use crate::front::context::Context;
 use crate::model::{Event, FailureKind, Outcome, Request};
 use crate::report::{story, text};
-use crate::runner::scene;
+use crate::runner::{Error, scene};
 
 /// What the lines are wanted for.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +34,7 @@ pub(crate) fn examine(
     let told = (purpose == Purpose::Timeline).then(|| story::told_steps(traced));
     match scene::examine(&context.pools.first, scenario, request, traced, told.as_deref()) {
         Ok(scene) => traced.scene = scene,
+        Err(Error::Cancelled) => {}
         Err(error) => {
             context.console.remark(format_args!("warning: no source lines: {}", text::block(&error.to_string())))
         }

@@ -4,19 +4,17 @@ mod lines;
 mod rewrite;
 mod views;
 
-use std::path::Path;
-
 pub(crate) use lines::{Purpose, examine};
 pub(crate) use rewrite::rewrite;
 pub(crate) use views::{Views, show, write};
 
 use super::context::{Context, Error};
 use crate::api::Scenario;
-use crate::model::{Choice, FailureKind, Outcome, Request};
+use crate::model::{Choice, FailureKind, Request};
 use crate::report::results::headline;
 use crate::report::seed_file::{Expect, Stored};
 use crate::report::{story, text};
-use crate::runner::replay::{Ending, Run, trace};
+use crate::runner::replay::{Effort, Ending, Expectation, Run, Settled, settle, trace};
 
 /// A run to replay, and the file that it came from, if any.
 pub(crate) struct Subject<'a> {
@@ -26,21 +24,28 @@ pub(crate) struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn load(path: &Path, scenarios: &'a [Scenario]) -> Result<Subject<'a>, String> {
-        let stored = Stored::load(path)?;
-        let (scenario, request) = stored.resolve(scenarios)?;
-        Ok(Subject { scenario, request, stored: Some(stored) })
+    pub fn of_file(stored: Stored, scenario: &'a Scenario) -> Result<Subject<'a>, String> {
+        Ok(Subject { scenario, request: stored.request(scenario)?, stored: Some(stored) })
     }
 
-    /// The verdict on an outcome of this run.
-    pub fn judge(&self, outcome: &Outcome) -> Run {
-        Run::judge(&self.request, outcome, self.stored.as_ref().map(Stored::expectation).as_ref())
+    pub fn expectation(&self, context: &Context) -> Option<Expectation> {
+        self.stored.as_ref().map(|stored| stored.expectation(&context.build))
+    }
+
+    /// The run by which it is judged, and the verdict.
+    pub fn settle(&self, context: &Context, effort: Effort) -> Result<(Settled, Run), Error> {
+        let expectation = self.expectation(context);
+        let settled = settle(&context.pools.first, self.scenario, &self.request, expectation.as_ref(), effort)?;
+        let run = settled.judge(expectation.as_ref());
+        Ok((settled, run))
     }
 }
 
 /// How much to say of a run that does what is expected of it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Detail {
+    /// Nor anything of one that does not. The caller's summary has it.
+    NothingEver,
     Nothing,
     Line,
     Story,
@@ -48,28 +53,38 @@ pub(crate) enum Detail {
 
 /// Makes the run and says how it went.
 pub(crate) fn replay(context: &Context, subject: &Subject<'_>, views: &Views, detail: Detail) -> Result<Run, Error> {
-    let Subject { scenario, request, .. } = subject;
-    let mut outcome = context.pools.first.run(scenario, request)?;
-    let request = &Request { break_at: None, ..request.clone() };
-    let expected = subject.judge(&outcome).as_expected;
-    let tells = |outcome: &Outcome, expected: bool| outcome.failure.is_some() && (detail == Detail::Story || !expected);
-    if tells(&outcome, expected) || views.any() {
-        outcome = story::outcome_of(trace(&context.pools, scenario, request, &outcome)?);
-        examine(context, scenario, request, &mut outcome, views.purpose());
-        show(context, scenario, request, &outcome, views)?;
+    let (scenario, (mut settled, mut run)) = (subject.scenario, subject.settle(context, Effort::Routine)?);
+    if detail == Detail::NothingEver {
+        return Ok(run);
     }
-    let mut run = subject.judge(&outcome);
-    run.detail = run.detail.map(|_| story::detail(&outcome));
+    if views.break_at.is_some() {
+        context.pools.first.run(scenario, &Request { break_at: views.break_at, ..settled.request.clone() })?;
+    }
+    let tells = |run: &Run| run.outcome == Ending::Fail && (detail == Detail::Story || !run.as_expected);
+    if tells(&run) || views.any() {
+        let Settled { request, outcome, .. } = &mut settled;
+        *outcome = story::outcome_of(trace(&context.pools, scenario, request, outcome)?);
+        examine(context, scenario, request, outcome, views.purpose());
+        show(context, scenario, request, outcome, views)?;
+        run = settled.judge(subject.expectation(context).as_ref());
+    }
+    run.detail = run.detail.map(|_| story::detail(&settled.outcome));
     if detail != Detail::Nothing || !run.as_expected {
-        let brief = detail == Detail::Line && run.as_expected && run.fingerprint_changed;
+        let brief = detail == Detail::Line && run.as_expected && run.fingerprint_changed && run.nearby.is_none();
         context.console.say(headline(&run) + if brief { "; its fingerprint has changed" } else { "" });
     }
-    if let Some(failure) = outcome.failure.as_ref().filter(|_| tells(&outcome, run.as_expected)) {
+    if let Some(failure) = settled.outcome.failure.as_ref().filter(|_| tells(&run)) {
         context.console.say(story::broken_rule(failure));
-        context.console.say(story::account(&outcome));
+        context.console.say(story::account(&settled.outcome));
     }
     if !run.as_expected || detail == Detail::Story {
-        advise(context, subject, &run, &outcome, views);
+        advise(context, subject, &run, &settled.lost, views);
+    }
+    if run.as_expected
+        && run.nearby.is_some()
+        && subject.expectation(context).is_some_and(|it| it.is_from_another_release)
+    {
+        context.console.notify("note", OF_ANOTHER_RELEASE);
     }
     if detail != Detail::Nothing {
         context.console.notify_all(&run.notices);
@@ -77,38 +92,45 @@ pub(crate) fn replay(context: &Context, subject: &Subject<'_>, views: &Views, de
     Ok(run)
 }
 
+/// Makes a seed's run, and shows only what it prints.
+pub(crate) fn show_output(context: &Context, Subject { scenario, request, .. }: &Subject<'_>) -> Result<(), Error> {
+    let outcome = context.pools.first.run(scenario, request)?;
+    let traced = story::outcome_of(trace(&context.pools, scenario, request, &outcome)?);
+    show(context, scenario, request, &traced, &Views { output: true, ..Views::default() })
+}
+
+const OF_ANOTHER_RELEASE: &str =
+    "a seed file of another release gets up to 1,000 runs each time; `shrink` upgrades it, or a folder of them";
+
 /// What the result means, and what to do next.
-fn advise(context: &Context, subject: &Subject<'_>, run: &Run, outcome: &Outcome, views: &Views) {
-    let say = |line: String| context.console.say(line);
-    if run.fingerprint_changed && run.kind != Some(FailureKind::Diverged) {
-        say("note    the fingerprint has changed since the file was saved, so the code, its build or a fixture's server has".into());
-    }
+fn advise(context: &Context, subject: &Subject<'_>, run: &Run, lost: &[Choice], views: &Views) {
+    let say = |line: &str| context.console.say(line);
+    let shows_replay = run.outcome == Ending::Fail && views.trace.is_none();
     let Some(Stored { path, file, .. }) = &subject.stored else {
-        if outcome.failure.is_some() && views.trace.is_none() {
-            say(format!("replay  {}", context.invocation.replay_seed(&subject.request)));
+        if shows_replay {
+            say(&format!("replay  {}", context.invocation.replay_seed(subject.scenario, &subject.request)));
         }
         return;
     };
-    match (run.outcome, file.expect) {
-        (Ending::Stale, expect) => {
-            say_lost(context, &outcome.unused);
-            say("The run passed, but it is not the run that was saved, so that proves little.".into());
-            say(match expect {
-                Expect::Pass => "If you have just fixed the bug, that is to be expected. The command below searches \
-                                     nearby for the same failure,\nand rewrites the file either way: to fail again if \
-                                     the bug is still there, and to pass if it is not found."
-                    .into(),
-                Expect::Fail => "The command below searches nearby for the same failure, and rewrites the file.".into(),
-            });
-            say(format!("next    {}", context.invocation.shrink(path)));
+    match (run.nearby, run.outcome) {
+        (Some(nearby), _) if nearby.found => {
+            say_lost(context, lost);
+            say(
+                "The file's own run no longer shows the failure, but the bug is still there. This saves the run above:",
+            );
+            say(&format!("next    {}", context.invocation.shrink(path)));
         }
-        (Ending::Pass, Expect::Fail) => {
-            say("If the bug is fixed, set `expect = \"pass\"` in the file. If not, search nearby for the failure."
-                .into());
-            say(format!("next    {}", context.invocation.shrink(path)));
+        (Some(_), Ending::Stale) => say("A pass proves little until that search has ended, so run this again."),
+        (Some(_), Ending::Pass) if file.expect == Expect::Fail => {
+            say("If the bug is fixed, set `expect = \"pass\"` in the file, or delete it.");
         }
-        (Ending::Fail, _) if views.trace.is_none() => say(format!("replay  {}", context.invocation.replay_file(path))),
+        (None, _) if run.fingerprint_changed && run.kind != Some(FailureKind::Diverged) => {
+            say("note    the fingerprint has changed since the file was saved, so the code, its build or rerace has")
+        }
         _ => {}
+    }
+    if shows_replay {
+        say(&format!("replay  {}", context.invocation.replay_file(path)));
     }
 }
 

@@ -17,6 +17,8 @@ pub(crate) struct Views {
     pub output: bool,
     pub html: Option<PathBuf>,
     pub perfetto: Option<PathBuf>,
+    /// The step at which to wait for a debugger.
+    pub break_at: Option<u64>,
 }
 
 impl Views {

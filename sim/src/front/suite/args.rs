@@ -1,101 +1,156 @@
-//! The commands of `cargo rerace`, and the options that it passes on to cargo.
+//! The command line of `cargo rerace`: the usual commands, with cargo's options and those of test runners added.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use clap::{Args, FromArgMatches, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches};
 
-use crate::front::cli::args::{EXIT_CODES, Explain, Merge, Replay, Selection, Shrink, Sweep};
-use crate::front::invocation::Invocation;
+use super::Cargo;
+use crate::front::args::{Cli, Command, Sweep};
+use crate::front::commands::Habits;
 use crate::front::settings::parse_jobs;
 
+/// The commands that have tests built.
+const TAKE_TESTS: [&str; 3] = ["list", "sweep", "verify"];
+const TAKE_FILES: [&str; 3] = ["replay", "shrink", "explain"];
+
+const ABOUT: &str = "Run a package's tests, as they are, under many seeds of a deterministic simulation";
 const FILTER: &str = "Only the tests whose names contain this [default: all]";
+const SEEDS: &str = "The seeds from A up to, but not including, B. Also A..+COUNT and A.., where A may be a commit hash \
+                     [default: as many as suit the suite, in about a minute]";
 
-/// Run a package's tests, as they are, under many seeds of a deterministic simulation
-#[derive(Parser)]
-#[command(name = "cargo-rerace", bin_name = "cargo rerace", version, after_help = EXIT_CODES)]
-pub(super) struct Cli {
-    #[command(subcommand)]
+/// A whole command line.
+pub(in crate::front) struct Typed {
     pub command: Command,
-    /// Print one JSON object on standard output, and everything else on standard error
-    #[arg(long, global = true)]
     pub json: bool,
-    /// How many seeds to run at once [default: one for each core]
-    #[arg(short, long, global = true, value_name = "N", value_parser = parse_jobs)]
     pub jobs: Option<usize>,
+    pub cargo: Cargo,
+    pub filter: Filter,
+    pub habits: Habits,
 }
 
-#[derive(Subcommand)]
-pub(super) enum Command {
-    /// Run each test under many seeds, and shrink and save those that fail
-    #[command(alias = "sweep", mut_arg("patterns", |it| it.value_name("FILTER").help(FILTER)))]
-    Test {
-        #[command(flatten)]
-        sweep: Sweep,
-        #[command(flatten)]
-        filter: Filter,
-        #[command(flatten)]
-        cargo: Cargo,
-    },
-    /// Show the tests, their parameters and the allowed values
-    List {
-        #[arg(value_name = "FILTER", help = FILTER)]
-        patterns: Vec<String>,
-        #[command(flatten)]
-        filter: Filter,
-        #[command(flatten)]
-        cargo: Cargo,
-    },
-    /// Run each seed twice, in separate launches, and compare the runs
-    #[command(mut_arg("patterns", |it| it.value_name("FILTER").help(FILTER)))]
-    Verify {
-        #[command(flatten)]
-        selection: Selection,
-        #[command(flatten)]
-        filter: Filter,
-        #[command(flatten)]
-        cargo: Cargo,
-    },
-    /// Run seed files, or one seed, again
-    #[group(skip)]
-    Replay {
-        #[command(flatten)]
-        replay: Replay,
-        #[command(flatten)]
-        cargo: Cargo,
-    },
-    /// Make a seed file shorter, or find a stale one's failure again
-    #[group(skip)]
-    Shrink {
-        #[command(flatten)]
-        shrink: Shrink,
-        #[command(flatten)]
-        cargo: Cargo,
-    },
-    /// Find the decision that made a seed file's failure certain
-    #[group(skip)]
-    Explain {
-        #[command(flatten)]
-        explain: Explain,
-        #[command(flatten)]
-        cargo: Cargo,
-    },
-    /// Join the JSON reports of several shards
-    Merge(Merge),
+pub(in crate::front) fn grammar() -> clap::Command {
+    let add = |command: clap::Command, more: fn(clap::Command) -> clap::Command| {
+        let about = command.get_about().cloned().unwrap_or_default();
+        more(command).about(about).long_about(None)
+    };
+    let takes_tests = |command: clap::Command| {
+        let command = command.mut_arg("patterns", |it| it.value_name("FILTER").help(FILTER));
+        add(add(command, Filter::augment_args), Runner::augment_args)
+    };
+    let mut grammar = Cli::command().name("cargo-rerace").bin_name("cargo rerace").about(ABOUT);
+    for name in TAKE_TESTS.into_iter().chain(TAKE_FILES) {
+        grammar = grammar.mut_subcommand(name, |command| {
+            let command = if TAKE_TESTS.contains(&name) { takes_tests(command) } else { command };
+            add(command, Cargo::augment_args)
+        });
+    }
+    let rename = |it: clap::Command| it.name("test").aliases(["sweep", "run"]).mut_arg("seeds", |it| it.help(SEEDS));
+    grammar.mut_subcommand("sweep", rename)
 }
 
-impl Cli {
-    /// `cargo test` wants `--` before libtest's options, and those are ours here.
-    pub fn read(words: &[OsString]) -> Result<Cli, clap::Error> {
-        let takes_tests = words.iter().any(|word| ["test", "sweep", "list", "verify"].iter().any(|it| word == it));
-        Cli::try_parse_from(words.iter().filter(|word| !takes_tests || *word != "--"))
+impl Typed {
+    pub fn read(words: &[OsString]) -> Result<Typed, clap::Error> {
+        // `cargo test` wants `--` before libtest's options, and those are ours here.
+        let takes_tests =
+            words.iter().any(|word| ["test", "sweep", "run", "list", "verify"].iter().any(|it| word == it));
+        let matches = grammar().try_get_matches_from(words.iter().filter(|word| !takes_tests || *word != "--"))?;
+        let (name, own) = matches.subcommand().expect("a command is required");
+        let mut command = match name {
+            "test" => Command::Sweep(Sweep::from_arg_matches(own)?),
+            _ => Command::from_arg_matches(&matches)?,
+        };
+        let name = if name == "test" { "sweep" } else { name };
+        let (takes_tests, takes_files) = (TAKE_TESTS.contains(&name), TAKE_FILES.contains(&name));
+        let (cargo, mut filter, runner): (Cargo, Filter, Runner) =
+            (added(own, takes_tests || takes_files)?, added(own, takes_tests)?, added(own, takes_tests)?);
+        runner.refuse_what_cannot_be_done()?;
+        filter.ignored |= matches!(runner.run_ignored.as_deref(), Some("only" | "ignored-only"));
+        filter.include_ignored |= runner.run_ignored.as_deref() == Some("all");
+        if let Command::Sweep(Sweep { selection, .. }) | Command::Verify(selection) = &mut command {
+            let today = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+            let dates = selection.set.iter_mut().filter(|(key, value)| key == "date" && value == "today");
+            dates.for_each(|(_, value)| today[.."2000-01-01".len()].clone_into(value));
+            if runner.list || runner.no_run {
+                command = Command::List { patterns: selection.patterns.clone() };
+            }
+        }
+        let habits = Habits {
+            is_verbose: runner.verbose > 0,
+            shows_output: runner.nocapture,
+            fails_fast: runner.fail_fast && !runner.no_fail_fast,
+        };
+        let jobs = matches.get_one("jobs").copied().or(runner.test_threads);
+        Ok(Typed { command, json: matches.get_flag("json"), jobs, cargo, filter, habits })
+    }
+}
+
+/// A group of options, or its defaults if this command lacks them.
+fn added<T: FromArgMatches + Default>(matches: &ArgMatches, is_there: bool) -> Result<T, clap::Error> {
+    if is_there { T::from_arg_matches(matches) } else { Ok(T::default()) }
+}
+
+/// The options of libtest and nextest that say how to run tests and what to show of them.
+#[derive(Args, Default)]
+#[command(next_help_heading = "As for cargo test and nextest")]
+struct Runner {
+    /// Show what each plain test prints, in its first failing seed or else in its first
+    #[arg(long, aliases = ["no-capture", "show-output"])]
+    nocapture: bool,
+    /// The same as --jobs
+    #[arg(long, value_name = "N", value_parser = parse_jobs)]
+    test_threads: Option<usize>,
+    /// Stop after the first test that fails
+    #[arg(long)]
+    fail_fast: bool,
+    /// Run every test, whatever fails [default]
+    #[arg(long)]
+    no_fail_fast: bool,
+    /// Give every test's result and every failure's story
+    #[arg(short, long, action = ArgAction::Count)]
+    verbose: u8,
+    /// Which of the tests that are marked #[ignore] to run
+    #[arg(long, value_name = "WHICH", value_parser = ["default", "only", "ignored-only", "all"])]
+    run_ignored: Option<String>,
+    /// Build and list the tests, and run none
+    #[arg(long)]
+    no_run: bool,
+    #[arg(long, hide = true)]
+    list: bool,
+    /// These only change how another runner's own output looks, or how it repeats a flaky test.
+    #[arg(long, hide = true, action = ArgAction::Append, aliases = [
+        "message-format", "status-level", "final-status-level", "success-output", "failure-output", "show-progress",
+        "retries", "no-tests",
+    ])]
+    format: Vec<String>,
+    #[arg(long, hide = true, action = ArgAction::Count, aliases = ["no-output-indent", "no-input-handler", "report-time"])]
+    hide_progress_bar: u8,
+    #[arg(long, hide = true)]
+    doc: bool,
+    #[arg(short = 'E', long, hide = true, alias = "filter-expr")]
+    filterset: Vec<String>,
+    #[arg(long, hide = true)]
+    partition: Option<String>,
+}
+
+impl Runner {
+    /// Passing over one of these would run other tests than were asked for.
+    fn refuse_what_cannot_be_done(&self) -> Result<(), clap::Error> {
+        let refusals = [
+            (self.doc, "--doc: a doctest has no binary of its own, so it cannot be simulated"),
+            (!self.filterset.is_empty(), "-E: select tests with part of a name, --exact, --skip, --package and --test"),
+            (self.partition.is_some(), "--partition: use --shard I/N, which shares out each test's seeds"),
+        ];
+        let refusal = refusals.into_iter().find(|(is_given, _)| *is_given);
+        refusal.map_or(Ok(()), |(_, why)| Err(clap::Error::raw(ErrorKind::UnknownArgument, format!("{why}\n"))))
     }
 }
 
 /// libtest's options that select tests.
 #[derive(Args, Default)]
 #[command(next_help_heading = "Tests")]
-pub(super) struct Filter {
+pub(in crate::front) struct Filter {
     /// A filter must be a test's whole name
     #[arg(long)]
     exact: bool,
@@ -127,185 +182,32 @@ impl Filter {
     }
 }
 
-/// The options of `cargo test` that say what to build.
-#[derive(Args, Clone, Default, PartialEq)]
-#[command(next_help_heading = "As for cargo test", about = None, long_about = None)]
-pub struct Cargo {
-    /// Test this package
-    #[arg(short, long, value_name = "SPEC")]
-    package: Vec<String>,
-    /// Test every package of the workspace
-    #[arg(long, alias = "all")]
-    workspace: bool,
-    /// Leave out this package
-    #[arg(long, value_name = "SPEC")]
-    exclude: Vec<String>,
-    /// Test the library
-    #[arg(long)]
-    lib: bool,
-    /// Test this binary
-    #[arg(long, value_name = "NAME")]
-    bin: Vec<String>,
-    /// Test all binaries
-    #[arg(long)]
-    bins: bool,
-    /// Test this integration test
-    #[arg(long, value_name = "NAME")]
-    test: Vec<String>,
-    /// Test all targets that have tests [default]
-    #[arg(long)]
-    tests: bool,
-    /// Test this example
-    #[arg(long, value_name = "NAME")]
-    example: Vec<String>,
-    /// Test all examples
-    #[arg(long)]
-    examples: bool,
-    /// Test this benchmark
-    #[arg(long, value_name = "NAME")]
-    bench: Vec<String>,
-    /// Test all benchmarks
-    #[arg(long)]
-    benches: bool,
-    /// Test all targets
-    #[arg(long)]
-    all_targets: bool,
-    /// Turn on these features
-    #[arg(short = 'F', long, value_name = "FEATURES")]
-    features: Vec<String>,
-    /// Turn on every feature
-    #[arg(long)]
-    all_features: bool,
-    /// Turn off the default features
-    #[arg(long)]
-    no_default_features: bool,
-    /// Build in the release profile
-    #[arg(short, long)]
-    release: bool,
-    /// Build in this profile
-    #[arg(long, value_name = "NAME")]
-    profile: Option<String>,
-    /// Build for this target
-    #[arg(long, value_name = "TRIPLE")]
-    target: Option<String>,
-    /// The path of Cargo.toml
-    #[arg(long, value_name = "PATH")]
-    manifest_path: Option<PathBuf>,
-    /// The folder for what is built
-    #[arg(long, value_name = "DIR")]
-    target_dir: Option<PathBuf>,
-    /// Override a value of cargo's configuration
-    #[arg(long, value_name = "KEY=VALUE|PATH")]
-    config: Vec<String>,
-    /// Demand that Cargo.lock stays as it is
-    #[arg(long)]
-    locked: bool,
-    /// Do not use the network
-    #[arg(long)]
-    offline: bool,
-    /// Both --locked and --offline
-    #[arg(long)]
-    frozen: bool,
-    /// Do not print cargo's own messages
-    #[arg(short, long)]
-    quiet: bool,
-}
-
-/// Each value is joined to its option, so that none can be taken for another.
-fn words<'a>(switches: &[(&str, bool)], settings: impl IntoIterator<Item = (&'a str, Vec<String>)>) -> Vec<String> {
-    let switches = switches.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| format!("--{name}"));
-    let joined = |(name, values): (&'a str, Vec<String>)| values.into_iter().map(move |it| format!("--{name}={it}"));
-    switches.chain(settings.into_iter().flat_map(joined)).collect()
-}
-
-impl Cargo {
-    /// The arguments for `cargo test`. They never ask for doctests, which have no binary.
-    pub fn arguments(&self) -> Vec<String> {
-        let all = [self.place(), self.build(), self.targets()].concat();
-        [all, words(&[("tests", self.targets().is_empty()), ("quiet", self.quiet)], [])].concat()
-    }
-
-    /// Whether it asks for a target on which simulations do not run.
-    pub fn is_for_another_target(&self) -> bool {
-        self.target.as_ref().is_some_and(|target| !["x86_64-unknown-linux-gnu", "host-tuple"].contains(&&**target))
-    }
-
-    /// Those that a seed file records: what decides the code in a binary.
-    fn build(&self) -> Vec<String> {
-        words(
-            &[
-                ("workspace", self.workspace),
-                ("all-features", self.all_features),
-                ("no-default-features", self.no_default_features),
-                ("release", self.release),
-            ],
-            [
-                ("package", self.package.clone()),
-                ("exclude", self.exclude.clone()),
-                ("features", self.features.clone()),
-                ("profile", Vec::from_iter(self.profile.clone())),
-                ("target", Vec::from_iter(self.target.clone())),
-            ],
-        )
-    }
-
-    fn targets(&self) -> Vec<String> {
-        let Cargo { lib, bins, tests, examples, benches, all_targets, .. } = *self;
-        words(
-            &[
-                ("lib", lib),
-                ("bins", bins),
-                ("tests", tests),
-                ("examples", examples),
-                ("benches", benches),
-                ("all-targets", all_targets),
-            ],
-            [("bin", &self.bin), ("test", &self.test), ("example", &self.example), ("bench", &self.bench)]
-                .map(|(name, it)| (name, it.clone())),
-        )
-    }
-
-    /// Those that belong to one checkout, or could have cargo run anything. A seed file has none of them.
-    fn place(&self) -> Vec<String> {
-        let path = |path: &Option<PathBuf>| Vec::from_iter(path.iter().map(|it| it.to_string_lossy().into_owned()));
-        words(
-            &[("locked", self.locked), ("offline", self.offline), ("frozen", self.frozen)],
-            [
-                ("manifest-path", path(&self.manifest_path)),
-                ("target-dir", path(&self.target_dir)),
-                ("config", self.config.clone()),
-            ],
-        )
-    }
-
-    /// How to run the tests of one target again. `target` is cargo's option for it, as in `--test=queue`.
-    pub(super) fn invocation(&self, target: &str) -> Invocation {
-        let cargo = [self.build(), vec![target.to_owned()]].concat();
-        Invocation::Main { program: "cargo rerace".to_owned(), cargo, selection: self.place() }
-    }
-
-    /// The options for a seed file: those that it records, unless the user has said how to build.
-    pub(super) fn for_file(&self, file: &Path, recorded: &[String]) -> Result<Cargo, String> {
-        let command = Cargo::augment_args(clap::Command::new("cargo").no_binary_name(true));
-        let parsed = command.try_get_matches_from(recorded).and_then(|matches| Cargo::from_arg_matches(&matches));
-        let recorded = parsed.ok().filter(|it| it.place().is_empty()).ok_or_else(|| {
-            format!(
-                "{}: `cargo` may hold only cargo's options for packages, targets, features and profiles",
-                file.display()
-            )
-        })?;
-        let Cargo { manifest_path, target_dir, config, locked, offline, frozen, quiet, .. } = self.clone();
-        Ok(match self.build().is_empty() && self.targets().is_empty() {
-            true => Cargo { manifest_path, target_dir, config, locked, offline, frozen, quiet, ..recorded },
-            false => self.clone(),
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    fn read(line: &str) -> Result<Typed, String> {
+        let words = ["cargo-rerace"].into_iter().chain(line.split(' ')).map(OsString::from);
+        Typed::read(&Vec::from_iter(words)).map_err(|error| error.to_string())
+    }
+
     #[test]
     fn the_commands_are_well_formed() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
+        grammar().debug_assert();
+        for line in ["merge a.json", "replay a.toml --release", "list a", "verify --skip a", "sweep --lib"] {
+            assert_eq!(read(line).err(), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn the_options_of_cargo_test_and_nextest_are_accepted_or_refused_with_a_way_out() {
+        let line =
+            "test a -v --no-fail-fast --color never --retries 2 --status-level all -- --nocapture --test-threads=3";
+        let Typed { jobs, habits, cargo, .. } = read(line).unwrap();
+        assert!(jobs == Some(3) && habits.is_verbose && habits.shows_output && !habits.fails_fast);
+        assert!(cargo.arguments().contains(&"--color=never".to_owned()));
+        assert!(read("run --run-ignored all").unwrap().filter.allows(true));
+        assert!(matches!(read("test -- --list").unwrap().command, Command::List { .. }));
+        assert!(read("test --partition count:1/2").err().unwrap().contains("--shard"));
     }
 }

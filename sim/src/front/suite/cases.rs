@@ -1,145 +1,185 @@
-//! Making scenarios of the tests in each binary, and giving each its share of a command.
+//! A package's tests, as the cases of a command.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::env;
 use std::ffi::OsString;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::{env, fs, io};
 
-use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
-
-use super::args::{Cargo, Cli};
-use super::driven::{self, OWN_SCENARIO, Order};
-use super::perform::{Folders, Share, perform};
-use crate::api::{Executable, Scenario};
-use crate::front::cli::Reply;
-use crate::front::console::Sink;
-use crate::front::context::{Context, Error};
-use crate::front::settings::variable;
+use super::Cargo;
+use super::args::Filter;
+use super::binary::{Build, Listed, Loaded};
+use super::handover::{Description, OWN_SCENARIO, Order, hand_over};
+use crate::front::case::{Awake, Case, Host};
+use crate::front::commands::Cases;
+use crate::front::console::Console;
+use crate::front::context::Error;
+use crate::front::interrupt;
 use crate::model::{Plan, Request};
-use crate::runner::build;
+use crate::report::seed_file::Stored;
 use crate::runner::catalog::Target;
-use crate::runner::process::{self, Entry, SUITE_VARIABLE};
+use crate::runner::words::{count, suggestion};
 
-/// Has cargo build the tests, and gives their binaries.
-pub type Build = fn(&Cargo) -> Result<Vec<Binary>, String>;
+/// A test, and the binary that it is in.
+type Test = (Rc<Loaded>, usize);
 
-/// A binary that libtest runs.
-#[derive(Serialize, Deserialize)]
-pub struct Binary {
-    /// What the names of its tests begin with: the package, and unless it is the library's, the target.
-    pub prefix: String,
-    /// cargo's option that selects it, as in `--test=queue`.
-    pub target: String,
-    /// How to run it.
-    pub executable: Arc<Executable>,
-    /// All that it has.
-    pub tests: Vec<Listed>,
+fn listed((loaded, at): &Test) -> &Listed {
+    &loaded.binary.tests[*at]
 }
 
-/// A test, as libtest lists it.
-#[derive(Serialize, Deserialize)]
-pub struct Listed {
-    /// With its modules.
-    pub name: String,
-    /// Whether it is marked `#[ignore]`.
-    pub is_ignored: bool,
+/// The name that it has as a plain test.
+fn name_of(test: &Test) -> String {
+    test.0.binary.name_of(listed(test))
 }
 
-impl Binary {
-    pub(super) fn name_of(&self, test: &Listed) -> String {
-        format!("{}/{}", self.prefix, test.name)
-    }
-
-    fn scenario(&self, test: &Listed) -> Scenario {
-        Scenario::of_plain_test(self.name_of(test), self.executable.clone(), test.name.clone())
-    }
-}
-
-/// Serves and exits, if this process is a worker.
-pub(super) fn serve_if_launched() {
-    let read = |file| serde_json::from_slice::<Binary>(&fs::read(file).ok()?).ok();
-    if let Some(binary) = variable(SUITE_VARIABLE).and_then(read) {
-        process::serve_if_launched(binary.tests.iter().map(|test| binary.scenario(test)).collect());
-    }
-}
-
-/// One test.
-pub(super) struct Case<'a> {
-    pub binary: &'a Binary,
-    pub test: &'a Listed,
-    /// Unless the test is plain, it only stands for the test's own.
-    pub scenario: Scenario,
-    pub is_plain: bool,
-}
-
-/// The workers of one binary. They keep a patched copy of it, so those of one binary at a time are kept.
-struct Bench {
-    executable: Arc<Executable>,
-    context: Context,
-    may_have_scenarios: bool,
-    _file: NamedTempFile,
-}
-
-/// One command of `cargo rerace`.
 pub(super) struct Suite<'a> {
-    pub context: Context,
-    pub cli: &'a Cli,
+    pub words: &'a [OsString],
+    pub cargo: &'a Cargo,
+    pub filter: &'a Filter,
+    pub json: bool,
+    pub jobs: Option<usize>,
+    pub console: Arc<Console>,
     pub build: Build,
-    words: &'a [OsString],
-    bench: RefCell<Option<Rc<Bench>>>,
+    pub state: RefCell<State>,
 }
 
-impl<'a> Suite<'a> {
-    pub fn new(cli: &'a Cli, words: &'a [OsString], build: Build) -> Suite<'a> {
-        let context = Context::new(&Entry::Main, cli.jobs, Sink::beside(cli.json));
-        Suite { context, cli, build, words, bench: RefCell::default() }
-    }
+/// What a command has found out so far.
+#[derive(Default)]
+pub(super) struct State {
+    /// The tests of each build.
+    built: Vec<(Cargo, Rc<[Test]>)>,
+    /// The names of the cases that have been made.
+    names: BTreeSet<String>,
+    /// Some test that is not among them may have a scenario of any name.
+    may_hide_names: bool,
+    awake: Awake,
+}
 
-    fn bench(&self, cargo: &Cargo, binary: &Binary) -> Result<Rc<Bench>, String> {
-        let mut slot = self.bench.borrow_mut();
-        if let Some(bench) = slot.take().filter(|bench| Arc::ptr_eq(&bench.executable, &binary.executable)) {
-            return Ok(slot.insert(bench).clone());
+impl Suite<'_> {
+    fn tests(&self, cargo: &Cargo) -> Result<Rc<[Test]>, String> {
+        let built = &mut self.state.borrow_mut().built;
+        if let Some((_, tests)) = built.iter().find(|(other, _)| other == cargo) {
+            return Ok(tests.clone());
         }
-        let (executable, path) = (binary.executable.clone(), &binary.executable.path);
-        let prepare = || {
-            let file = NamedTempFile::new()?;
-            fs::write(&file, serde_json::to_vec(binary)?)?;
-            io::Result::Ok((file, memchr::memmem::find(&fs::read(path)?, OWN_SCENARIO.as_bytes()).is_some()))
-        };
-        let (file, may_have_scenarios) =
-            prepare().map_err(|error| format!("cannot run {}: {error}", path.display()))?;
-        build::turn_to(path);
-        let context = Context::new(&Entry::Suite(file.path().to_owned()), self.cli.jobs, Sink::beside(self.cli.json));
-        let context = Context { invocation: cargo.invocation(&binary.target), ..context };
-        Ok(slot.insert(Rc::new(Bench { executable, context, may_have_scenarios, _file: file })).clone())
+        let mut tests = Vec::new();
+        for binary in (self.build)(cargo)? {
+            let loaded = Rc::new(Loaded::new(binary, cargo, self.jobs, self.console.clone())?);
+            tests.extend((0..loaded.binary.tests.len()).map(|at| (loaded.clone(), at)));
+        }
+        built.push((cargo.clone(), tests.into()));
+        Ok(built[built.len() - 1].1.clone())
     }
 
-    /// Finds out what kind of test this is. In a binary that links rerace, that takes one run.
-    pub fn case<'b>(&self, cargo: &Cargo, binary: &'b Binary, test: &'b Listed) -> Result<Case<'b>, Error> {
-        let (bench, scenario) = (self.bench(cargo, binary)?, binary.scenario(test));
-        let request = Request {
-            plan: Plan::Script(Vec::new()),
-            ..Target::with_defaults(&scenario).request(0, Default::default())
-        };
-        let probed =
-            bench.may_have_scenarios.then(|| bench.context.pools.first.run(&scenario, &request)).transpose()?;
-        let own = probed.and_then(|outcome| driven::stand_in(&outcome.failure?));
-        Ok(Case { binary, test, is_plain: own.is_none(), scenario: own.unwrap_or(scenario) })
+    /// A test that the registry does not name is tried once in the simulation, if it may call rerace by hand.
+    fn has_own_scenario(&self, test: &Test) -> Result<bool, Error> {
+        let Loaded { binary, registry, context, .. } = &*test.0;
+        if registry.has_test(&listed(test).name) || !registry.has_unnamed {
+            return Ok(registry.has_test(&listed(test).name));
+        }
+        self.state.borrow_mut().awake.turn_to(context);
+        let scenario = binary.scenario(listed(test));
+        let request = Target::with_defaults(&scenario).request(0, Default::default());
+        let outcome = context.pools.first.run(&scenario, &Request { plan: Plan::Script(Vec::new()), ..request })?;
+        Ok(outcome.failure.is_some_and(|failure| failure.check == OWN_SCENARIO))
     }
 
-    pub fn perform(&self, cargo: &Cargo, case: &Case<'_>, share: Share) -> Result<Reply, Error> {
-        let Binary { executable, target, .. } = case.binary;
+    fn case(&self, test: &Test) -> Result<Case<'_>, Error> {
+        let Loaded { binary, context, .. } = &*test.0;
         let folder = env::current_dir().map_err(|error| format!("cannot find the current folder: {error}"))?;
-        if case.is_plain {
-            let package = executable.folder.strip_prefix(&folder).unwrap_or(&executable.folder).to_owned();
-            let (bench, folders) = (self.bench(cargo, case.binary)?, Folders { user: Path::new("").into(), package });
-            return perform(&bench.context, &case.scenario, true, &self.cli.command, &share, &folders);
+        let package = &binary.executable.folder;
+        let home = package.strip_prefix(&folder).unwrap_or(package).to_owned();
+        let (scenario, host) = if self.has_own_scenario(test)? {
+            let (test, description) = (test.clone(), self.ask::<Description>(test, &Order::Describe)?);
+            let perform = move |share| {
+                let invocation = test.0.cargo.invocation(&test.0.binary.target);
+                self.ask(
+                    &test,
+                    &Order::Perform { words: self.words.to_vec(), share, invocation, folder: folder.clone() },
+                )
+            };
+            (description.stand_in(), Host::Elsewhere(Rc::new(perform)))
+        } else {
+            (binary.scenario(listed(test)), Host::Here(context.clone()))
+        };
+        self.state.borrow_mut().names.insert(scenario.name.clone());
+        // The process ends with its one command.
+        Ok(Case { scenario: Box::leak(Box::new(scenario)), home, host })
+    }
+
+    fn ask<T: serde::de::DeserializeOwned>(&self, test: &Test, order: &Order) -> Result<T, Error> {
+        let reply = hand_over((&test.0.binary.executable, &listed(test).name), order, self.json);
+        reply.map_err(|error| match interrupt::requested() {
+            true => crate::runner::Error::Cancelled.into(),
+            false => format!("cannot run {}: {error}", name_of(test)).into(),
+        })
+    }
+
+    fn why_none_is_selected(&self, all: &[Test], patterns: &[String], ignored: Option<String>) -> String {
+        let names = all.iter().map(|test| &*listed(test).name);
+        let names = names.flat_map(|name| [name, name.rsplit("::").next().unwrap_or_default()]);
+        let hint = ignored.or_else(|| suggestion(patterns.first()?, names));
+        let hint = hint.map_or(String::new(), |hint| format!("; {hint}"));
+        let patterns = Vec::from_iter(patterns.iter().map(|it| format!("{it:?}"))).join(" or ");
+        if patterns.is_empty() {
+            format!("there is no test to run{hint}")
+        } else {
+            format!("no test matches {patterns}{hint}")
         }
-        let order = Order { words: self.words.to_vec(), share, invocation: cargo.invocation(target), folder };
-        let reply = driven::drive(executable, &case.test.name, &order, self.cli.json);
-        Ok(reply.map_err(|error| format!("cannot run {}: {error}", case.scenario.name))?)
+    }
+}
+
+impl Cases for Suite<'_> {
+    fn select(&self, patterns: &[String]) -> Result<Vec<Case<'_>>, Error> {
+        let all = self.tests(self.cargo)?;
+        let matches = |test: &&Test| self.filter.matches(patterns, &listed(test).name, &name_of(test));
+        let (wanted, unwanted): (Vec<_>, Vec<_>) =
+            all.iter().filter(matches).partition(|test| self.filter.allows(listed(test).is_ignored));
+        let ignored = unwanted.iter().filter(|test| listed(test).is_ignored).count() as u64;
+        let ignored =
+            (ignored > 0).then(|| format!("left out {}; --include-ignored runs them", count(ignored, "ignored test")));
+        if wanted.is_empty() {
+            return Err(self.why_none_is_selected(&all, patterns, ignored).into());
+        }
+        ignored.into_iter().for_each(|ignored| self.console.notify("note", &ignored));
+        self.state.borrow_mut().may_hide_names =
+            wanted.len() < all.len() && all.iter().any(|(loaded, _)| loaded.registry.has_unnamed);
+        wanted.into_iter().map(|test| self.case(test)).collect()
+    }
+
+    fn find(&self, name: &str, file: Option<&Stored>) -> Result<Case<'_>, Error> {
+        let recorded = file.map(|stored| self.cargo.for_file(&stored.path, &stored.file.cargo)).transpose()?;
+        let all = self.tests(recorded.as_ref().unwrap_or(self.cargo))?;
+        let is_named = |test: &Test| name_of(test) == name || listed(test).name == name;
+        // A scenario of a test's own may have any name, but most often ends in the test's.
+        let is_likely = |test: &Test| name.ends_with(&listed(test).name.replace("::", "/"));
+        let mut candidates =
+            Vec::from_iter(all.iter().filter(|test| is_named(test) || is_likely(test) || test.0.registry.has_unnamed));
+        candidates.sort_by_cached_key(|test| (name_of(test) != name, !is_named(test), !is_likely(test)));
+        for test in candidates {
+            let case = self.case(test)?;
+            if case.scenario.name == name || listed(test).name == name {
+                return Ok(case);
+            }
+        }
+        let names = Vec::from_iter(all.iter().map(name_of).chain(self.state.borrow().names.iter().cloned()));
+        let hint = suggestion(name, names.iter().map(String::as_str));
+        let hint = hint.unwrap_or_else(|| "it may need --package, --features or a target".to_owned());
+        Err(format!("no test is named {name:?}; {hint}").into())
+    }
+
+    fn lacks(&self, name: &str) -> bool {
+        let Ok(all) = self.tests(self.cargo) else { return false };
+        let State { names, may_hide_names, .. } = &*self.state.borrow();
+        let is_known = |test: &Test| name_of(test) == name || test.0.registry.has_scenario(name);
+        // A name that lies outside the targets that were asked for may be another's.
+        let is_in_binary = |(loaded, _): &Test| {
+            let (first, parent) = (name.split('/').next(), Path::new(name).parent());
+            parent == Some(Path::new(&loaded.binary.prefix))
+                || (loaded.binary.prefix.contains('/') && first == loaded.registry.crate_name())
+        };
+        let is_covered = !self.cargo.names_targets() || all.iter().any(is_in_binary);
+        is_covered && !may_hide_names && !names.contains(name) && !all.iter().any(is_known)
     }
 }

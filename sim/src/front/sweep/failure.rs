@@ -1,91 +1,166 @@
 //! Telling and saving one of a sweep's failures.
 
 use std::path::Path;
+use std::time::Duration;
 
 use super::Options;
 use crate::api::Scenario;
 use crate::front::context::{Context, Error};
 use crate::front::replay::{Purpose, Views, examine, show};
-use crate::model::{Choice, Class, FailureKind, Plan, Value};
+use crate::model::{Choice, Class, Failure, FailureKind, Outcome, Plan, Request, Value};
 use crate::report::seed_file::{self, Expect, SeedFile};
 use crate::report::{story, text};
+use crate::runner::Status;
 use crate::runner::sweep::{Finding, FirstFailure, Group, Reduction, Summary, reduce};
 use crate::runner::words::count;
 
-/// Shrinks, tells and saves the first run of a group. Returns the group as it now stands.
-pub(super) fn tell_and_save(
+/// When the number of stories is limited, none begins after they have taken this many lines.
+const STORY_LINES: usize = 32;
+
+/// Keeps a large suite's output short. The failures that are not told are in its summary.
+pub(super) struct Stories {
+    /// `None` is no limit.
+    left: Option<usize>,
+    lines: usize,
+    /// A failure that is not saved has been told. Those come first, and must leave room for the races.
+    has_told_unsaved: bool,
+}
+
+impl Stories {
+    pub fn new(most: Option<usize>) -> Stories {
+        Stories { left: most, lines: 0, has_told_unsaved: false }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.left.is_none_or(|left| left > 0 && self.lines < STORY_LINES)
+    }
+
+    /// Counts some that were told elsewhere, whose length is not known.
+    pub fn count_told(&mut self, told: usize) {
+        (self.left, self.lines) =
+            (self.left.map(|left| left.saturating_sub(told)), self.lines + told * STORY_LINES / 2);
+    }
+
+    fn take(&mut self, is_saved: bool) -> bool {
+        let is_told = self.has_room() && (self.left.is_none() || is_saved || !self.has_told_unsaved);
+        if is_told {
+            (self.left, self.has_told_unsaved) = (self.left.map(|left| left - 1), self.has_told_unsaved || !is_saved);
+        }
+        is_told
+    }
+}
+
+/// A file would keep a sweep red with nothing to mend, if its run says nothing about the code under test. And a test that
+/// fails in every seed needs none to stay red.
+fn is_worth_saving(scenario: &Scenario, summary: &Summary, failure: &Failure) -> bool {
+    scenario.expected_panic.is_none() && !summary.fails_always && Status::of(failure.kind) != Status::Untrusted
+}
+
+/// The file of a failure that is news, as the sweep found it.
+pub(super) fn provisional_file(
     context: &Context,
     scenario: &Scenario,
     summary: &Summary,
-    mut group: Group,
-    first: FirstFailure,
-    options: &Options,
-) -> Result<Group, Error> {
-    let declared = summary.declares(&group);
-    // A drawn run can be replayed by its seed, but an enumerated one only from a file.
-    if declared && options.save_dir.is_none() && matches!(first.request.plan, Plan::Search) {
-        return Ok(group);
-    }
-    // A saved run would keep a plain test red, though there is nothing to mend in it.
-    let is_beyond_us = options.scope.seeks_a_pass && group.kind == FailureKind::Unsupported;
-    let is_saved = scenario.expected_panic.is_none() && !is_beyond_us;
-    let original = first.outcome.failure.clone();
-    let Finding { request, run, reduction, uses_addresses } =
-        reduce(&context.pools, scenario, first, options.shrink.filter(|_| is_saved), SeedFile::has_room_for)?;
-    let mut outcome = story::outcome_of(run);
-    if !declared {
-        let purpose = if options.html_dir.is_some() { Purpose::Timeline } else { options.views.purpose() };
-        examine(context, scenario, &request, &mut outcome, purpose);
-    }
-    let Some(failure) = &outcome.failure else { return Ok(group) };
-    if failure.kind == FailureKind::Diverged {
-        group = Group { count: group.count, replay: group.replay, ..Group::new(group.first_seed, failure) };
-    }
-    group.detail = story::detail(&outcome);
-    let is_stall = |it: &Choice| it.class == Class::Atomic && matches!(it.value, Value::Duration(_));
-    let is_shrunk = options.shrink.is_some() && !reduction.cut_short;
-    let stalls = matches!(&request.plan, Plan::Script(choices) if choices.iter().any(is_stall));
-    group.needs_stall = options.scope.seeks_a_pass && is_shrunk && stalls;
-    let told = !summary.declares(&group);
-    if told {
-        let (word, name) = (text::verdict("FAIL", false), text::line(&summary.name));
-        context.console.say(format_args!("{word} {name}  seed {}  {}", request.seed, summary.share(&group)));
-        context.console.say(story::broken_rule(failure));
-        if let Some(line) = original.and_then(|original| story::original(&original, failure)) {
-            context.console.say(line);
+    FirstFailure { request, outcome }: &FirstFailure,
+) -> Option<SeedFile> {
+    let failure = outcome.failure.as_ref()?;
+    let is_news = !summary.declares(&Group::new(request.seed, failure));
+    (is_news && is_worth_saving(scenario, summary, failure)).then(|| file_of(context, request, outcome, false, false))
+}
+
+fn file_of(context: &Context, request: &Request, outcome: &Outcome, uses_addresses: bool, declared: bool) -> SeedFile {
+    let expect = if declared { Expect::Fail } else { Expect::Pass };
+    let file = SeedFile::new(request, outcome, uses_addresses, &context.build, expect);
+    SeedFile { cargo: context.invocation.cargo_options(), ..file }
+}
+
+/// What it takes to tell and save the failures of one sweep.
+pub(super) struct Telling<'a> {
+    pub context: &'a Context,
+    pub scenario: &'a Scenario,
+    pub summary: &'a Summary,
+    pub options: &'a Options,
+    pub save_dir: &'a Path,
+    /// The CPU time for shrinking.
+    pub budget: Option<Duration>,
+}
+
+impl Telling<'_> {
+    /// Shrinks, tells and saves the first run of a group, and brings the group up to date.
+    pub fn tell_and_save(&self, group: &mut Group, first: FirstFailure, stories: &mut Stories) -> Result<(), Error> {
+        let &Telling { context, scenario, summary, options, .. } = self;
+        let (declared, original) = (summary.declares(group), first.outcome.failure.clone().expect("it has failed"));
+        // A drawn run can be replayed by its seed, but an enumerated one only from a file.
+        if declared && options.save_dir.is_none() && matches!(first.request.plan, Plan::Search) {
+            return Ok(());
         }
-        context.console.say(story::account(&outcome));
-    }
-    if failure.kind == FailureKind::Diverged {
-        return Ok(group);
-    }
-    let file = SeedFile::new(&request, &outcome, uses_addresses, if declared { Expect::Fail } else { Expect::Pass });
-    let file = SeedFile { cargo: context.invocation.cargo_options(), ..file };
-    let mut name = seed_file::file_name(&file.check, file.seed);
-    match is_saved.then(|| seed_file::save(&options.save_dir(), &file)) {
-        None => {}
-        Some(Ok(path)) => {
-            let specific = if file.is_build_specific() { ", for this build only" } else { "" };
-            let (choices, history) = (count(outcome.nonzero, "choice"), history(&reduction));
-            context.console.say(format_args!("saved   {}  ({choices}{history}{specific})", text::path(&path)));
-            name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            group.replay = context.invocation.replay_file(&path);
-            group.file = Some(path.to_string_lossy().into_owned());
+        let is_saved = is_worth_saving(scenario, summary, &original);
+        let has_story = !declared && stories.take(is_saved);
+        if !is_saved && !has_story && options.html_dir.is_none() {
+            return Ok(());
         }
-        Some(Err(error)) => {
-            context.console.say(format_args!("{}; this is what it would hold:\n\n{file}", text::line(&error)))
+        let budget = self.budget.filter(|_| is_saved);
+        let Finding { request, run, reduction, uses_addresses } =
+            reduce(&context.pools, scenario, first, budget, SeedFile::has_room_for)?;
+        let mut outcome = story::outcome_of(run);
+        if !declared {
+            let purpose = if options.html_dir.is_some() { Purpose::Timeline } else { options.views.purpose() };
+            examine(context, scenario, &request, &mut outcome, purpose);
         }
+        let Some(failure) = &outcome.failure else { return Ok(()) };
+        let has_diverged = failure.kind == FailureKind::Diverged;
+        if has_diverged {
+            *group =
+                Group { count: group.count, replay: group.replay.clone(), ..Group::new(group.first_seed, failure) };
+        }
+        group.detail = story::detail(&outcome);
+        let is_stall = |it: &Choice| it.class == Class::Atomic && matches!(it.value, Value::Duration(_));
+        let stalls = matches!(&request.plan, Plan::Script(choices) if choices.iter().any(is_stall));
+        group.needs_stall = scenario.is_plain_test() && budget.is_some() && !reduction.cut_short && stalls;
+
+        let mut lines = Vec::new();
+        let is_told = has_story || has_diverged;
+        if is_told {
+            let (word, name) = (text::verdict("FAIL", false), text::line(&summary.name));
+            lines.push(format!("{word} {name}  seed {}  {}", request.seed, summary.share(group)));
+            lines.push(story::broken_rule(failure));
+            lines.extend(story::original(&original, failure));
+            lines.push(story::account(&outcome));
+        }
+        let mut name = seed_file::file_name(&failure.check, request.seed);
+        if is_saved && !has_diverged {
+            let file = file_of(context, &request, &outcome, uses_addresses, declared);
+            match seed_file::save(self.save_dir, &file) {
+                Ok(path) => {
+                    let specific = if file.is_build_specific() { ", for this build only" } else { "" };
+                    let (choices, history) = (count(outcome.nonzero, "choice"), history(&reduction));
+                    let line = format!("saved   {}  ({choices}{history}{specific})", text::path(&path));
+                    lines.extend((is_told || declared).then_some(line));
+                    name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+                    group.replay = context.invocation.replay_file(&path);
+                    group.file = Some(path.to_string_lossy().into_owned());
+                }
+                Err(error) => lines.push(format!("{}; this is what it would hold:\n\n{file}", text::line(&error))),
+            }
+        }
+        lines.extend((has_story && !has_diverged).then(|| format!("replay  {}\n", group.replay)));
+        stories.lines += lines.iter().map(|line| line.lines().count()).sum::<usize>();
+        lines.into_iter().for_each(|line| context.console.say(line));
+        if !declared && !has_diverged {
+            self.show(&request, &outcome, &name);
+        }
+        Ok(())
     }
-    if told {
-        context.console.say(format_args!("replay  {}\n", group.replay));
+
+    /// The failure matters more than its page and must reach the report, so an error is only a warning.
+    fn show(&self, request: &Request, outcome: &Outcome, name: &str) {
+        let &Telling { context, scenario, summary, options, .. } = self;
         let page = |folder: &Path| seed_file::folder_of(folder, &summary.name).join(format!("{name}.html"));
         let html = options.html_dir.as_deref().map(page).or(options.views.html.clone());
-        // The failure matters more than its page, and must reach the report.
-        if let Err(error) = show(context, scenario, &request, &outcome, &Views { html, ..options.views.clone() }) {
+        if let Err(error) = show(context, scenario, request, outcome, &Views { html, ..options.views.clone() }) {
             context.console.remark(format_args!("warning: {}", text::block(&error.to_string())));
         }
     }
-    Ok(group)
 }
 
 /// What is said after the number of a saved run's choices.

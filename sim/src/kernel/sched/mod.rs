@@ -296,6 +296,7 @@ impl Scheduler<'_> {
     pub fn block(&mut self, call: Call, until: Option<Time>) {
         self.offer_holds(self.threads.current_node(), call.name(), PointKind::Call, true);
         let wake = Alarm::Wake(self.threads.current);
+        let until = until.map(|until| until + self.run.settings.timer_slack);
         let alarm = until.filter(|&until| until != Time::NEVER).map(|until| self.run.clock.set_alarm(until, wake));
         let thread = self.stop_running(State::Blocked);
         debug_assert!(thread.alarm.is_none() && thread.awaits.is_none(), "an earlier wait was never ended");

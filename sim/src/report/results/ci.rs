@@ -30,6 +30,9 @@ impl Report {
         let mut suite = TestSuite::new("rerace");
         for summary in &self.scenarios {
             let mut case = case(&title(summary), &summary.problems());
+            if summary.was_not_begun() {
+                case.status = TestCaseStatus::skipped();
+            }
             case.set_time(Duration::try_from_secs_f64(summary.cpu_s.min(1e9)).unwrap_or_default());
             case.set_system_out(extent(summary));
             suite.add_test_case(case);
@@ -79,7 +82,8 @@ impl Report {
         }
         out += "<table>\n<tr><th>Scenario</th><th>Result</th><th>Ran</th></tr>\n";
         for it in &self.scenarios {
-            let (title, verdict) = (html(&title(it)), verdict(it.status()));
+            let (title, verdict) =
+                (html(&title(it)), if it.was_not_begun() { "not run" } else { verdict(it.status()) });
             out += &format!("<tr><td>{title}</td><td>{verdict}</td><td>{}</td></tr>\n", extent(it));
         }
         out + "</table>\n\n"

@@ -32,7 +32,7 @@ pub(super) fn extent(summary: &Summary) -> String {
         let covered: Vec<_> = summary.covered.iter().map(ToString::to_string).collect();
         parts[0] += &if covered.is_empty() { String::new() } else { format!(" ({})", covered.join(", ")) };
     }
-    parts.extend(summary.makes_no_choice.then(|| "as it makes no choice".to_owned()));
+    parts.extend(summary.makes_no_choice.then(|| "with no choice to make".to_owned()));
     parts.extend((summary.shard != Shard::WHOLE).then(|| format!("shard {}", summary.shard)));
     parts.extend((summary.failed > 0).then(|| format!("{} failed", summary.failed)));
     parts.extend((!summary.seed_files.is_empty()).then(|| words::count(summary.seed_files.len() as u64, "seed file")));
@@ -118,9 +118,10 @@ pub(crate) fn headline(run: &Run) -> String {
 impl Report {
     /// The lines that follow those of the scenarios.
     pub fn closing(&self) -> Vec<String> {
-        let (all, red) =
-            (self.scenarios.len(), self.scenarios.iter().filter(|it| it.status() != Status::Passed).count());
-        let count = (all > 1).then(|| format!("{all} scenarios: {} passed, {red} failed", all - red));
+        let red = self.scenarios.iter().filter(|it| it.status() != Status::Passed).count();
+        let (all, unrun) = (self.scenarios.len(), self.scenarios.iter().filter(|it| it.was_not_begun()).count());
+        let rest = if unrun > 0 { format!(", {unrun} not run") } else { String::new() };
+        let count = (all > 1).then(|| format!("{all} scenarios: {} passed, {red} failed{rest}", all - red - unrun));
         self.remarks().into_iter().chain(count).chain(self.own_problems()).collect()
     }
 
@@ -129,8 +130,17 @@ impl Report {
         let is_told = self.is_complete() && !self.scenarios.iter().any(|summary| summary.require_reached);
         let unreached = self.unreached.iter().filter(|_| is_told);
         let notices: BTreeSet<_> = self.scenarios.iter().flat_map(|summary| &summary.notices).collect();
-        let notices = notices.into_iter().map(|notice| format!("note: {}", text::block(notice)));
+        let notices = notices.into_iter().cloned().chain(self.files_left_out());
+        let notices = notices.map(|notice| format!("note: {}", text::block(&notice)));
         unreached.map(|label| format!("never reached by any scenario: {}", text::line(label))).chain(notices).collect()
+    }
+
+    /// One notice for all the seed files that have other parameters than the sweep.
+    pub fn files_left_out(&self) -> Option<String> {
+        let files = Vec::from_iter(self.scenarios.iter().flat_map(|summary| &summary.files_left_out));
+        let more = if files.len() > 1 { format!(" and {} more", files.len() - 1) } else { String::new() };
+        let (count, first) = (words::count(files.len() as u64, "seed file"), files.first()?);
+        Some(format!("left out {count} saved with other parameters, which `replay` runs: {first}{more}"))
     }
 
     /// An error is not among them. That is for standard error, where the caller puts it.

@@ -1,6 +1,7 @@
 //! Joining the reports of several shards, or of several ranges, into one.
 
 use std::collections::BTreeSet;
+use std::fmt::{self, Display};
 
 use super::Report;
 use super::lines::title;
@@ -8,12 +9,26 @@ use crate::model::{Seeds, Shard, Stride};
 use crate::runner::replay::Run;
 use crate::runner::sweep::Summary;
 
-/// A scenario's result, and the name of the report that it came from.
-type Part<'a> = (&'a str, Summary);
+/// A scenario's result, and the report that it came from.
+type Part<'a> = (Source<'a>, Summary);
+
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    name: &'a str,
+    release: Option<&'a str>,
+}
+
+impl Display for Source<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
 
 /// Every shard of a range must be there once, and no seed may be counted twice.
 pub(crate) fn merge(reports: &[(String, Report)]) -> Result<Report, String> {
-    let parts = reports.iter().flat_map(|(name, report)| report.scenarios.iter().map(|it| (name.as_str(), it.clone())));
+    let parts = reports.iter().flat_map(|(name, report)| {
+        report.scenarios.iter().map(|summary| (Source { name, release: report.release.as_deref() }, summary.clone()))
+    });
     let same_scenario = |a: &Summary, b: &Summary| (title(a), a.mode) == (title(b), b.mode);
     let mut merged = Report::new(Vec::new());
     for parts in partition(parts, same_scenario) {
@@ -22,6 +37,8 @@ pub(crate) fn merge(reports: &[(String, Report)]) -> Result<Report, String> {
     }
     merged.unreached = reports.iter().flat_map(|(_, report)| report.unreached.clone()).collect();
     merged.interrupted = reports.iter().any(|(_, report)| report.interrupted);
+    let releases = BTreeSet::from_iter(reports.iter().map(|(_, report)| &report.release));
+    merged.release = releases.first().filter(|_| releases.len() == 1).and_then(|&release| release.clone());
     merged.settle();
     Ok(merged)
 }
@@ -46,6 +63,13 @@ fn join_shards(mut parts: Vec<Part<'_>>) -> Result<Part<'_>, String> {
     let (first, Summary { shard: Shard { count, .. }, range, .. }) = parts[0];
     let title = title(&parts[0].1);
     for [(a, one), (b, other)] in parts.windows(2).map(|pair| [&pair[0], &pair[1]]) {
+        if a.release != b.release {
+            let [first, second] = [a, b].map(|it| it.release.map_or("an earlier one".to_owned(), str::to_owned));
+            return Err(format!(
+                "the shards of {title} are from two releases of rerace, in which a seed makes different runs: {a} is \
+                 from {first}, and {b} from {second}"
+            ));
+        }
         if one.shard.count != other.shard.count {
             return Err(format!(
                 "{title} is split in two ways: {a} is shard {}, and {b} is shard {}",
@@ -105,6 +129,9 @@ fn add(mut total: Summary, part: Summary) -> Summary {
     });
     total.exhausted &= part.exhausted;
     total.stopped_early |= part.stopped_early;
+    total.passing_seed = total.passing_seed.or(part.passing_seed);
+    total.fails_always = (total.fails_always || part.fails_always) && total.passed == 0 && total.passing_seed.is_none();
+    total.files_left_out.extend(part.files_left_out);
     total.outside = total.outside.or(part.outside).filter(|_| total.passed == 0);
     total.require_reached |= part.require_reached;
     part.reached.into_iter().for_each(|(label, count)| grow(total.reached.entry(label).or_default(), count));

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::Shard;
 use crate::report::files;
 use crate::runner::Status;
+use crate::runner::build::RELEASE;
 use crate::runner::sweep::{Problem, Summary};
 
 /// The version of every JSON output.
@@ -28,11 +29,14 @@ const LIMIT_MIB: u64 = 64;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Report {
     pub format: u64,
+    /// The release of rerace that made its runs. The first two did not say, nor can a merge of several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
     pub scenarios: Vec<Summary>,
     /// `sometimes!` labels that belong to no scenario in particular, and that none reached.
     #[serde(default)]
     pub unreached: BTreeSet<String>,
-    /// An interrupt ended the sweep, so later scenarios are missing.
+    /// An interrupt ended the sweep, so later scenarios have run no seed.
     #[serde(default)]
     pub interrupted: bool,
     /// So did this error.
@@ -42,7 +46,8 @@ pub(crate) struct Report {
 
 impl Report {
     pub fn new(scenarios: Vec<Summary>) -> Report {
-        Report { format: FORMAT, scenarios, unreached: BTreeSet::new(), interrupted: false, error: None }
+        let release = Some(RELEASE.to_owned());
+        Report { format: FORMAT, release, scenarios, unreached: BTreeSet::new(), interrupted: false, error: None }
     }
 
     pub fn load(path: &Path) -> Result<Report, String> {

@@ -74,6 +74,14 @@ fn merge_names_a_missing_repeated_or_overlapping_part() {
 }
 
 #[test]
+fn shards_of_one_range_must_be_from_one_release_but_ranges_need_not() {
+    let older = |(name, report): (String, Report)| (name, Report { release: None, ..report });
+    let refusal = merge(&[older(swept(&plain(), "0..9", "0/2")), swept(&plain(), "0..9", "1/2")]).unwrap_err();
+    assert!(refusal.contains("two releases") && refusal.ends_with(RELEASE), "{refusal}");
+    assert_eq!(merge(&[older(swept(&plain(), "0..9", "0/1")), swept(&plain(), "9..12", "0/1")]).unwrap().release, None);
+}
+
+#[test]
 fn only_the_whole_sweep_is_judged_on_what_it_did_not_find() {
     let known = plain().known_failure("check-0");
     let statuses = |seeds, require_reached| {

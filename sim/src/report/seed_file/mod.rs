@@ -1,22 +1,24 @@
 //! Seed files: one saved run each, as TOML that is small enough to review.
 
 mod comments;
+mod folders;
 mod read;
 mod store;
 #[cfg(test)]
 mod tests;
 mod write;
 
+pub(crate) use folders::{expand, file_name, folder_of, folders_of, list};
 use serde::{Deserialize, Serialize};
-pub(crate) use store::{Stored, expand, file_name, folder_of, list, save};
+pub(crate) use store::{Provisional, Stored, save};
 
 use crate::model::{Choice, Class, FailureKind, Outcome, Plan, RANDOM_ADDRESSES, Request, Strategy};
-use crate::runner::build;
+use crate::runner::build::{Build, RELEASE};
 use crate::runner::catalog::Params;
 use crate::runner::words::truncate;
 
 /// The format that this release writes. It reads every earlier one too.
-const FORMAT: u64 = 2;
+const FORMAT: u64 = 3;
 const LIMIT_MIB: u64 = 8;
 const MESSAGE_BYTES: usize = 1000;
 
@@ -29,6 +31,8 @@ pub(crate) enum Expect {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SeedFile {
+    /// The release of rerace that wrote it. Formats 1 and 2 do not say.
+    pub release: Option<String>,
     pub scenario: String,
     pub params: Params,
     pub seed: u64,
@@ -53,8 +57,9 @@ pub(crate) struct SeedFile {
 
 impl SeedFile {
     /// See [`record`](SeedFile::record).
-    pub fn new(request: &Request, outcome: &Outcome, uses_addresses: bool, expect: Expect) -> SeedFile {
+    pub fn new(request: &Request, outcome: &Outcome, uses_addresses: bool, build: &Build, expect: Expect) -> SeedFile {
         let mut file = SeedFile {
+            release: None,
             scenario: request.scenario.clone(),
             params: Params::new(),
             seed: 0,
@@ -70,27 +75,25 @@ impl SeedFile {
             cargo: Vec::new(),
             choices: None,
         };
-        file.record(request, outcome, uses_addresses);
+        file.record(request, outcome, uses_addresses, build);
         file
     }
 
-    /// Makes the file describe this run of its scenario. If the run passed, the failure's keys stay.
-    /// `uses_addresses` says whether the run changes when its memory is moved.
-    pub fn record(&mut self, request: &Request, outcome: &Outcome, uses_addresses: bool) {
+    /// Makes the file describe this failing run of its scenario. `uses_addresses` says whether the run changes when its
+    /// memory is moved.
+    pub fn record(&mut self, request: &Request, outcome: &Outcome, uses_addresses: bool, build: &Build) {
+        let failure = outcome.failure.as_ref().expect("only a failing run is saved");
+        self.release = Some(RELEASE.to_owned());
         (self.params, self.seed, self.fingerprint) = (request.params.clone(), request.seed, outcome.fingerprint);
-        if let Some(failure) = &outcome.failure {
-            (self.check, self.message) = (failure.check.clone(), truncate(&failure.message, MESSAGE_BYTES));
-            self.place.clone_from(&failure.place);
-        }
+        (self.check, self.message) = (failure.check.clone(), truncate(&failure.message, MESSAGE_BYTES));
+        self.place.clone_from(&failure.place);
         let bare = |choice: &Choice| Choice { step: 0, floor: None, ..choice.clone() };
         self.choices = match &request.plan {
             Plan::Script(choices) => Some(choices.iter().map(bare).collect()),
             _ => None,
         };
-        let is_tied = outcome.failure.is_some() && (uses_addresses || outcome.was_busy);
-        self.has_hidden_ties = is_tied && !self.has_counted_choices();
-        let panicked = outcome.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Panic);
-        self.build = (panicked || self.is_build_specific()).then(build::id);
+        self.has_hidden_ties = (uses_addresses || outcome.was_busy) && !self.has_counted_choices();
+        self.build = (failure.kind == FailureKind::Panic || self.is_build_specific()).then(|| build.id().to_owned());
     }
 
     /// Whether a file could list all these choices and still be read back.

@@ -29,6 +29,7 @@ struct Version {
 struct Document {
     #[serde(rename = "format")]
     _format: Number,
+    release: Option<String>,
     scenario: Spanned<String>,
     #[serde(default)]
     params: BTreeMap<String, Spanned<String>>,
@@ -96,6 +97,7 @@ pub(super) fn parse(text: &str) -> Result<(SeedFile, Lines), (usize, String)> {
     let params = document.params.iter().map(|(key, value)| (key.clone(), line(value.span()))).collect();
     let lines = Lines { scenario: line(document.scenario.span()), params };
     let mut file = SeedFile {
+        release: document.release,
         scenario: document.scenario.into_inner(),
         params: document.params.into_iter().map(|(key, value)| (key, value.into_inner())).collect(),
         seed: document.seed.0,

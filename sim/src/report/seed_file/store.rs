@@ -1,17 +1,19 @@
-//! Seed files on disk: where they go, how they are found, and what they ask of a binary's scenarios.
+//! Seed files on disk: loading and saving them, and what they ask of a scenario.
 
+use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::comments::Comments;
+use super::folders::{file_name, folder_of};
 use super::read::{self, Lines};
 use super::write;
 use super::{Expect, LIMIT_MIB, SeedFile};
 use crate::api::Scenario;
 use crate::model::{Plan, Request};
 use crate::report::files;
-use crate::runner::build;
-use crate::runner::catalog::{self, Target};
+use crate::runner::build::{Build, RELEASE};
+use crate::runner::catalog::Target;
 use crate::runner::replay::{Expectation, SavedFailure};
 
 /// A seed file and where it came from.
@@ -45,31 +47,36 @@ impl Stored {
         &self.text
     }
 
-    /// What its run is judged against.
-    pub fn expectation(&self) -> Expectation {
+    /// What its run is judged against, in this build.
+    pub fn expectation(&self, today: &Build) -> Expectation {
         let SeedFile { expect, check, place, message, fingerprint, build, .. } = &self.file;
         let (check, place, message) = (check.clone(), place.clone(), message.clone());
-        let is_from_another_build = build.as_ref().is_some_and(|saver| *saver != build::id());
+        let is_from_another_build = build.as_ref().is_some_and(|saver| saver != today.id());
         Expectation {
             path: self.path.to_string_lossy().into_owned(),
             failure: SavedFailure { check, place, message, is_from_another_build },
             must_fail: *expect == Expect::Fail,
             fingerprint: *fingerprint,
-            is_build_specific: self.file.is_build_specific(),
+            is_from_another_release: self.file.release.as_deref() != Some(RELEASE),
         }
     }
 
+    /// An error about the scenario that it names.
+    pub fn at_scenario(&self, cause: impl Display) -> String {
+        format!("{}:{}: {cause}", self.path.display(), self.lines.scenario)
+    }
+
     /// The run that the file describes. A parameter that it does not name has its default.
-    pub fn resolve<'a>(&self, scenarios: &'a [Scenario]) -> Result<(&'a Scenario, Request), String> {
-        let at = |line: usize| move |cause| format!("{}:{line}: {cause}", self.path.display());
-        let scenario = catalog::find(scenarios, &self.file.scenario).map_err(at(self.lines.scenario))?;
+    pub fn request(&self, scenario: &Scenario) -> Result<Request, String> {
         let mut target = Target::with_defaults(scenario);
         for (key, value) in &self.file.params {
-            target.set(key, value).map_err(at(self.lines.params[key]))?;
+            target
+                .set(key, value)
+                .map_err(|cause| format!("{}:{}: {cause}", self.path.display(), self.lines.params[key]))?;
         }
-        target.check_needs().map_err(at(self.lines.scenario))?;
+        target.check_needs().map_err(|cause| self.at_scenario(cause))?;
         let plan = self.file.choices.clone().map_or(Plan::Search, Plan::Script);
-        Ok((scenario, Request { plan, ..target.request(self.file.seed, self.file.strategy) }))
+        Ok(Request { plan, ..target.request(self.file.seed, self.file.strategy) })
     }
 }
 
@@ -93,44 +100,26 @@ pub(crate) fn save(save_dir: &Path, file: &SeedFile) -> Result<PathBuf, String> 
     Ok(path)
 }
 
-/// The folder of a scenario's files. It lies inside `root`, whatever the name.
-pub(crate) fn folder_of(root: &Path, scenario: &str) -> PathBuf {
-    scenario.split('/').fold(root.to_owned(), |folder, part| folder.join(path_component(part)))
+/// A failure that is on disk from the moment it is found, so that no kill can lose it while the sweep goes on or shrinks it.
+pub(crate) struct Provisional {
+    path: PathBuf,
+    /// The innermost of its folders that was there before it.
+    existing: PathBuf,
 }
 
-/// A failure's name, without the extension.
-pub(crate) fn file_name(check: &str, seed: u64) -> String {
-    format!("{}-{seed}", path_component(check))
-}
-
-/// The name with nothing in it that a file system would refuse or treat specially.
-fn path_component(name: &str) -> String {
-    let keep = |(at, c): (usize, char)| if c.is_ascii_alphanumeric() || (at > 0 && "-.".contains(c)) { c } else { '_' };
-    if name.is_empty() { "_".to_owned() } else { name.chars().take(120).enumerate().map(keep).collect() }
-}
-
-/// The `.toml` files in a folder, by name. With `deep`, those below it too. Links to folders are not followed.
-pub(crate) fn list(folder: &Path, deep: bool) -> Result<Vec<PathBuf>, String> {
-    let failed = |error| format!("cannot read {}: {error}", folder.display());
-    let mut found = Vec::new();
-    for entry in fs::read_dir(folder).map_err(failed)? {
-        let entry = entry.map_err(failed)?;
-        let path = entry.path();
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
-            continue;
-        }
-        if entry.file_type().map_err(failed)?.is_dir() {
-            found.extend(if deep { list(&path, deep)? } else { Vec::new() });
-        } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-            found.push(path);
-        }
+impl Provisional {
+    /// `None` if its name is taken or it cannot be written. The final file's turn comes either way.
+    pub fn save(save_dir: &Path, file: &SeedFile) -> Option<Provisional> {
+        let name = format!("{}-unshrunk.toml", file_name(&file.check, file.seed));
+        let path = folder_of(save_dir, &file.scenario).join(name);
+        let existing = path.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(Path::new("")).to_owned();
+        files::create(&path, &file.to_string()).ok()?.then_some(Provisional { path, existing })
     }
-    found.sort();
-    Ok(found)
-}
 
-/// The file itself, or every seed file under a folder.
-pub(crate) fn expand(path: &Path) -> Result<Vec<PathBuf>, String> {
-    let files = if path.is_dir() { list(path, true)? } else { vec![path.to_owned()] };
-    if files.is_empty() { Err(format!("there are no seed files in {}", path.display())) } else { Ok(files) }
+    /// Removes it, and any folder that was made for it and is now empty.
+    pub fn withdraw(self) {
+        let _ = fs::remove_file(&self.path);
+        let mut made = self.path.ancestors().skip(1).take_while(|&folder| folder != self.existing);
+        let _ = made.try_for_each(fs::remove_dir);
+    }
 }

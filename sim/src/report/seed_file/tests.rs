@@ -27,6 +27,7 @@ fn choice(node: &str, label: &str, occurrence: u64, value: Value) -> Choice {
 
 fn sample() -> SeedFile {
     SeedFile {
+        release: None,
         scenario: "lease/takeover-race".into(),
         params: [("flaw".into(), "check-then-commit".into()), ("provider".into(), "sqlite".into())].into(),
         seed: 21,
@@ -58,20 +59,20 @@ fn load(text: &str) -> Result<Stored, String> {
 }
 
 #[test]
-fn format_1_is_read_and_written_as_it_always_was() {
+fn format_1_is_read_whole() {
     assert_eq!(load(FORMAT_1).unwrap().file, sample());
-    assert_eq!(sample().to_string(), FORMAT_1.replace("\r\n", "\n"));
 }
 
 #[test]
-fn format_2_is_read_and_written_as_it_always_was() {
+fn formats_2_and_3_are_read_whole_and_the_last_is_written() {
     let mut file = sample();
     // The class is in the file, so a scenario's label may begin like one of the simulator's.
     let own = Choice { class: Class::Scenario, ..choice("a", "net profit", 0, Value::Yes) };
     let atomic =
         Choice { class: Class::Atomic, ..choice("a", "preempt a.1 before Mutex::lock in b::c", 1, Value::Yes) };
     file.choices.as_mut().unwrap().splice(3.., [own, atomic]);
-    let text = include_str!("format-2.toml");
+    assert_eq!(load(include_str!("format-2.toml")).unwrap().file, file);
+    let (text, file) = (include_str!("format-3.toml"), SeedFile { release: Some("0.1.1".into()), ..file });
     assert_eq!(load(text).unwrap().file, file);
     assert_eq!(file.to_string(), text.replace("\r\n", "\n"));
 }
@@ -89,7 +90,7 @@ fn edits_that_change_no_meaning_read_the_same() {
         format!("\u{feff}{}", text.replace('\n', "\r\n")),
         text.replace("seed = 21", "\n# why\nseed=0x15 # hex"),
         text.replace("seed = 21", "seed = '0X15'"),
-        text.replace("format = 1\n", "") + "format = 1",
+        text.replace("format = 3\n", "") + "format = 3",
         text.replace("occurrence = 0, ", "").replace("1s 500us", "1000.5ms"),
         format!("{head}[[choices]]{}", tail.replace(", ", "\n")),
     ] {
@@ -112,9 +113,9 @@ fn a_rewrite_keeps_comments_with_their_keys_and_choices() {
         text.replace("expect = \"fail\"", "# Pinned.\n# Twice.\nexpect = \"fail\" # until the fix")
             .replace("build_specific", "# About the choices.\nbuild_specific")
             .replace("choices = [", "choices = [ # in order")
-            .replace("\"after\" },", "\"after\" }, # the race")
+            .replace("\"hold\" },", "\"hold\" }, # the race")
             .replace("  { node = \"main\"", "  # Any number does.\n  { node = \"main\"")
-            .replace("yes = true },", "yes = true }, # luck")
+            .replace("\"preemption\" },", "\"preemption\" }, # luck")
             .replace("\n]\n", "\n  # No more.\n] # closed\n# The end.\n")
     };
     assert_eq!(rewritten(&commented(&sample()), &sample()), commented(&sample()));
@@ -150,8 +151,8 @@ fn every_string_is_written_on_one_line() {
 fn damage_is_named_with_its_line() {
     let text = sample().to_string();
     for (from, to, place, cause) in [
-        ("format = 1", "format = 3\nnew_key = 1", 2, "format 3 is newer than format 2"),
-        ("format = 1\n", "", 1, "not a seed file"),
+        ("format = 3", "format = 4\nnew_key = 1", 2, "format 4 is newer than format 3"),
+        ("format = 3\n", "", 1, "not a seed file"),
         ("seed = 21", "<<<<<<< HEAD\nseed = 21\n=======\nseed = 22\n>>>>>>> other", 5, "merge conflict"),
         ("seed = 21", "seed = -1", 5, "a whole number from 0 to"),
         ("seed = 21", "seed = 18446744073709551616", 5, "a whole number from 0 to"),
@@ -181,13 +182,9 @@ fn a_file_cut_anywhere_is_refused() {
 #[test]
 fn names_that_the_binary_lacks_are_named_with_their_line() {
     let stored = load(FORMAT_1).unwrap();
-    let resolve = |scenario: Scenario| stored.resolve(&[scenario]).map(|(_, request)| request.params.len());
+    let resolve = |scenario: Scenario| stored.request(&scenario).map(|request| request.params.len());
     let named = |name: &str| Scenario::blocking(name, |_| ()).param("flaw", ["none", "check-then-commit"]);
-    let error = resolve(named("lease/takover-race")).unwrap_err();
-    assert!(
-        error.ends_with(r#":3: unknown scenario "lease/takeover-race"; did you mean "lease/takover-race"?"#),
-        "{error}"
-    );
+    assert!(stored.at_scenario("unknown").ends_with(":3: unknown"));
     let error = resolve(named("lease/takeover-race")).unwrap_err();
     assert!(error.contains(r#":4: lease/takeover-race has no parameter "provider""#), "{error}");
     assert_eq!(resolve(named("lease/takeover-race").param("provider", ["sqlite"]).param("newer", ["x"])), Ok(3));
@@ -204,6 +201,24 @@ fn saving_never_overwrites_another_failure_or_an_edit() {
     assert_eq!(Stored::load(&folder.path().join(first)).unwrap().file, sample());
     let climbing = SeedFile { scenario: "/../x".into(), check: "../a b".into(), ..sample() };
     assert_eq!(name(&climbing), Path::new("_/_./x/_._a_b-21.toml"));
+}
+
+#[test]
+fn names_outside_ascii_have_folders_of_their_own_and_their_old_ones_are_still_read() {
+    let folders = |name: &str| Vec::from_iter(folders_of(Path::new(""), name).map(|it| it.display().to_string()));
+    assert_eq!(folders("a/支付"), ["a/支付", "a/__"]);
+    assert_eq!(folders("a/退\u{202e}"), ["a/退_202e", "a/__"]);
+    assert!(folders(&"支".repeat(200))[0].len() < 230);
+}
+
+#[test]
+fn a_provisional_file_takes_with_it_only_the_folders_that_were_made_for_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let provisional = Provisional::save(&folder.path().join("seeds"), &sample()).unwrap();
+    assert_eq!(Stored::load(&list(folder.path(), true).unwrap()[0]).unwrap().file, sample());
+    assert!(Provisional::save(&folder.path().join("seeds"), &sample()).is_none());
+    provisional.withdraw();
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }
 
 #[test]

@@ -27,6 +27,7 @@ pub(super) fn document(file: &SeedFile, comments: &Comments) -> DocumentMut {
     let strategy = file.strategy.to_possible_value().expect("no strategy is hidden");
     let entries = [
         ("format", Some(number(FORMAT))),
+        ("release", file.release.as_deref().map(string)),
         ("scenario", Some(string(&file.scenario))),
         ("params", Some(params.into())),
         ("seed", Some(number(file.seed))),

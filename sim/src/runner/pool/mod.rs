@@ -3,14 +3,20 @@
 mod ordered;
 mod surveys;
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use self::surveys::Surveys;
 use crate::api::Scenario;
 use crate::model::{Outcome, Request};
 use crate::runner::process::{Entry, Start, Worker};
 use crate::runner::{Error, Observer};
+
+/// How many times a run is looked at, at about ten a second, before it is given up for an interrupt or a deadline.
+/// Looks are counted, and not time, so that starting a worker or a fixture is no part of it.
+const LOOKS_OF_GRACE: u32 = 25;
 
 /// The workers that a command's runs are made by.
 pub(crate) struct Pools {
@@ -27,9 +33,14 @@ impl Pools {
         let surveys = Arc::new(Surveys::default());
         let pool = |start| {
             let (entry, observer, surveys) = (entry.clone(), observer.clone(), surveys.clone());
-            Pool { entry, jobs, start, observer, idle: Mutex::default(), surveys }
+            Pool { entry, jobs, start, observer, idle: Mutex::default(), deadline: Mutex::default(), surveys }
         };
         Pools { first: pool(Start::Any), second: pool(Start::Forked) }
+    }
+
+    /// Ends the workers. They are launched again if there are more runs to make, and the surveys are kept.
+    pub fn rest(&self) {
+        [&self.first, &self.second].into_iter().for_each(|pool| pool.idle.lock().expect("no holder panics").clear());
     }
 }
 
@@ -41,6 +52,7 @@ pub(crate) struct Pool {
     start: Start,
     observer: Arc<dyn Observer>,
     idle: Mutex<Vec<Worker>>,
+    deadline: Mutex<Option<Instant>>,
     surveys: Arc<Surveys>,
 }
 
@@ -49,7 +61,16 @@ impl Pool {
         &*self.observer
     }
 
-    /// Makes one run, in a new process. An interrupt does not cancel it, so a failure can still be saved after one.
+    pub fn jobs(&self) -> usize {
+        self.jobs
+    }
+
+    /// Has any run that goes on for some seconds beyond this instant end with [`Error::Cancelled`].
+    pub fn set_deadline(&self, deadline: Option<Instant>) {
+        *self.deadline.lock().expect("no holder panics") = deadline;
+    }
+
+    /// Makes one run, in a new process. An interrupt gives it some seconds, so a failure can still be told after one.
     pub fn run(&self, scenario: &Scenario, request: &Request) -> Result<Outcome, Error> {
         self.run_until(scenario, request, Start::Forked, &|| false)
     }
@@ -72,12 +93,33 @@ impl Pool {
         requests: impl Iterator<Item = Request> + Send,
         mut take: impl FnMut(Request, Outcome) -> ControlFlow<()> + Send,
     ) -> Result<(), Error> {
-        let run = |request: Request, unwanted: &dyn Fn() -> bool| {
-            let outcome =
-                self.run_until(scenario, &request, self.start, &|| unwanted() || self.observer.is_interrupted())?;
-            Ok((request, outcome))
+        let runs = requests.map(|request| ((), scenario, request));
+        self.stream_many(runs, |()| false, |(), request, outcome| take(request, outcome))
+    }
+
+    /// Like [`stream`](Pool::stream), for the runs of several scenarios. Each has a tag, by which it may be withdrawn.
+    pub fn stream_many<'a, T: Copy + Send>(
+        &self,
+        runs: impl Iterator<Item = (T, &'a Scenario, Request)> + Send,
+        is_withdrawn: impl Fn(T) -> bool + Sync,
+        mut take: impl FnMut(T, Request, Outcome) -> ControlFlow<()> + Send,
+    ) -> Result<(), Error> {
+        let run = |(tag, scenario, request), is_unwanted: &dyn Fn() -> bool| {
+            let stop = || is_unwanted() || is_withdrawn(tag) || self.observer.is_interrupted();
+            match self.run_until(scenario, &request, self.start, &stop) {
+                Err(Error::Cancelled) if is_withdrawn(tag) => Ok(None),
+                outcome => Ok(Some((tag, request, outcome?))),
+            }
         };
-        ordered::map(self.jobs, requests, run, |(request, outcome)| take(request, outcome))
+        ordered::map(self.jobs, runs, run, |made| match made {
+            Some((tag, request, outcome)) if !is_withdrawn(tag) => take(tag, request, outcome),
+            _ => ControlFlow::Continue(()),
+        })
+    }
+
+    fn is_overdue(&self) -> bool {
+        let deadline = *self.deadline.lock().expect("no holder panics");
+        self.observer.is_interrupted() || deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     fn run_until(
@@ -90,6 +132,8 @@ impl Pool {
         if stop() {
             return Err(Error::Cancelled);
         }
+        let late_looks = Cell::new(0);
+        let stop = &|| stop() || (self.is_overdue() && late_looks.replace(late_looks.get() + 1) >= LOOKS_OF_GRACE);
         let idle = self.idle.lock().expect("no holder panics").pop();
         let mut worker = idle.map_or_else(|| Worker::launch(&self.entry), Ok)?;
         let result =

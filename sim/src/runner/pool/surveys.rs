@@ -44,7 +44,7 @@ impl Surveys {
         };
         let subject = (request.scenario.clone(), request.params.clone(), seed);
         let slot = self.0.lock().expect("no holder panics").entry(subject).or_default().clone();
-        let slow = !scenario.settings.longest_stall.is_zero();
+        let slow = !scenario.settings_for(&request.params).longest_stall.is_zero();
         let known = slot.lock().expect("no holder panics").clone();
         let known = known.map(|aimer| aimer.draw(request));
         if known.is_some() {

@@ -61,5 +61,5 @@ pub(crate) enum Start {
 
 /// Names the file of an [`Entry::Suite`] to the processes that it launches.
 pub(crate) const SUITE_VARIABLE: &str = "RERACE_INTERNAL_SUITE";
-/// Holds the command that `cargo rerace` hands to a test with a scenario of its own. That test's workers never see it.
+/// Tells a test with a scenario of its own that `cargo rerace` has an order for it. That test's workers never see it.
 pub(crate) const COMMAND_VARIABLE: &str = "RERACE_INTERNAL_COMMAND";

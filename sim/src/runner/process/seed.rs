@@ -48,7 +48,7 @@ pub(super) fn run(scenarios: &'static [Scenario], shared: &'static SharedMemory)
     let (scenario, Order { request, fixtures }) =
         found.unwrap_or_else(|message| sys::finish(Some(Failure::new(FailureKind::Unsupported, message))));
     sys::run(Launch {
-        kernel: Kernel::new(&request, scenario.settings, &shared.header().steps),
+        kernel: Kernel::new(&request, scenario.settings_for(&request.params), &shared.header().steps),
         max_memory: scenario.max_memory,
         main: Box::new(move || {
             match uncaught(|| (scenario.body)(Sim::begin(request.params.clone(), fixtures), &scenario.runtime)) {

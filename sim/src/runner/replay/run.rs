@@ -13,8 +13,17 @@ use crate::runner::words::count;
 pub(crate) enum Ending {
     Pass,
     Fail,
-    /// It passed, but some of its choices never came up, or its file holds only for another build.
+    /// It passed, and the search nearby for its file's failure was cut short.
     Stale,
+}
+
+/// How the search went for a failure that a file's own run did not show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Nearby {
+    pub runs: u64,
+    pub found: bool,
+    /// An interrupt, or the time that the user allowed, ended it first.
+    pub cut_short: bool,
 }
 
 /// One entry of `runs` in the JSON of `replay`, `shrink` and `explain`.
@@ -44,6 +53,9 @@ pub(crate) struct Run {
     pub expected_place: Option<String>,
     pub as_expected: bool,
     pub fingerprint_changed: bool,
+    /// If the failure was found there, the other fields are of that run, but for `unused`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nearby: Option<Nearby>,
     /// Limits on the usual promises. A sweep reports them with those of its seeds.
     #[serde(skip)]
     pub notices: Vec<String>,
@@ -53,12 +65,7 @@ impl Run {
     /// A run that comes from no file is expected to pass.
     pub fn judge(request: &Request, outcome: &Outcome, file: Option<&Expectation>) -> Run {
         let failure = outcome.failure.as_ref();
-        let holds = file.is_none_or(|file| !(file.is_build_specific && file.failure.is_from_another_build));
-        let ending = match failure {
-            Some(_) => Ending::Fail,
-            None if holds && outcome.unused.is_empty() => Ending::Pass,
-            None => Ending::Stale,
-        };
+        let ending = if failure.is_some() { Ending::Fail } else { Ending::Pass };
         let expected = file.filter(|file| file.must_fail).map(|file| &file.failure);
         let matches = match (expected, failure) {
             (Some(expected), Some(failure)) => expected.is(failure),
@@ -85,6 +92,7 @@ impl Run {
             place: failure.and_then(|failure| failure.place.clone()),
             expected_failure: expected.map(|expected| expected.check.clone()),
             expected_place: expected.and_then(|expected| expected.place.clone()),
+            nearby: None,
             notices: outcome.notices.clone(),
         }
     }
@@ -98,18 +106,21 @@ impl Run {
         let failed = self.check.as_deref().map(|check| Identity { check, place: self.place.as_deref() });
         let expected =
             self.expected_failure.as_deref().map(|check| Identity { check, place: self.expected_place.as_deref() });
+        let runs = count(self.nearby.map_or(0, |nearby| nearby.runs), "run");
+        let (there, elsewhere) = match self.nearby {
+            Some(Nearby { found: true, .. }) => (format!(" in a run nearby, found after {runs}"), String::new()),
+            Some(_) => (String::new(), format!("; its failure was not found in {runs} nearby")),
+            None => Default::default(),
+        };
         match (self.outcome, failed, expected) {
-            (Ending::Stale, ..) if self.unused == 0 => "stale: it holds only for the build that saved it".to_owned(),
-            (Ending::Stale, ..) => {
-                format!("stale: {} of its {} did not come up", self.unused, count(self.unused + self.choices, "choice"))
-            }
-            (_, None, None) => format!("passes in {}", count(self.steps, "step")),
-            (_, None, Some(expected)) => format!("passes, but is expected to fail {expected}"),
-            (_, Some(failed), _) if self.as_expected => format!("fails {failed}, as expected"),
+            (Ending::Stale, ..) => "stale: it passes, and the search nearby for its failure did not finish".to_owned(),
+            (_, None, None) => format!("passes in {}{elsewhere}", count(self.steps, "step")),
+            (_, None, Some(expected)) => format!("passes, but is expected to fail {expected}{elsewhere}"),
+            (_, Some(failed), _) if self.as_expected => format!("fails {failed}{there}, as expected"),
             (_, Some(failed), Some(expected)) if failed != expected => {
-                format!("fails {failed}, but is expected to fail {expected}")
+                format!("fails {failed}, but is expected to fail {expected}{elsewhere}")
             }
-            (_, Some(failed), _) => format!("fails {failed}"),
+            (_, Some(failed), _) => format!("fails {failed}{there}"),
         }
     }
 }

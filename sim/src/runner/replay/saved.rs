@@ -9,8 +9,8 @@ pub(crate) struct Expectation {
     /// Whether the run must fail so. Otherwise it must pass.
     pub must_fail: bool,
     pub fingerprint: u64,
-    /// Whether a pass proves nothing in any build but the one that saved the file.
-    pub is_build_specific: bool,
+    /// Another release saved it, so today's rules may make quite another run of its choices.
+    pub is_from_another_release: bool,
 }
 
 /// The failure that a file was saved for.

@@ -12,6 +12,9 @@ use crate::runner::Error;
 /// The least that a run which timed out is charged. It may have been blocked, and so have used no CPU.
 const TIMEOUT_COST: Duration = Duration::from_secs(5);
 
+/// How many runs may time out within an [allowance](Probe::allow).
+const MOST_TIMEOUTS: u64 = 10;
+
 /// A failing run, with the choices that it made.
 #[derive(Clone, Debug)]
 pub(crate) struct Found {
@@ -34,6 +37,8 @@ pub(crate) struct Probe<'a> {
     /// Hashes of the scripts that are known not to fail the check.
     ruled_out: BTreeSet<u64>,
     pub runs: u64,
+    /// The count of runs at which it makes no more, and how many more of them may time out.
+    allowance: Option<(u64, u64)>,
     /// The budget ran out or an interrupt came, so some candidates were never tried.
     pub cut_short: bool,
     /// What stopped the search, if it was not the budget or an interrupt. The best run so far is still good.
@@ -51,9 +56,16 @@ impl<'a> Probe<'a> {
             left: budget,
             ruled_out: BTreeSet::new(),
             runs: 0,
+            allowance: None,
             cut_short: false,
             error: None,
         }
+    }
+
+    /// Bounds the search by a count of runs, which is the same on every machine. `None` lifts the bound.
+    pub(super) fn allow(&mut self, runs: Option<u64>) {
+        let timeouts = self.allowance.map_or(MOST_TIMEOUTS, |(_, left)| left);
+        self.allowance = runs.map(|runs| (runs, timeouts));
     }
 
     /// The first of these plans that fails the check, and its place among them.
@@ -95,9 +107,9 @@ impl<'a> Probe<'a> {
         self.first(scripts.map(|script| (seed, Plan::Script(script))))
     }
 
-    /// The decisions that come up under a script.
-    pub(super) fn questions(&mut self, seed: u64, script: &[Choice]) -> Vec<Question> {
-        let keep = Keep { questions: true, ..Keep::default() };
+    /// The decisions that come up under a script. See [`Keep::preemptions`].
+    pub(super) fn questions(&mut self, seed: u64, script: &[Choice], preemptions: bool) -> Vec<Question> {
+        let keep = Keep { questions: true, preemptions, ..Keep::default() };
         let request = Request { seed, plan: Plan::Script(script.to_vec()), keep, ..self.base.clone() };
         let mut questions = Vec::new();
         self.stream([request].into_iter(), |_, outcome| {
@@ -109,24 +121,34 @@ impl<'a> Probe<'a> {
 
     fn stream(
         &mut self,
-        mut requests: impl Iterator<Item = Request> + Send,
+        requests: impl Iterator<Item = Request> + Send,
         mut take: impl FnMut(Request, Outcome) -> ControlFlow<()> + Send,
     ) {
         self.cut_short |= self.left.is_zero();
         if self.cut_short {
             return;
         }
+        let mut requests = requests.take(runs_left(self.allowance, self.runs).try_into().unwrap_or(usize::MAX));
         let result = self.simulator.stream(&mut requests, &mut |request, outcome| {
             let timed_out = outcome.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Timeout);
             self.left = self.left.saturating_sub(if timed_out { outcome.cpu.max(TIMEOUT_COST) } else { outcome.cpu });
             self.runs += 1;
+            self.allowance.iter_mut().for_each(|(_, timeouts)| *timeouts -= u64::from(timed_out));
             take(request, outcome)?;
             self.cut_short = self.left.is_zero();
-            if self.cut_short { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if self.cut_short || runs_left(self.allowance, self.runs) == 0 {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         });
         self.cut_short |= result.is_err();
         self.error = result.err().filter(|error| !matches!(error, Error::Cancelled));
     }
+}
+
+fn runs_left(allowance: Option<(u64, u64)>, runs: u64) -> u64 {
+    allowance.map_or(u64::MAX, |(most, timeouts)| if timeouts > 0 { most.saturating_sub(runs) } else { 0 })
 }
 
 fn script_hash(seed: u64, plan: &Plan) -> Option<u64> {

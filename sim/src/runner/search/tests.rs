@@ -178,7 +178,7 @@ fn a_renamed_point_is_found_again_and_a_fixed_bug_is_not() {
     let old = script(&[("amount", 0, 123_456), ("hold before UPDATE a", 0, 1)]);
     let recover = |toy: Toy| {
         let (base, lost) = (Request::default(), toy.run(&Plan::Script(old.clone())).unused);
-        let found = Probe::new(&toy, &base, "bug", Duration::MAX).recover(0, &old, &lost);
+        let found = Probe::new(&toy, &base, "bug", Duration::MAX).recover(0, &old, &lost, 80);
         found.map(|found| words(&found.outcome.choices))
     };
     let renamed = Toy(|ask| {
@@ -187,6 +187,27 @@ fn a_renamed_point_is_found_again_and_a_fixed_bug_is_not() {
     });
     assert_eq!(recover(renamed).unwrap(), ["amount#0=123456", "hold before UPDATE b#0=1"]);
     assert_eq!(recover(Toy(|ask| (ask.below("amount", 9) > 9).then_some("bug"))), None);
+}
+
+#[test]
+fn holds_that_an_edit_has_moved_are_found_again_within_the_count() {
+    let old = script(&[("amount", 0, 123_456), ("hold before send", 4, 1), ("hold before send", 9, 1)]);
+    let recover = |toy: Toy| {
+        let base = Request::default();
+        let mut probe = Probe::new(&toy, &base, "bug", Duration::MAX);
+        (probe.recover(0, &old, &[], 80).is_some(), probe.runs <= 80, probe.cut_short)
+    };
+    macro_rules! failing_at {
+        ($holds:expr) => {
+            Toy(|ask| {
+                let held = Vec::from_iter((0..40).filter(|_| ask.below("hold before send", 2) == 1));
+                (ask.below("amount", 1 << 40) == 123_456 && held == $holds).then_some("bug")
+            })
+        };
+    }
+    assert_eq!(recover(failing_at!([4, 13])), (true, true, false), "the second has moved");
+    assert_eq!(recover(failing_at!([5, 10])), (true, true, false), "both have moved");
+    assert_eq!(recover(failing_at!([40])), (false, true, false), "the bug is fixed");
 }
 
 #[test]
@@ -240,6 +261,6 @@ fn a_search_is_charged_the_cpu_time_of_its_runs_and_nothing_else() {
     }
     let base = Request::default();
     let mut probe = Probe::new(&Costly, &base, "bug", Duration::from_secs(7 * 3600));
-    assert!(probe.recover(0, &[], &[]).is_none());
+    assert!(probe.recover(0, &[], &[], 1000).is_none());
     assert_eq!((probe.runs, probe.cut_short), (7, true));
 }

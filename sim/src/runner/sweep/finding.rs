@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::api::Scenario;
-use crate::model::{Choice, Class, Keep, Outcome, Plan, Request};
+use crate::model::{Choice, Class, FailureKind, Keep, Outcome, Plan, Request};
 use crate::runner::replay::{self, Rerun};
 use crate::runner::search::{Found, Probe, Workers};
 use crate::runner::{Error, Pools};
@@ -12,7 +12,12 @@ use crate::runner::{Error, Pools};
 /// the run is no likelier than not.
 const RELOCATIONS: u64 = 8;
 
+/// A livelock with more steps, or more units of work, than this is saved as it was drawn. Each of its runs takes a good part
+/// of a second, and shrinking needs hundreds. It is a count so that the file is the same on every machine.
+const LONG_LIVELOCK: u64 = 1_000_000;
+
 /// The first run of a sweep to fail some check.
+#[derive(Clone)]
 pub(crate) struct FirstFailure {
     pub request: Request,
     pub outcome: Outcome,
@@ -38,9 +43,31 @@ pub(crate) struct Reduction {
     pub too_many: bool,
 }
 
+impl Finding {
+    /// The run as the sweep made it, with no trace.
+    pub fn as_found(FirstFailure { request, outcome }: FirstFailure) -> Finding {
+        Finding { request, run: outcome.into(), reduction: Reduction::default(), uses_addresses: false }
+    }
+}
+
 /// Confirms a failure, shrinks it for as long as `budget` allows, and traces it. `can_list` says whether a script is
-/// small enough to save.
+/// small enough to save. If its runs are too slow for an interrupt or a deadline, it stays as it was found.
 pub(crate) fn reduce(
+    pools: &Pools,
+    scenario: &Scenario,
+    first: FirstFailure,
+    budget: Option<Duration>,
+    can_list: fn(&[Choice]) -> bool,
+) -> Result<Finding, Error> {
+    match try_to_reduce(pools, scenario, first.clone(), budget, can_list) {
+        Err(Error::Cancelled) => {
+            Ok(Finding { reduction: Reduction { cut_short: true, ..Reduction::default() }, ..Finding::as_found(first) })
+        }
+        result => result,
+    }
+}
+
+fn try_to_reduce(
     pools: &Pools,
     scenario: &Scenario,
     FirstFailure { request, outcome: first }: FirstFailure,
@@ -49,10 +76,8 @@ pub(crate) fn reduce(
 ) -> Result<Finding, Error> {
     let (pool, failure) = (&pools.first, first.failure.as_ref().expect("a first failure has failed"));
     let unreduced = |request, run| Ok(Finding { request, run, reduction: Reduction::default(), uses_addresses: false });
-    if first.timed_out() && pool.observer().is_interrupted() {
-        return unreduced(request, first.into());
-    }
-    if !failure.kind.can_be_shrunk() {
+    let is_long = failure.kind == FailureKind::Livelock && first.steps.max(first.work) > LONG_LIVELOCK;
+    if is_long || !failure.kind.can_be_shrunk() {
         let traced = replay::trace(pools, scenario, &request, &first)?;
         return unreduced(request, traced);
     }

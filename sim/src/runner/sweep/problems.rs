@@ -34,6 +34,11 @@ impl Summary {
         self.shard == Shard::WHOLE && !self.stopped_early && self.mode != Mode::Verify
     }
 
+    /// Whether an interrupt or an error came before it had anything to show.
+    pub fn was_not_begun(&self) -> bool {
+        self.seeds == 0 && self.stopped_early && self.status() == Status::Passed
+    }
+
     pub fn problems(&self) -> Vec<Problem> {
         let files = self.seed_files.iter().filter(|run| !run.as_expected).map(|run| Problem {
             status: run.status(),
@@ -70,6 +75,9 @@ impl Summary {
             )
         });
         let unreached = Problem::unreached(&self.unreached).filter(|_| self.require_reached);
+        if self.mode == Mode::Sweep && self.seeds == 0 && self.seeds_left() > 0 && !self.stopped_early {
+            return vec![Problem::new("not run", "the time ran out before its first seed had ended".to_owned())];
+        }
         missing.into_iter().chain(unreached).filter(|_| self.is_complete()).collect()
     }
 

@@ -24,7 +24,7 @@ pub(crate) enum Mode {
     Exhaust,
 }
 
-/// What a test does outside the simulation.
+/// What a test did outside the simulation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Outside {
@@ -59,10 +59,16 @@ pub(crate) struct Summary {
     pub exhausted: bool,
     /// It ended at its first undeclared failure, or at an interrupt.
     pub stopped_early: bool,
-    /// It is a plain test in which nothing depends on the seed, so it ran once.
+    /// It is a plain test in which only addresses depend on the seed, so it gets few.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub makes_no_choice: bool,
-    /// For a plain test that failed in every seed: how it does when it is run for real.
+    /// It failed in each of enough seeds to be taken for a test that cannot pass, and not for a race.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fails_always: bool,
+    /// If it failed in every seed that was asked for, a later one in which it passes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passing_seed: Option<u64>,
+    /// Only reports that name no release have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outside: Option<Outside>,
     pub reached: BTreeMap<String, u64>,
@@ -74,6 +80,9 @@ pub(crate) struct Summary {
     pub failures: Vec<Group>,
     /// The saved runs that came before the new seeds.
     pub seed_files: Vec<Run>,
+    /// The files in its folder that were not run, since they were saved with other parameters.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub files_left_out: BTreeSet<String>,
     pub notices: BTreeSet<String>,
     /// See [`Outcome::began`]. Only runs that passed count, since the others ended early.
     #[serde(skip)]
@@ -146,6 +155,8 @@ impl Summary {
             exhausted: false,
             stopped_early: false,
             makes_no_choice: false,
+            fails_always: false,
+            passing_seed: None,
             outside: None,
             reached: BTreeMap::new(),
             unreached: BTreeSet::new(),
@@ -154,6 +165,7 @@ impl Summary {
             known_failure: target.scenario.expected_failure(&target.params).map(str::to_owned),
             failures: Vec::new(),
             seed_files: Vec::new(),
+            files_left_out: BTreeSet::new(),
             notices: BTreeSet::new(),
             began: BTreeMap::new(),
         }
@@ -185,6 +197,11 @@ impl Summary {
         };
         self.failed += 1;
         self.add_group(Group::new(seed, failure))
+    }
+
+    /// How many seeds of its share have not been counted. An open range has all but endless ones.
+    pub fn seeds_left(&self) -> u64 {
+        self.shard.share(self.range).len().saturating_sub(self.seeds)
     }
 
     /// Sets `covered` to the seeds that have been counted, which are the first of this shard's share.

@@ -74,14 +74,23 @@ fn a_failure_is_saved_and_stays_red_on_the_default_seeds() {
 }
 
 #[test]
-fn a_stale_file_names_the_variable_that_mends_it() {
+fn a_file_whose_failure_has_moved_names_the_variable_that_mends_it() {
     let place = Place::for_tests();
     let ran = test(&place, false, "RERACE_SEEDS=1000..", "");
     let file = ran.out.lines().find_map(|line| line.strip_prefix("saved   ")).unwrap().split(' ').next().unwrap();
     place.edit(file, "label = \"size\"", "label = \"length\"");
-    test(&place, false, "", "").says("STALE").says("RERACE_SHRINK=");
+    test(&place, false, "", "").says("in a run nearby").says("RERACE_SHRINK=");
     test(&place, false, &format!("RERACE_SHRINK={file}"), "").says("small fails with 1 choice");
     assert!(place.read(file).contains("label = \"size\""));
+}
+
+#[test]
+fn a_saved_failure_that_is_not_run_shows_although_the_test_passes() {
+    let place = Place::for_tests();
+    let ran = test(&place, false, "RERACE_SEEDS=1000..", "");
+    let file = ran.out.lines().find_map(|line| line.strip_prefix("saved   ")).unwrap().split(' ').next().unwrap();
+    place.edit(file, "attribute/specimen", "attribute/old_name");
+    test(&place, true, "", "").says(&format!("not run: {file}"));
 }
 
 #[test]

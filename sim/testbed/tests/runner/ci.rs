@@ -137,16 +137,20 @@ fn interrupted(place: &Place, words: &str, cue: &str, signal: i32) -> Ran {
     assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
     let output = child.wait_with_output().unwrap();
     said.read_to_string(&mut err).unwrap();
-    Ran { code: output.status.code().unwrap(), out: String::from_utf8(output.stdout).unwrap(), err }
+    Ran { code: output.status.code().unwrap_or(-1), out: String::from_utf8(output.stdout).unwrap(), err }
 }
 
 #[test]
 fn an_interrupt_keeps_the_failures_found_and_is_never_a_pass() {
     let place = Place::new();
-    let ran =
-        interrupted(&place, "runner/dice --set flaw=loaded --keep-going", "found no-rich-five", libc::SIGINT).exits(1);
-    let file = ran.json()["scenarios"][0]["failures"][0]["file"].take();
-    place.run(1, &format!("replay {}", file.as_str().unwrap())).says("fails no-rich-five");
+    for signal in [libc::SIGINT, libc::SIGHUP, libc::SIGKILL] {
+        let words = format!("runner/dice --set flaw=loaded --keep-going --save-dir {signal}");
+        let ran = interrupted(&place, &words, "found no-rich-five", signal);
+        assert_eq!(ran.code, if signal == libc::SIGKILL { -1 } else { 1 }, "{}", ran.err);
+        let replayed = place.run(1, &format!("replay {signal}"));
+        replayed.says("fails no-rich-five");
+        assert_eq!(replayed.out.contains("unshrunk"), signal == libc::SIGKILL, "{}", replayed.out);
+    }
 
     let ran = interrupted(&place, "verdict/any-panic --keep-going", "found panic", libc::SIGTERM).exits(143);
     assert_eq!(ran.json()["interrupted"], true);

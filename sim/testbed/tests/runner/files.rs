@@ -1,4 +1,4 @@
-//! The life of a seed file: saved, replayed, outliving edits, going stale and being mended.
+//! The life of a seed file: saved, replayed, outliving edits and fixes, and being mended.
 
 use crate::place::Place;
 
@@ -49,26 +49,62 @@ fn a_file_is_red_when_it_does_not_do_what_it_expects() {
 }
 
 #[test]
-fn shrink_finds_a_stale_files_failure_again() {
-    let (place, file) = edited("renamed");
-    place.write(&file, &format!("# Keep me.\n{}", place.read(&file).replace("expect = \"pass\"", "expect = \"fail\"")));
-    assert_eq!(place.json(1, &format!("replay {file}"))["runs"][0]["outcome"], "stale");
-    assert_eq!(place.json(0, &format!("shrink {file}"))["runs"][0]["choices"], 1);
-    assert!(place.read(&file).starts_with("# Keep me.\n") && place.read(&file).contains("hold before the commit"));
-    assert_eq!(place.json(0, &format!("replay {file}"))["runs"][0]["fingerprint_changed"], false);
+fn a_failure_that_has_moved_is_found_nearby_and_only_shrink_writes_it_down() {
+    for (edit, label) in [("renamed", "hold before the commit"), ("moved", "occurrence = 1")] {
+        let (place, file) = edited(edit);
+        let before = format!("# Keep me.\n{}", place.read(&file));
+        place.write(&file, &before);
+        let ran = place.run(1, &format!("replay {file}"));
+        ran.says("fails fenced in a run nearby").says("held before").says(&format!("shrink {file}"));
+        place.run(1, &format!("sweep runner/lease --set edit={edit} --seeds 1..2 --save-dir seeds")).says("nearby");
+        place.run(1, &format!("explain {file}")).says("hold before");
+        assert_eq!(place.read(&file), before);
+
+        place.edit(&file, "expect = \"pass\"", "expect = \"fail\"");
+        assert_eq!(place.json(0, &format!("replay {file}"))["runs"][0]["nearby"]["found"], true);
+        assert_eq!(place.json(0, &format!("shrink {file}"))["runs"][0]["choices"], 1);
+        assert!(place.read(&file).starts_with("# Keep me.\n") && place.read(&file).contains(label));
+        assert_eq!(place.json(0, &format!("replay {file}"))["runs"][0]["fingerprint_changed"], false);
+    }
 }
 
 #[test]
-fn a_fix_that_makes_a_file_stale_has_a_way_to_green() {
+fn a_fixed_bugs_file_is_green_after_a_bounded_search_and_keeps_every_choice() {
     let (place, file) = edited("rewritten");
-    place
-        .run(1, &format!("replay {file}"))
-        .says("STALE")
-        .says("lost  a: hold before commit")
-        .says(&format!("shrink {file}"));
-    place.run(1, &format!("shrink {file} --shrink-for 0s")).says("the time ran out").says("left as it was");
-    place.run(0, &format!("shrink {file}")).says("looks fixed");
-    place.run(0, &format!("replay {file}"));
+    let (before, run) = (place.read(&file), place.json(0, &format!("replay {file}"))["runs"][0].take());
+    assert_eq!((&run["outcome"], &run["unused"], &run["nearby"]["runs"]), (&"pass".into(), &1.into(), &80.into()));
+    let ran = place.run(1, &format!("shrink {file} --shrink-for 0s"));
+    ran.says("stale").says("the time ran out").says("left as it was");
+    place.run(0, "shrink seeds").says("not found in 1000 runs").says("looks fixed");
+    assert_eq!(place.read(&file), before);
+    place.edit(&file, "edit = \"rewritten\"", "edit = \"none\"");
+    assert!(place.json(1, &format!("replay {file}"))["runs"][0]["nearby"].is_null());
+}
+
+#[test]
+fn a_drawn_file_of_an_earlier_release_is_red_while_its_bug_is_there() {
+    let place = Place::new();
+    let file = |flaw: &str| {
+        let head =
+            format!("format = 1\nscenario = 'runner/dice'\nparams = {{ flaw = '{flaw}' }}\nseed = 2\nexpect = 'pass'");
+        place.write("old.toml", &format!("{head}\ncheck = 'no-rich-five'\nfingerprint = '1'\nchoices = 'drawn'\n"));
+    };
+    file("loaded");
+    place.run(1, "replay old.toml").says("fails no-rich-five in a run nearby");
+    file("none");
+    place.run(0, "replay old.toml").says("not found in 1000 runs").says("`shrink` upgrades it");
+    place.run(0, "shrink old.toml");
+    place.run(0, "replay old.toml").says("not found in 80 runs");
+}
+
+#[test]
+fn a_file_of_a_renamed_scenario_or_in_the_wrong_folder_gets_a_warning() {
+    let place = Place::new();
+    let file = place.failure("runner/lease");
+    place.edit(&file, "runner/lease", "runner/old-name");
+    place.run(0, "sweep runner/dice --seeds 0..1").says(&file).says("nothing here is named \"runner/old-name\"");
+    place.edit(&file, "runner/old-name", "runner/dice");
+    place.run(0, "sweep runner/dice --seeds 0..1").says("so it belongs in seeds/runner/dice");
 }
 
 #[test]
@@ -91,8 +127,9 @@ fn a_sweep_first_runs_the_files_that_match_it_on_the_first_shard_only() {
     assert_eq!((summary["seed_files"][0]["file"].as_str(), summary["failed"].as_u64()), (Some(&*file), Some(0)));
     assert!(sweep(0, "--set flaw=loaded --shard 1/2")["seed_files"][0].is_null());
     assert!(sweep(0, "")["seed_files"][0].is_null());
+    place.run(0, "sweep runner/dice --seeds 2..3").says("left out 1 seed file saved with other parameters").says(&file);
     place.edit(&file, "seed = ", "<<<<<<< HEAD\nseed = ");
-    place.run(2, "sweep runner/dice").says(&format!("{file}:5: the file has an unresolved merge conflict"));
+    place.run(2, "sweep runner/dice").says(&format!("{file}:6: the file has an unresolved merge conflict"));
 }
 
 #[test]

@@ -137,13 +137,13 @@ fn a_run_that_cannot_be_repeated_exits_3_and_names_the_step() {
 }
 
 #[test]
-fn an_unsupported_call_exits_3_and_is_saved_as_it_was_drawn() {
+fn an_unsupported_call_exits_3_and_leaves_no_file_to_turn_a_later_sweep_red() {
     let place = Place::new();
-    let report = place.json(3, "sweep runner/unsupported");
-    let file = report["scenarios"][0]["failures"][0]["file"].as_str().unwrap();
-    assert!(report["scenarios"][0]["failures"][0]["detail"].as_str().unwrap().contains("rerace_testbed::runner"));
-    assert!(place.read(file).ends_with("choices = \"drawn\"\n"));
-    place.run(3, &format!("replay {file}")).says("teleport").says("rerace_testbed::runner");
+    let failure = place.json(3, "sweep runner/unsupported")["scenarios"][0]["failures"][0].take();
+    assert!(failure["detail"].as_str().unwrap().contains("rerace_testbed::runner"));
+    assert!(!place.path("seeds").exists());
+    let replay = failure["replay"].as_str().unwrap().split_once(' ').unwrap().1;
+    place.run(3, replay).says("teleport").says("rerace_testbed::runner");
 }
 
 #[test]

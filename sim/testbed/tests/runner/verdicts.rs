@@ -73,15 +73,20 @@ fn panics_are_told_apart_by_place_in_groups_files_and_declarations() {
 }
 
 #[test]
-fn a_file_for_one_build_is_stale_in_another_until_its_bug_looks_fixed() {
+fn a_file_for_one_build_is_judged_like_any_other_in_another() {
     let place = Place::new();
     let file = place.failure("runner/dice --set flaw=loaded");
     place.edit(&file, "choices = [", "build_specific = true\nbuild = \"another\"\nchoices = [");
     place.run(1, &format!("replay {file}")).says("fails no-rich-five");
     place.edit(&file, "flaw = \"loaded\"", "flaw = \"none\"");
-    place.run(1, &format!("replay {file}")).says("STALE").says("only for the build that saved it");
-    place.run(0, &format!("shrink {file}")).says("looks fixed");
-    assert!(!place.read(&file).contains("build"));
+    place.run(0, &format!("replay {file}")).says("not found in 80 runs nearby");
+}
+
+#[test]
+fn a_run_that_outlasts_the_time_allowed_is_given_up_and_is_no_pass() {
+    let place = Place::new();
+    place.run(1, "sweep verdict/computes-on --for 0s").says("the time ran out before its first seed had ended");
+    assert!(!place.path("seeds").exists());
 }
 
 #[test]

@@ -1,0 +1,80 @@
+//! Sharing time out among tests, so that it goes where seeds differ and are cheap.
+
+use crate::runner::sweep::Summary;
+
+/// So many seeds show whether a test's schedules vary.
+const SAMPLE: u64 = 16;
+/// With no time given, the most seeds for a test whose schedules no longer vary, and for any other. The first kind may
+/// still depend on its entropy, as through the order of a hash map.
+const MOST_SEEDS: [u64; 2] = [100, 1000];
+/// Schedules vary while a seed has this chance of a new one. Even a test with one thread has some, as it starts and ends.
+const VARIES: f64 = 0.1;
+/// The time that each of those kinds gets, beside the other.
+const WEIGHTS: [f64; 2] = [0.1, 1.0];
+
+/// What one test could use.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Demand {
+    seeds: u64,
+    /// The CPU seconds of a seed.
+    cost: f64,
+    weight: f64,
+}
+
+impl Demand {
+    /// `wanted` is the rest of its range, and `is_capped` says that the user has left the number of seeds to us.
+    pub fn of(summary: &Summary, wanted: u64, cost: f64, is_capped: bool) -> Demand {
+        let varies = summary.explored.as_ref().is_some_and(|explored| explored.chance_of_new() >= VARIES);
+        let most = match summary.seeds {
+            ..SAMPLE => SAMPLE,
+            seeds if seeds < MOST_SEEDS[0] && is_capped => MOST_SEEDS[0],
+            _ if is_capped => MOST_SEEDS[usize::from(varies)],
+            _ => u64::MAX,
+        };
+        let weight = WEIGHTS[usize::from(varies || summary.seeds < SAMPLE)];
+        Demand { seeds: wanted.min(most.saturating_sub(summary.seeds)), cost: cost.max(1e-6), weight }
+    }
+
+    fn seeds_at(&self, level: f64) -> u64 {
+        self.seeds.min((level * self.weight / self.cost) as u64)
+    }
+}
+
+/// The seeds that each gets of `cpu` seconds. All get the same time by weight, and what one cannot use goes to the rest.
+pub(super) fn share_out(demands: &[Demand], cpu: f64) -> Vec<u64> {
+    let spent = |level| demands.iter().map(|it| it.seeds_at(level) as f64 * it.cost).sum::<f64>();
+    let (mut affordable, mut too_much) = (0.0, 2.0 * cpu / WEIGHTS[0]);
+    for _ in 0..48 {
+        let level = (affordable + too_much) / 2.0;
+        *(if spent(level) <= cpu { &mut affordable } else { &mut too_much }) = level;
+    }
+    let mut seeds = Vec::from_iter(demands.iter().map(|it| it.seeds_at(affordable)));
+    // Tests of one cost all gain a seed at the same level, so some time may be left that is too little for them all.
+    let mut left = cpu - spent(affordable);
+    for (demand, seeds) in demands.iter().zip(&mut seeds) {
+        if demand.seeds_at(too_much) > *seeds && demand.cost <= left {
+            (*seeds, left) = (*seeds + 1, left - demand.cost);
+        }
+    }
+    seeds
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_goes_where_seeds_are_cheap_and_differ_and_none_is_wasted() {
+        let demand = |seeds, cost, weight| Demand { seeds, cost, weight };
+        let demands = [
+            demand(1000, 0.01, 1.0),
+            demand(1000, 0.1, 1.0),
+            demand(1000, 0.01, 0.1),
+            demand(5, 0.01, 1.0),
+            demand(1000, 30.0, 1.0),
+        ];
+        assert_eq!(share_out(&demands, 8.455), [400, 40, 40, 5, 0]);
+        assert_eq!(share_out(&demands[..4], 1e6), [1000, 1000, 1000, 5]);
+        assert_eq!(share_out(&[demand(9, 1.0, 1.0); 4], 2.5), [1, 1, 0, 0]);
+    }
+}
