@@ -1,20 +1,27 @@
-//! What happens while threads stay busy: the others get a turn, and in the end time passes.
+//! What happens while threads stay busy: the others get a turn, and time passes.
 //!
 //! Work is counted in units, of which an atomic operation is one, and the kernel is told of it once for each [`TICK`].
 //! A busy spell is all the work that is done without every thread having waited for time to pass.
 //!
-//! | Rule | When |
+//! There is one rule for time. Beyond the scenario's free work, all work takes time, whatever it is, if a timer is set or
+//! the threads keep reading the clock. Nothing else could tell.
+//!
+//! | Detail | When |
 //! |---|---|
-//! | A thread that has been ready for a whole slice runs next | Always. Each time halves the slice |
-//! | Ticks are short | For [`SHORT_TURNS`] of those turns, unless work takes time |
-//! | Work takes time | Beyond the scenario's free work, while a timer is set or the running thread polls the clock |
 //! | The price of work doubles | After [`STEADY_WORK`], so that a timer is reached however far off it is |
 //! | The price drops back, and doubles sooner | At each timer, so that the threads which it wakes can do honest work |
-//! | The run is a livelock | When the spell's work is out of all proportion to `max_steps` |
+//! | Time jumps to the next timer | When the threads only [spin](super::spinning), so that they need not really do so |
+//! | The run is a livelock | When they only spin and no timer is set, or the spell is out of all proportion to `max_steps` |
+//! | A thread that has been ready for a whole slice runs next | Always. Each time halves the slice |
+//! | Ticks are short | For [`SHORT_TURNS`] of those turns, unless work takes time |
+//!
+//! The price errs toward a fast machine at first, so honest work raises no false alarm. Once it has doubled it errs the other
+//! way: honest work of a hundred million units can outlast a timeout that it would meet on a real machine.
 
 use std::ops::Range;
 use std::time::Duration;
 
+use super::spinning::Spinning;
 use super::{Kernel, Time};
 use crate::model::{EventKind, Failure, FailureKind};
 
@@ -37,12 +44,17 @@ const STEADY_WORK: u64 = 4096 * TICK;
 const DOUBLINGS_IN_STEADY_WORK: u64 = 4;
 /// What halving `STEADY_WORK` at each timer comes down to.
 const LEAST_STEADY_WORK: u64 = 16 * TICK;
+/// Threads keep reading the clock if they have done so in this many of a spell's ticks.
+const TICKS_WITH_READS: u64 = 8;
 /// A spell may have this much work for each of `max_steps`, and at least enough to reach a timer that is a day off.
 const WORK_PER_STEP: u64 = 256;
 const LEAST_LIMIT: u64 = 200_000_000;
-
-const NOTICE: &str = "threads stayed busy for longer than free_work allows, so simulated time passed while they ran; \
-                      if that was honest work and not a wait";
+/// Threads are taken to spin until a timer, or for ever, after this many times the free work: half a million turns of a
+/// spin loop. A loop that gives up after a count of turns has done so by then.
+const HOPELESS_SPINNING: u64 = 4;
+const LEAST_HOPELESS_SPINNING: u64 = 4_000_000;
+/// Behind a stalled thread it takes far less. The stall is ours, and any thread may be as slow as that one.
+const SPINNING_BEHIND_A_STALL: u64 = TICK;
 
 /// One busy spell.
 pub(super) struct Spell {
@@ -54,14 +66,26 @@ pub(super) struct Spell {
     turns: u64,
     /// The work from the latest tick to the next.
     tick: u64,
+    ticks_with_reads: u64,
     /// The work that has been charged since the price was last at its lowest.
     charged: u64,
     steady_work: u64,
+    pub(super) spinning: Spinning,
 }
 
 impl Spell {
     pub fn at(now: Time) -> Spell {
-        Spell { until: now, work: 0, slice: FIRST_SLICE, turns: 0, tick: TICK, charged: 0, steady_work: STEADY_WORK }
+        Spell {
+            until: now,
+            work: 0,
+            slice: FIRST_SLICE,
+            turns: 0,
+            tick: TICK,
+            ticks_with_reads: 0,
+            charged: 0,
+            steady_work: STEADY_WORK,
+            spinning: Spinning::default(),
+        }
     }
 
     /// What the next tick costs.
@@ -74,22 +98,33 @@ impl Spell {
 }
 
 impl Kernel {
-    /// Counts a tick's work. `polls` says that the running thread keeps reading the clock or yielding. If true, it is
-    /// back in the queue.
-    pub fn tick(&mut self, polls: bool) -> bool {
+    /// Counts a tick's work. If true, the running thread is back in the queue.
+    pub fn tick(&mut self) -> bool {
+        let activity = self.activity.take();
         if self.spell.until != self.now() {
             self.spell = Spell::at(self.now());
         }
         let (settings, next_alarm) = (self.run.settings, self.run.clock.next_alarm());
-        let wants_time = polls || next_alarm.is_some();
-        if wants_time || self.threads.others_are_ready() {
+        let is_behind_a_stall = !settings.longest_stall.is_zero() && self.threads.has_a_timed_stall();
+        self.spell.ticks_with_reads += u64::from(activity.has_read_a_clock);
+        let reads_clock = self.spell.ticks_with_reads >= TICKS_WITH_READS;
+        let wants_time = reads_clock || next_alarm.is_some();
+        let is_waiting = 2 * activity.waiting >= self.spell.tick;
+        if wants_time || is_waiting || self.threads.others_are_ready() {
             self.spell.work += self.spell.tick;
         }
-        let charged_work = self.spell.work.saturating_sub(settings.free_work);
-        if charged_work > self.run.trace.limit().saturating_mul(WORK_PER_STEP).max(LEAST_LIMIT) {
-            self.fail_as_busy();
+        let spun = self.spell.spinning.tick(&activity, self.spell.tick, is_waiting, is_behind_a_stall);
+        let hopeless = match is_behind_a_stall {
+            true => SPINNING_BEHIND_A_STALL,
+            false => settings.free_work.saturating_mul(HOPELESS_SPINNING).max(LEAST_HOPELESS_SPINNING),
+        };
+        let (charged_work, only_spins) = (self.spell.work.saturating_sub(settings.free_work), spun >= hopeless);
+        if only_spins && next_alarm.is_none() {
+            self.fail_as_busy("every thread that can run only spins, and no timer is set");
+        } else if charged_work > self.run.trace.limit().saturating_mul(WORK_PER_STEP).max(LEAST_LIMIT) {
+            self.fail_as_busy("the threads never all waited");
         }
-        let rang = wants_time && charged_work > 0 && self.pass_time(next_alarm);
+        let rang = (only_spins || (wants_time && charged_work > 0)) && self.pass_time(next_alarm, only_spins);
         let starved = self.threads.tick(self.spell.slice);
         if starved.is_some() {
             self.spell.slice = (self.spell.slice / 2).max(LEAST_SLICE);
@@ -110,19 +145,27 @@ impl Kernel {
         self.spell.tick
     }
 
-    /// Moves the clock on by a tick's price, but not beyond the next alarm. True if that rang.
-    fn pass_time(&mut self, next_alarm: Option<Time>) -> bool {
+    /// Moves the clock on by a tick's price, or if it `jumps` as far as it can, but not beyond the next alarm. True if that
+    /// rang.
+    fn pass_time(&mut self, next_alarm: Option<Time>, jumps: bool) -> bool {
         if !self.threads.is_charged_at(self.now()) {
-            let text = format!("busy for {} units of work, so time passes while threads run", self.spell.work);
+            let text = match jumps {
+                true => "the threads only spin, so time passes".to_owned(),
+                false => format!(
+                    "busy for {} units of work, so time passes while threads run; if that was honest work, {}",
+                    self.spell.work,
+                    self.run.settings.remedy("free_work")
+                ),
+            };
             self.run.say(self.current_node(), EventKind::Fault, None, &text);
-            self.run.findings.notice(&format!("{NOTICE}, {}", self.run.settings.remedy("free_work")));
             (self.run.findings.was_busy, self.spell.slice) = (true, LEAST_SLICE);
         }
         let until = self.now() + self.spell.charge();
-        let rings = next_alarm.is_some_and(|alarm| alarm <= until);
+        let rings = next_alarm.is_some_and(|alarm| jumps || alarm <= until);
         if rings {
             self.advance();
             (self.spell.charged, self.spell.steady_work) = (0, (self.spell.steady_work / 2).max(LEAST_STEADY_WORK));
+            self.spell.spinning = Spinning::default();
         } else {
             assert!(self.run.clock.skip_to(until), "no alarm is set before the next one");
         }
@@ -132,10 +175,9 @@ impl Kernel {
     }
 
     #[cold]
-    fn fail_as_busy(&mut self) {
+    fn fail_as_busy(&mut self, why: &str) {
         let message = format!(
-            "still busy after {} units of work in which the threads never all waited; the busiest thread is {}. If the \
-             run is meant to be this long, {}",
+            "still busy after {} units of work: {why}; the busiest thread is {}. If the run is meant to be this long, {}",
             self.spell.work,
             self.describe_thread(self.threads.current()),
             self.run.settings.remedy("free_work"),

@@ -29,6 +29,7 @@ pub(crate) mod net;
 mod nodes;
 mod run;
 mod sched;
+mod spinning;
 mod surveyor;
 mod table;
 mod time;
@@ -70,6 +71,7 @@ pub(crate) struct Kernel {
     pub disks: Disks,
     net: Net,
     spell: Spell,
+    activity: std::cell::Cell<spinning::Activity>,
 }
 
 impl Kernel {
@@ -82,6 +84,7 @@ impl Kernel {
             disks: Disks::default(),
             net: Net::default(),
             spell: Spell::at(Time::START),
+            activity: Default::default(),
         };
         kernel.node_named("main");
         kernel

@@ -19,15 +19,15 @@ pub(crate) fn suspend() {
     absent()
 }
 
+pub(super) fn peek<R>(_: impl FnOnce(&Kernel) -> R) -> R {
+    absent()
+}
+
 pub(super) fn spend(_: i32) {
     absent()
 }
 
 pub(crate) fn finish(_: Option<Failure>) -> ! {
-    absent()
-}
-
-pub(crate) fn keep_tasks_in_order() {
     absent()
 }
 

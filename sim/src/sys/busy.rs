@@ -1,14 +1,12 @@
-//! Counting the calls that a busy-wait makes, so that what it waits for can happen.
+//! Counting a thread's calls as work, so that time passes while it stays busy, and what it waits for can happen.
 //!
-//! Each is some units of work, for which the kernel has its own rules.
+//! The kernel has the rules for what work does.
 
 use std::time::Duration;
 
-use super::{kernel, local, spend, suspend};
-use crate::kernel::Call;
+use super::{is_program_running, kernel, local, peek, spend, suspend};
+use crate::kernel::{Call, Kernel};
 
-/// A thread that has read the clock, yielded or met `EAGAIN` this often without blocking is taken to be polling.
-const POLLING: u64 = 20_000;
 /// A spin loop gives way after this many turns. std's locks and crossbeam spin less, and then block or yield themselves.
 const PAUSES: u32 = 128;
 
@@ -25,11 +23,35 @@ const PAUSE: i32 = 7;
 
 #[inline(always)]
 pub(crate) fn spin(call: Spin) {
-    if matches!(call, Spin::ClockRead) && local::with(|local| local.reads_freely.get()) {
-        return;
+    match call {
+        Spin::ClockRead if local::with(|local| local.reads_freely.get()) => {}
+        Spin::ClockRead => work(call as i32, Kernel::note_clock_read),
+        Spin::SystemCall => work(call as i32, |kernel| kernel.note_waiting(call as u64)),
     }
-    local::with(|local| local.spins.set(local.spins.get().wrapping_add(1)));
-    spend(call as i32);
+}
+
+/// Any system call but those that [`spin`] counts. Call it before the call is begun, since the thread may lose its turn.
+#[inline(always)]
+pub(crate) fn count_call() {
+    if local::with(|local| local.unpreempted.get() == 0) {
+        spend(Spin::SystemCall as i32);
+    }
+}
+
+/// The thread has been blocked, and runs again. Threads that only ever wake each other are busy too.
+#[inline(always)]
+pub(super) fn count_wait() {
+    work(Spin::SystemCall as i32, Kernel::note_block);
+}
+
+/// The thread may lose its turn.
+#[inline(always)]
+fn work(units: i32, note: impl FnOnce(&Kernel)) {
+    // What the program's own allocator does depends on what the simulator has allocated.
+    if is_program_running() && !local::with(|local| local.is_allocating.get()) {
+        peek(note);
+    }
+    spend(units);
 }
 
 /// A loop such as that of `Condvar::wait_timeout_while` waits until the time is *past* its deadline, but is woken exactly at
@@ -51,19 +73,14 @@ pub(super) fn pause() {
     {
         suspend();
     }
-    spend(PAUSE);
+    work(PAUSE, |kernel| kernel.note_waiting(PAUSE as u64 + 1));
 }
 
 /// The thread is about to block, or time has passed for it.
 #[inline(always)]
 pub(super) fn rest() {
     local::with(|local| {
-        local.spins.set(0);
         local.pauses.set(0);
         local.empty_waits.set(0);
     });
-}
-
-pub(super) fn is_polling() -> bool {
-    local::with(|local| local.spins.get() >= POLLING)
 }

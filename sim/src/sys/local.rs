@@ -11,8 +11,6 @@ pub(super) struct Local {
     pub quiet_until: Cell<u64>,
     /// The C locks that the thread holds, plus the [`Unpreempted`] sections that it is in.
     pub unpreempted: Cell<u32>,
-    /// Clock reads and yields since it last blocked.
-    pub spins: Cell<u64>,
     /// Turns of a spin loop since it last blocked or gave way.
     pub pauses: Cell<u32>,
     /// Waits for no time since it last blocked.
@@ -38,7 +36,6 @@ pub(super) fn with<R>(f: impl FnOnce(&Local) -> R) -> R {
                 allocations: Cell::new(0),
                 quiet_until: Cell::new(0),
                 unpreempted: Cell::new(0),
-                spins: Cell::new(0),
                 pauses: Cell::new(0),
                 empty_waits: Cell::new(0),
                 polls: Cell::new(0),

@@ -36,8 +36,7 @@ pub(crate) fn wait_until<T>(mut attempt: impl FnMut(&mut Kernel) -> Option<T>) -
         }
         busy::rest();
         suspend();
-        // Threads that only ever wake each other are busy too.
-        spend(Spin::SystemCall as i32);
+        busy::count_wait();
     }
 }
 

@@ -1,6 +1,6 @@
 //! Giving every ready thread a turn in the end, whatever the search has chosen and however busy the others are.
 
-use super::{Scheduler, Threads};
+use super::{Call, Scheduler, State, Threads};
 use crate::kernel::ids::ThreadId;
 use crate::kernel::time::Time;
 
@@ -19,6 +19,12 @@ impl Threads {
     #[inline]
     pub(in crate::kernel) fn is_charged_at(&self, now: Time) -> bool {
         self.charged_until == Some(now)
+    }
+
+    /// Whether some thread has been stalled for a length of time.
+    pub(in crate::kernel) fn has_a_timed_stall(&self) -> bool {
+        let mut live = self.groups.iter().flat_map(|group| &group.live).map(|&id| self.get(id));
+        live.any(|thread| thread.state == State::Blocked && thread.call == Call::Stall)
     }
 
     /// Lets the stalled threads join the queue.

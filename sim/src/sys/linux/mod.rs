@@ -23,6 +23,7 @@ use std::path::Path;
 
 pub(crate) use base::arch::weak;
 pub(crate) use base::glibc::memory_file;
+pub(super) use base::mode::peek;
 pub(crate) use base::mode::{SeedCell, is_program_running, kernel, privately};
 pub(crate) use base::plain::Plain;
 use base::{code, glibc, mode};
@@ -40,7 +41,6 @@ use host::upcalls::{self, Upcalls};
 use host::{ending, folders, heap, panics, relaunch, rewind, signals, threads};
 use instrument::libraries::helpers;
 pub(crate) use instrument::patch::plan as patch_plan;
-pub(crate) use instrument::watch::keep_tasks_in_order;
 pub(super) use instrument::watch::spend;
 use instrument::{patch, recorder, watch};
 pub(crate) use loader::{Guest, Probe, is_installed, name_function, set_probe, signal_program, start_program};

@@ -1,5 +1,11 @@
 //! Busy threads end, honest work is not charged for, and slow threads race with timers.
 
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Instant;
+
 use rerace::{Scenario, Sweep, ms};
 use rerace_testbed::driver;
 
@@ -39,7 +45,6 @@ fn threads_that_spin_for_each_other_for_ever_are_a_livelock() {
 
 #[rerace::test(seeds = 1, max_steps = 500_000)]
 fn threads_that_hand_work_to_and_fro_by_bare_spinning_are_no_livelock() {
-    use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
     let turn = AtomicU32::new(0);
     let play = |side| {
         for mine in (side..30_000).step_by(2) {
@@ -69,4 +74,84 @@ fn a_slow_thread_lets_go_of_a_shared_lock_before_its_node_crashes(sim: rerace::S
     std::thread::sleep(ms(1));
     node.crash().keep();
     assert!(*SHARED.lock().unwrap() <= 20);
+}
+
+#[rerace::test(seeds = 2)]
+fn time_passes_in_a_loop_whose_turns_block() {
+    let ((ask, asked), (answer, answered)) = (mpsc::channel(), mpsc::channel());
+    thread::spawn(move || asked.iter().for_each(|()| answer.send(()).unwrap()));
+    let start = Instant::now();
+    while start.elapsed() < ms(10) {
+        ask.send(()).unwrap();
+        answered.recv().unwrap();
+    }
+    assert!(start.elapsed() < ms(11));
+}
+
+#[rerace::test(seeds = 2)]
+fn time_passes_in_a_loop_that_only_looks_at_a_file(sim: rerace::Sim) {
+    let flag = sim.scratch().join("flag");
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            thread::sleep(ms(5));
+            std::fs::write(&flag, "").unwrap();
+        });
+        while !flag.exists() {}
+    });
+}
+
+#[test]
+fn threads_that_poll_a_word_that_never_changes_are_a_livelock_early() {
+    static FLAG: AtomicBool = AtomicBool::new(false);
+    let poll = || {
+        while !FLAG.load(SeqCst) {
+            thread::yield_now();
+        }
+    };
+    let scenario = Scenario::blocking("for ever", move |_| {
+        thread::spawn(poll);
+        poll()
+    });
+    let message = Sweep::new(scenario).seeds(0..1).run().unwrap().failures.remove(0).message;
+    assert!(message.starts_with("still busy after 40") && message.contains("only spins"), "{message}");
+}
+
+#[rerace::test(seeds = 1)]
+fn threads_that_hand_work_to_and_fro_by_yielding_and_a_long_delay_loop_meet_their_timeout(sim: rerace::Sim) {
+    sim.node("watchdog").thread(|| {
+        thread::sleep(rerace::secs(1));
+        panic!("too slow");
+    });
+    (0..700_000).for_each(|_| std::hint::spin_loop());
+    let turn = AtomicU32::new(0);
+    let play = |side| {
+        for mine in (side..150_000).step_by(2) {
+            while turn.load(SeqCst) != mine {
+                thread::yield_now();
+            }
+            turn.store(mine + 1, SeqCst);
+        }
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| play(0));
+        play(1);
+    });
+}
+
+/// Each turn of the loop is counted, and a million units of work would be a hundred thousand of them.
+#[rerace::test(seeds = 60, slow_threads = rerace::secs(10))]
+fn threads_behind_a_stalled_one_do_not_really_spin() {
+    let locked = AtomicBool::new(false);
+    let take_turns = || {
+        for _ in 0..3 {
+            let mut turns = 0;
+            while locked.swap(true, SeqCst) {
+                std::hint::spin_loop();
+                turns += 1;
+            }
+            locked.store(false, SeqCst);
+            assert!(turns < 20_000, "it spun {turns} times");
+        }
+    };
+    thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(take_turns))));
 }

@@ -141,6 +141,9 @@ fn copies_between_real_files(number: c_long, [a, b, c]: [usize; 3]) -> bool {
 /// The arguments must suit the call.
 #[expect(non_upper_case_globals)]
 pub(super) unsafe fn dispatch(number: c_long, arguments: [usize; 6]) -> isize {
+    if ![SYS_sched_yield, SYS_clock_gettime, SYS_gettimeofday, SYS_time].contains(&number) {
+        crate::sys::busy::count_call();
+    }
     // SAFETY: by the caller's promise.
     let (arguments, _path) = unsafe { paths::without_process_id(number, arguments) };
     let [a, b, c, d, e, f] = arguments;

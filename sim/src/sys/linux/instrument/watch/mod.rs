@@ -21,7 +21,6 @@ use std::io;
 pub(in crate::sys) use allocator::before_destructors;
 use places::Trail;
 pub(in crate::sys) use programs::{Patched, run_program};
-pub(crate) use tasks::keep_tasks_in_order;
 pub(in crate::sys) use tasks::{FUNCTIONS as TASK_FUNCTIONS, Header as TaskHeader};
 
 use super::patch::{self, Kind, Table, WATCHED};
@@ -115,7 +114,7 @@ pub(crate) fn spend(units: i32) {
 #[inline]
 fn look_again(kernel: &mut Kernel) {
     let look = if IS_SWITCHING.get() { kernel.run.next_look() } else { u64::MAX };
-    let look = look.min(NEXT_TICK.get());
+    let look = if kernel.wants_a_sample() { 0 } else { look.min(NEXT_TICK.get()) };
     meter::expire_at(if recorder::is_present() { look.min(recorder::next_look()) } else { look });
 }
 
@@ -127,13 +126,22 @@ fn tick_if_due() {
     }
     let gives_way = kernel(|kernel| {
         kernel.run.limit_survey(now);
-        let gives_way = kernel.tick(busy::is_polling());
+        let gives_way = kernel.tick();
         NEXT_TICK.set(now + kernel.work_until_tick());
         look_again(kernel);
         gives_way
     });
     if gives_way {
         threads::suspend();
+    }
+}
+
+/// Shows the kernel the word of an atomic operation, if it wants to know whether the threads only spin.
+fn sample(word: usize) {
+    if word != 0 && mode::peek(Kernel::wants_a_sample) {
+        // SAFETY: the program is about to touch this byte. If that would fault, so does this, with the same verdict.
+        let byte = unsafe { (word as *const u8).read_volatile() };
+        kernel(|kernel| kernel.sample(word, byte));
     }
 }
 
@@ -173,6 +181,7 @@ fn attend(word: usize, site: u32, stack: usize) {
 
 fn offer_switch(watched: &Plain<bool>, word: usize, follow: impl FnOnce() -> Option<Trail>) {
     tick_if_due();
+    sample(word);
     let clock = meter::now();
     let may_switch = IS_SWITCHING.get() && local::with(|local| local.unpreempted.get() == 0);
     // A tick alone is no reason to look up the stack.

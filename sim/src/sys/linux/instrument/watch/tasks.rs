@@ -42,11 +42,6 @@ pub(super) fn begin(kernel: &Kernel) {
     IS_SCRIPTED.set(kernel.run.is_scripted());
 }
 
-/// Leaves the order of tasks to tokio, for the rest of the run.
-pub(crate) fn keep_tasks_in_order() {
-    IS_REORDERING.set(false);
-}
-
 /// # Safety
 /// `rest` must be the rest of the function that polls this task, whose entry is this site.
 pub(super) unsafe extern "C-unwind" fn poll(
