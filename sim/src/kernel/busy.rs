@@ -36,6 +36,8 @@ const SHORT_TURNS: Range<u64> = 256..400_000;
 const SHORT_TICK: u64 = 256;
 /// The nanoseconds that a unit costs at first, which is about what it does on a real machine.
 const PRICE: u64 = 25;
+/// What it takes a real machine to wake a thread, beyond the work of the calls. This part never doubles.
+const WAKE_PRICE: u64 = 10_000;
 /// The price stops doubling at about a millisecond.
 const MOST_DOUBLINGS: u64 = 15;
 /// The work that is charged at the first price: 0.4 s of it. A spinning thread pays for all this in real time.
@@ -88,12 +90,12 @@ impl Spell {
         }
     }
 
-    /// What the next tick costs.
-    fn charge(&mut self) -> Duration {
+    /// What a tick costs in which threads were woken so many times.
+    fn charge(&mut self, wakes: u64) -> Duration {
         let doubling = self.steady_work / DOUBLINGS_IN_STEADY_WORK;
         let doublings = (self.charged / doubling).saturating_sub(DOUBLINGS_IN_STEADY_WORK - 1);
         self.charged += TICK;
-        Duration::from_nanos((TICK * PRICE) << doublings.min(MOST_DOUBLINGS))
+        Duration::from_nanos(((TICK * PRICE) << doublings.min(MOST_DOUBLINGS)) + wakes * WAKE_PRICE)
     }
 }
 
@@ -124,7 +126,8 @@ impl Kernel {
         } else if charged_work > self.run.trace.limit().saturating_mul(WORK_PER_STEP).max(LEAST_LIMIT) {
             self.fail_as_busy("the threads never all waited");
         }
-        let rang = (only_spins || (wants_time && charged_work > 0)) && self.pass_time(next_alarm, only_spins);
+        let rang =
+            (only_spins || (wants_time && charged_work > 0)) && self.pass_time(next_alarm, only_spins, activity.wakes);
         let starved = self.threads.tick(self.spell.slice);
         if starved.is_some() {
             self.spell.slice = (self.spell.slice / 2).max(LEAST_SLICE);
@@ -147,7 +150,7 @@ impl Kernel {
 
     /// Moves the clock on by a tick's price, or if it `jumps` as far as it can, but not beyond the next alarm. True if that
     /// rang.
-    fn pass_time(&mut self, next_alarm: Option<Time>, jumps: bool) -> bool {
+    fn pass_time(&mut self, next_alarm: Option<Time>, jumps: bool, wakes: u64) -> bool {
         if !self.threads.is_charged_at(self.now()) {
             let text = match jumps {
                 true => "the threads only spin, so time passes".to_owned(),
@@ -160,7 +163,7 @@ impl Kernel {
             self.run.say(self.current_node(), EventKind::Fault, None, &text);
             (self.run.findings.was_busy, self.spell.slice) = (true, LEAST_SLICE);
         }
-        let until = self.now() + self.spell.charge();
+        let until = self.now() + self.spell.charge(wakes);
         let rings = next_alarm.is_some_and(|alarm| jumps || alarm <= until);
         if rings {
             self.advance();

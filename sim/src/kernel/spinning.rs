@@ -17,7 +17,8 @@ const SAMPLES: u32 = 8;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Activity {
     pub has_read_a_clock: bool,
-    has_blocked: bool,
+    /// How many times one has been blocked, and has run again.
+    pub wakes: u64,
     /// The units of work that say that a thread is waiting: turns of a spin loop, yields, and calls that would block.
     pub waiting: u64,
 }
@@ -37,7 +38,7 @@ impl Spinning {
     /// Counts a tick, and returns the work for which the threads have only spun. Behind a stall, a loop that polls a word
     /// counts even if it does not say that it `is_waiting`, and one that says so counts even if it polls none.
     pub fn tick(&mut self, activity: &Activity, work: u64, is_waiting: bool, is_behind_a_stall: bool) -> u64 {
-        let may_spin = (is_waiting || is_behind_a_stall) && !activity.has_blocked && !activity.has_read_a_clock;
+        let may_spin = (is_waiting || is_behind_a_stall) && activity.wakes == 0 && !activity.has_read_a_clock;
         if !may_spin || self.has_changed {
             self.words.clear();
             self.streak = 0;
@@ -71,8 +72,8 @@ impl Kernel {
     }
 
     #[inline(always)]
-    pub fn note_block(&self) {
-        self.note(|activity| activity.has_blocked = true);
+    pub fn note_wake(&self) {
+        self.note(|activity| activity.wakes += 1);
     }
 
     #[inline(always)]
@@ -113,7 +114,7 @@ mod tests {
         assert_eq!(streak(idle, false, |at| Some((at % 3, 7))), 99);
         assert!(streak(idle, false, |at| Some((0, (at / 20) as u8))) < 3, "a word changes");
         assert_eq!(streak(idle, false, |at| Some((at, 0))), 0, "each word is new");
-        assert_eq!(streak(Activity { has_blocked: true, ..idle }, false, |_| Some((0, 0))), 0);
+        assert_eq!(streak(Activity { wakes: 1, ..idle }, false, |_| Some((0, 0))), 0);
         assert_eq!([streak(idle, false, |_| None), streak(idle, true, |_| None)], [0, 99], "a bare delay loop");
     }
 }

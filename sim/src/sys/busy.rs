@@ -41,7 +41,7 @@ pub(crate) fn count_call() {
 /// The thread has been blocked, and runs again. Threads that only ever wake each other are busy too.
 #[inline(always)]
 pub(super) fn count_wait() {
-    work(Spin::SystemCall as i32, Kernel::note_block);
+    work(Spin::SystemCall as i32, Kernel::note_wake);
 }
 
 /// The thread may lose its turn.

@@ -72,16 +72,11 @@ fn a_failure_in_the_only_seed_that_was_asked_for_is_still_told_from_one_in_every
 }
 
 #[test]
-fn with_no_options_seeds_go_where_schedules_differ_and_are_recorded() {
-    let library = "#[test] fn reads_a_clock() { std::time::Instant::now(); }
-        #[test] fn has_threads() {
-            let count = std::sync::Mutex::new(0);
-            std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| *count.lock().unwrap() += 1))));
-        }";
-    let ran = Project::new(library, "").run("test --json").exits(0);
-    let [still, varied] = ["reads_a_clock", "has_threads"].map(|name| result(&ran, name));
-    assert!(still["seeds"].as_u64() <= Some(100) && varied["seeds"].as_u64() > still["seeds"].as_u64(), "{}", ran.out);
-    assert_eq!(varied["covered"][0]["end"], varied["seeds"]);
+fn with_no_options_every_test_gets_seeds_and_those_are_recorded() {
+    let ran = Project::new("#[test] fn one() {} #[test] fn other() {}", "").run("test --json").exits(0);
+    for test in ran.scenarios() {
+        assert!(test["seeds"].as_u64() > Some(0) && test["covered"][0]["end"] == test["seeds"], "{test}");
+    }
 }
 
 #[test]

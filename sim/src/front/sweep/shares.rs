@@ -27,8 +27,8 @@ impl Demand {
         let varies = summary.explored.as_ref().is_some_and(|explored| explored.chance_of_new() >= VARIES);
         let most = match summary.seeds {
             ..SAMPLE => SAMPLE,
-            seeds if seeds < MOST_SEEDS[0] && is_capped => MOST_SEEDS[0],
-            _ if is_capped => MOST_SEEDS[usize::from(varies)],
+            // A few times as many at once, so that it is asked again whether they vary.
+            seeds if is_capped => MOST_SEEDS[usize::from(varies)].min((4 * seeds).max(MOST_SEEDS[0])),
             _ => u64::MAX,
         };
         let weight = WEIGHTS[usize::from(varies || summary.seeds < SAMPLE)];
@@ -62,6 +62,26 @@ pub(super) fn share_out(demands: &[Demand], cpu: f64) -> Vec<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::Scenario;
+    use crate::model::{Outcome, Seeds, Shard};
+    use crate::runner::catalog::Target;
+    use crate::runner::sweep::Mode;
+
+    #[test]
+    fn a_test_wants_more_seeds_while_its_schedules_vary() {
+        let scenario = Scenario::blocking("a", |_| ());
+        let seeds_of = |schedules: u64| {
+            let target = Target::with_defaults(&scenario);
+            let mut summary = Summary::new(&target, Default::default(), Mode::Sweep, Seeds::default(), Shard::WHOLE);
+            while let Demand { seeds: more @ 1.., .. } = Demand::of(&summary, u64::MAX, 1.0, true) {
+                for seed in summary.seeds..summary.seeds + more {
+                    summary.record(seed, &Outcome { schedule: seed % schedules, ..Outcome::default() });
+                }
+            }
+            summary.seeds
+        };
+        assert_eq!([1, 150, u64::MAX].map(seeds_of), [100, 400, 1000]);
+    }
 
     #[test]
     fn time_goes_where_seeds_are_cheap_and_differ_and_none_is_wasted() {

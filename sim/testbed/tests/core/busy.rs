@@ -85,7 +85,7 @@ fn time_passes_in_a_loop_whose_turns_block() {
         ask.send(()).unwrap();
         answered.recv().unwrap();
     }
-    assert!(start.elapsed() < ms(11));
+    assert!(start.elapsed() < ms(12));
 }
 
 #[rerace::test(seeds = 2)]
