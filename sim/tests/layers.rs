@@ -14,8 +14,7 @@ const LAYERS: [&str; 8] = ["model", "kernel", "sys", "integrations", "api", "run
 const ACYCLIC: [&str; 3] = ["runner", "report", "front"];
 /// The modules of `sys::linux`. Each may import only from those before it.
 const ROOMS: [&str; 6] = ["base", "host", "instrument", "syscall", "loader", "libc"];
-/// The imports between rooms that still run backwards. An entry that is no longer needed fails the test.
-const BACKWARDS: [(&str, &str); 2] = [("syscall", "loader"), ("syscall", "libc")];
+
 const MOST_TOP_MODULES: usize = 10;
 
 /// A path from the crate's root.
@@ -154,10 +153,8 @@ impl Crate {
         found.extend(top.iter().filter(|name| rank(name).is_none()).map(|name| format!("{name} is not a layer")));
         let rooms = self.modules.iter().filter(|it| it.len() == 3 && it[..2] == ["sys", "linux"]).map(|it| &it[2]);
         found.extend(rooms.filter(|it| !ROOMS.contains(&it.as_str())).map(|name| format!("{name} is not a room")));
-        for (file, from, to) in self.backward_imports() {
-            if !BACKWARDS.contains(&(from, &to)) {
-                found.insert(format!("{file} imports from {to}, which is a later room"));
-            }
+        for (file, _, to) in self.backward_imports() {
+            found.insert(format!("{file} imports from {to}, which is a later room"));
         }
 
         let mut edges: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
@@ -250,10 +247,6 @@ fn imports_run_one_way() {
     }
     let violations = read.violations();
     assert!(violations.is_empty(), "\n{}", violations.join("\n"));
-    for (from, to) in BACKWARDS {
-        let is_needed = read.backward_imports().iter().any(|it| (it.1, it.2.as_str()) == (from, to));
-        assert!(is_needed, "{from} no longer imports from {to}, so take that out of BACKWARDS");
-    }
 }
 
 /// The violations of a crate that has every layer, and these files.

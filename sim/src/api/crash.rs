@@ -128,7 +128,7 @@ impl Node {
                 cut
             });
             integrations::release(id);
-            sys::release_files_of(id);
+            sys::kill_programs_of(id);
             if death.cuts_power {
                 sys::cut_power(id);
             }

@@ -86,8 +86,8 @@ impl Disk {
         self.trouble(format_args!("the disk's writes fall short"), |_| Trouble::ShortWrites)
     }
 
-    /// Leaves room for files to grow by this many bytes, and by as many as are freed. The write that fills it falls
-    /// short. Then writes that would lengthen a file fail with `ENOSPC`, and so do new files and folders.
+    /// Leaves room for files to take this many more bytes, and as many as are freed. The write that fills it falls
+    /// short. Then writes past a file's end or into a hole fail with `ENOSPC`, and so do new files and folders.
     pub fn full(&self, room: u64) -> Fault {
         self.trouble(format_args!("the disk has room for {room} bytes"), |_| Trouble::Full(room))
     }

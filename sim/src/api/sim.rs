@@ -71,7 +71,7 @@ impl Sim {
         kernel(|kernel| kernel.now().since_start())
     }
 
-    /// A folder that starts empty, has the same name in every run, and is removed afterwards. So is
+    /// A folder that starts empty, has the same name in every run, and exists only inside the run. So is
     /// [`std::env::temp_dir`], which is another.
     pub fn scratch(&self) -> &'static Path {
         sys::scratch()

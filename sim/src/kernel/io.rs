@@ -1,58 +1,56 @@
 //! The calls that take any kind of file, each handed to the part that owns that kind.
 
-use super::fd::{Control, Fd};
+use super::fd::{Control, Fd, Nature, Source};
+use super::files::flags;
 use super::net::{Address, Family, Options, Received, Socket, Transport};
 use super::{Errno, FileId, Kernel, Result};
 
 impl Kernel {
-    #[inline(always)]
-    pub fn file_of(&self, fd: Fd) -> Result<FileId> {
-        self.file_table.file_of(fd)
-    }
-
     /// A socket's family and transport, and whether it is listening.
     #[inline]
-    pub fn socket_kind(&self, fd: Fd) -> Result<(Family, Transport, bool)> {
-        self.file_table.device(self.file_of(fd)?).map(Socket::kind).ok_or(Errno::NOTSOCK)
+    pub fn socket_kind(&self, file: FileId) -> Result<(Family, Transport, bool)> {
+        self.file_table.device(file).map(Socket::kind).ok_or(Errno::NOTSOCK)
     }
 
-    pub fn socket_options(&mut self, fd: Fd) -> Result<&mut Options> {
-        Ok(&mut self.file_table.device_mut(self.file_of(fd)?).ok_or(Errno::NOTSOCK)?.options)
+    pub fn socket_options(&mut self, file: FileId) -> Result<&mut Options> {
+        Ok(&mut self.file_table.device_mut(file).ok_or(Errno::NOTSOCK)?.options)
     }
 
-    pub fn reads_nothing_at_once(&self, fd: Fd) -> bool {
-        self.file_of(fd).is_ok_and(|file| self.file_table.is_stream(file))
-    }
-
-    /// Only a socket can be peeked at.
+    /// Reads from any file that is not [stored](Nature::Stored). Only a socket can be peeked at.
     #[inline]
     pub fn receive(&mut self, file: FileId, into: &mut [u8], peek: bool) -> Result<Received> {
-        match self.file_table.device(file) {
-            Some(_) => self.network().receive(file, into, peek),
-            None => self.files().read(file, into).map(Received::bytes),
-        }
+        let count = match self.file_table.nature(file)? {
+            Nature::Socket => return self.network().receive(file, into, peek),
+            _ if !flags::reads(self.file_table.flags(file)?) => Err(Errno::BADF),
+            Nature::Source(Source::Signals) => self.read_signals(file, into),
+            Nature::Source(Source::Watches) => self.read_events(file, into),
+            _ => self.files().read(file, into),
+        }?;
+        self.tell_of_transfer(file, count, false);
+        Ok(Received::bytes(count))
     }
 
-    /// Only a socket heeds an address.
+    /// Writes to any such file. Only a socket heeds an address.
     #[inline]
     pub fn send(&mut self, file: FileId, bytes: &[u8], to: Option<Address>) -> Result<usize> {
-        match self.file_table.device(file) {
-            Some(_) => self.network().send(file, bytes, to),
-            None => self.files().write(file, bytes),
+        match self.file_table.nature(file)? {
+            Nature::Socket => self.network().send(file, bytes, to),
+            _ if !flags::writes(self.file_table.flags(file)?) => Err(Errno::BADF),
+            _ => self.files().write(file, bytes).inspect(|&count| self.tell_of_transfer(file, count, true)),
         }
-    }
-
-    pub fn close(&mut self, fd: Fd) -> Result<()> {
-        if let Some(file) = self.files().release(fd)? {
-            self.network().close(file);
-            self.files().remove(file);
-        }
-        Ok(())
     }
 
     /// The bytes that a read would find.
-    pub fn unread(&self, file: FileId) -> usize {
-        self.file_table.device(file).map_or_else(|| self.file_table.unread_in_pipe(file), |it| self.net.unread(it))
+    pub fn unread(&self, file: FileId) -> Result<i64> {
+        Ok(match (self.file_table.nature(file)?, self.file_table.device(file), self.behind(file).inode()) {
+            (_, Some(socket), _) => self.net.unread(socket) as i64,
+            (Nature::Pipe, ..) => self.file_table.unread_in_pipe(file) as i64,
+            (Nature::Source(Source::Watches), ..) => self.unread_events(file) as i64,
+            (Nature::Stored, _, Some(inode)) if self.tree.content(inode).is_some() => {
+                self.tree.length(inode) as i64 - self.offset(file) as i64
+            }
+            _ => return Err(Errno::NOTTY),
+        })
     }
 
     /// Which of the [`ready`](super::fd::ready) bits hold now.
@@ -61,8 +59,8 @@ impl Kernel {
     }
 
     pub fn control_epoll(&mut self, epoll: FileId, fd: Fd, control: Control) -> Result<()> {
-        let mut network = self.network();
-        network.files.control_epoll(epoll, fd, control, network.net)
+        let (file, mut network) = (self.file_of(fd)?, self.network());
+        network.files.control_epoll(epoll, (fd, file), control, network.net)
     }
 
     /// Hands up to `limit` events, as an index, bits and user data, to `emit`. Returns how many.

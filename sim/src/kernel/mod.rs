@@ -9,12 +9,12 @@
 //! |---|---|---|---|
 //! | [`time`], [`nodes`], [`trace`], [`choices`], [`surveyor`] | Their own, gathered in [`Run`] | | Clocks and alarms, names and entropy, steps, decisions, surveys |
 //! | [`sched`] | [`Threads`] | [`Scheduler`] | Threads, wait lists and holds |
-//! | [`fd`] | [`FileTable`] | [`Files`] | Descriptors, pipes, eventfd, timerfd and epoll |
+//! | [`fd`] | [`FileTable`] | [`Files`] | Open files and their numbers; pipes, eventfd, timerfd and epoll |
 //! | [`net`] | [`Net`] | [`Network`] | Sockets and the links between nodes |
 //! | [`disk`] | [`Disks`] | [`Storage`] | What is synced of each node's files, and calls that fail |
 //!
-//! [`Kernel`] holds the parts, and has the few operations that span them: passing time, [`busy`] threads, a crash, and
-//! [`io`] on any file.
+//! [`Kernel`] holds the parts, and has the operations that span them: [`files`] and [`process`], which use them all, and
+//! passing time, [`busy`] threads, a crash, and [`io`] on any file.
 
 #![forbid(unsafe_code)]
 
@@ -23,10 +23,13 @@ mod choices;
 pub(crate) mod disk;
 mod errno;
 pub(crate) mod fd;
+pub(crate) mod files;
 mod ids;
 mod io;
 pub(crate) mod net;
 mod nodes;
+pub(crate) mod process;
+mod ranges;
 mod run;
 mod sched;
 mod spinning;
@@ -35,6 +38,7 @@ mod table;
 mod time;
 mod trace;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -44,8 +48,11 @@ use disk::{Disks, Storage};
 pub(crate) use errno::{Errno, Result};
 pub(crate) use fd::FIRST_FD;
 use fd::{FileTable, Files};
+use files::{Machine, Tree};
 pub(crate) use ids::{FileId, HoldId, NodeId, ThreadId};
 use net::{Farewell, Net, Network, Socket};
+use process::Processes;
+pub(crate) use ranges::Ranges;
 use run::Run;
 pub(crate) use sched::{Call, Describe, Holds, Object, Switch, Trigger};
 use sched::{Scheduler, Threads};
@@ -69,9 +76,13 @@ pub(crate) struct Kernel {
     pub threads: Threads,
     pub file_table: FileTable<Socket>,
     pub disks: Disks,
+    tree: Tree,
+    processes: Processes,
     net: Net,
     spell: Spell,
     activity: std::cell::Cell<spinning::Activity>,
+    /// What programs have asked for, and been told that this machine lacks.
+    pub declined: BTreeSet<String>,
 }
 
 impl Kernel {
@@ -82,12 +93,27 @@ impl Kernel {
             threads: Threads::default(),
             file_table: FileTable::default(),
             disks: Disks::default(),
+            tree: Tree::default(),
+            processes: Processes::default(),
+            declined: BTreeSet::new(),
             net: Net::default(),
             spell: Spell::at(Time::START),
             activity: Default::default(),
         };
         kernel.node_named("main");
+        kernel.file_table.add_table(NodeId::MAIN, None);
         kernel
+    }
+
+    /// Gives it the machine that its files lie over, and the most that the run's own may take.
+    pub fn mount(&mut self, machine: &'static dyn Machine, limit: u64) {
+        let start = self.wall();
+        self.tree.mount(machine, self.run.seed, start, limit);
+    }
+
+    /// Something outside the simulation may have written the machine's files.
+    pub fn refresh_files(&mut self) {
+        self.tree.refresh();
     }
 
     #[inline(always)]
@@ -107,7 +133,8 @@ impl Kernel {
     }
 
     pub fn storage(&mut self) -> Storage<'_> {
-        Storage { disks: &mut self.disks, sched: Scheduler { threads: &mut self.threads, run: &mut self.run } }
+        let sched = Scheduler { threads: &mut self.threads, run: &mut self.run };
+        Storage { disks: &mut self.disks, tree: &mut self.tree, sched }
     }
 
     /// What the current node's wall clock reads.
@@ -147,24 +174,9 @@ impl Kernel {
         (0..self.run.nodes.count() as u16).map(|id| (NodeId(id), self.run.nodes.name(NodeId(id))))
     }
 
-    /// The process id of a node's program, given how many it has started.
-    pub fn program_id(&self, node: NodeId, starts: u64) -> i32 {
-        self.run.nodes.program_id(node, starts)
-    }
-
     /// What may explain a failure: that a node was left waiting on a thread of one that had stopped.
     pub fn tell_stranding(&self) -> Option<String> {
         self.threads.tell_stranding(&self.run.nodes)
-    }
-
-    /// The current node's.
-    pub fn process_id(&self) -> i32 {
-        self.run.nodes.process_id(self.current_node())
-    }
-
-    /// Whether a node has this process id now.
-    pub fn has_process(&self, id: i32) -> bool {
-        self.nodes().any(|(node, _)| self.run.nodes.process_id(node) == id)
     }
 
     /// As in `a.1 (tokio-runtime-w)`.
@@ -194,16 +206,20 @@ impl Kernel {
                 Alarm::Release(hold) => self.sched().end_hold(hold),
                 Alarm::Net(due) => self.network().deliver(due),
                 Alarm::Timer(file) => self.files().ring_timer(file),
+                Alarm::Signal(process, timer) => self.ring_timer(process, timer),
             }
         }
         rang
     }
 
-    /// Ends the node's threads where they stand, and closes its sockets.
+    /// Ends the node's threads where they stand, closes its sockets and frees its locks.
     pub fn kill(&mut self, node: NodeId, farewell: Farewell) {
+        self.end_node(node);
         self.run.nodes.count_crash(node);
         self.sched().kill(node);
         self.network().abort_sockets_of(node, farewell);
+        self.files().close_named_pipes_of(node);
+        self.release_locks_of_node(node);
     }
 
     pub fn take_halt(&mut self) -> Option<Halt> {
@@ -226,6 +242,11 @@ impl Kernel {
 
     /// Closes the trace, and hands over all that was found. `work` is the reading of the work clock.
     pub fn conclude(&mut self, failure: Option<Failure>, work: u64) -> Outcome {
+        for what in self.declined.iter().filter(|_| failure.is_some()) {
+            self.run
+                .findings
+                .notice(&format!("{what} is not simulated, so a program that asked for it was given an error"));
+        }
         self.run.conclude(self.current_node(), failure, work)
     }
 }

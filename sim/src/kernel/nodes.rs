@@ -71,6 +71,11 @@ impl Nodes {
         5_000_000 + (xxh3_64_with_seed(self.name(id).as_bytes(), number) % 900_000_000) as i32
     }
 
+    #[inline]
+    pub(super) fn crashes(&self, id: NodeId) -> u64 {
+        self.all[id.index()].crashes
+    }
+
     pub(super) fn count_crash(&mut self, id: NodeId) {
         self.all[id.index()].crashes += 1;
     }

@@ -24,6 +24,11 @@ fn slot_of(id: u64) -> usize {
 }
 
 impl<T> Table<T> {
+    /// How many entries had been inserted when this id was issued.
+    pub fn serial(id: u64) -> u64 {
+        id >> SLOT_BITS
+    }
+
     pub fn len(&self) -> usize {
         self.slots.len() - self.free.len()
     }

@@ -39,16 +39,12 @@ pub(crate) fn scratch() -> &'static Path {
     absent()
 }
 
-pub(crate) fn release_files_of(_: NodeId) {
+pub(crate) fn kill_programs_of(_: NodeId) {
     absent()
 }
 
 pub(crate) fn global_subscriber() -> tracing::Dispatch {
     absent()
-}
-
-pub(crate) fn hide_scratch(text: String) -> String {
-    text
 }
 
 pub(crate) fn real_io<T>(_: &str, io: impl FnOnce() -> T) -> T {

@@ -62,7 +62,7 @@ pub(crate) fn wait_no_time() {
     yield_now();
 }
 
-/// Only a program's thread, when it is sent a signal, wakes any sooner.
+/// Only a signal wakes the thread any sooner.
 pub(crate) fn sleep_until(until: Time) {
     if kernel(|kernel| kernel.now() >= until) {
         return wait_no_time();
@@ -89,7 +89,7 @@ pub(crate) fn skip_to(until: Time) {
 /// program's own code.
 pub(crate) fn render(text: Arguments<'_>) -> String {
     let _whole = Unpreempted::begin();
-    hide_scratch(text.to_string())
+    text.to_string()
 }
 
 /// Records an event of this node, or of the current one.

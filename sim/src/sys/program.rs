@@ -17,9 +17,9 @@ pub(crate) struct Recipe {
     pub is_a_test: bool,
 }
 
-/// One start of a program. None is used twice in a run.
+/// One start of a program. It holds the process id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ProgramId(pub u32);
+pub(crate) struct ProgramId(pub i32);
 
 /// How a program ended.
 pub(crate) struct Exit {

@@ -66,10 +66,22 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         refused("bare-futex", call!(raw_syscall(SYS_futex, [0, FUTEX_CMP_REQUEUE as usize, 0]))),
         refused("family", call!(socket(AF_NETLINK, SOCK_RAW, 0))),
         refused("bare-family", call!(raw_syscall(SYS_socket, [AF_UNIX as usize, SOCK_SEQPACKET as usize, 0]))),
-        refused("timer", call!(timer_create(CLOCK_MONOTONIC, 0 as _, 0 as _))),
-        refused("select", call!(pselect(-1, 0 as _, 0 as _, 0 as _, 0 as _, 0 as _))),
-        // No process has so high an id.
-        refused("kill", call!(kill(i32::MAX, SIGWINCH))),
+        refused("queue", call!(msgget(IPC_PRIVATE, 0))),
+        refused("unknown", call!(syscall(SYS_acct, 0))),
+        refused("packet-pipe", call!(pipe2([0; 2].as_mut_ptr(), O_DIRECT))),
+        refused(
+            "low-water-mark",
+            call!(setsockopt(socket(AF_INET, SOCK_STREAM, 0), SOL_SOCKET, SO_RCVLOWAT, [9].as_ptr().cast(), 4)),
+        ),
+        refused(
+            "kill",
+            call!(kill(
+                Sim::current().unwrap().node("other").thread(std::process::id).wait().unwrap() as i32,
+                SIGWINCH
+            )),
+        ),
+        refused("real-file", || drop(real_io("a file", || std::fs::File::create("/dev/null").unwrap()).write(b"x"))),
+        refused("power-cut", power_cut_with_no_disk),
         refused("reverse-lookup", call!(getnameinfo(0 as _, 0, 0 as _, 0, 0 as _, 0, 0))),
         refused("urgent-data", call!(send(UnixStream::pair().unwrap().0.as_raw_fd(), 0 as _, 0, MSG_OOB))),
         refused("real-socket", call!(send(real_socket().as_raw_fd(), 0 as _, 0, 0))),
@@ -83,6 +95,13 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
             .about("tries the addresses of real listeners, given in TESTBED_TCP, TESTBED_UDP and TESTBED_UNIX")
             .param("from", ["simulation", "real_io"]),
     ]
+}
+
+fn power_cut_with_no_disk() {
+    let sim = Sim::current().unwrap();
+    let (other, path) = (sim.node("other"), sim.scratch().join("unsynced"));
+    other.thread(move || std::fs::write(path, "x")).wait().unwrap().unwrap();
+    other.power_cut().keep();
 }
 
 fn orphan_connection() {

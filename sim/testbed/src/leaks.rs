@@ -12,18 +12,20 @@ use libc::*;
 use rerace::{Scenario, Sim, always, real_io};
 
 const MARK: u64 = 0x5eed_5eed_5eed_5eed;
+const FIRST_DESCRIPTOR: c_int = 256;
 
 /// Each says whether it finds its leak, and then makes it if it is told to.
 type Leak = fn(bool) -> bool;
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    let leaks: [(&str, Leak); 12] = [
+    let leaks: [(&str, Leak); 13] = [
         ("descriptor", descriptor),
         ("descriptor-in-libc", descriptor_in_libc),
         ("mapping", mapping),
         ("handler", handler),
         ("library", library),
         ("file", file),
+        ("mapped-file", mapped_file),
         ("variable", variable),
         ("static", a_static),
         ("distant-static", distant_static),
@@ -44,20 +46,19 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
     leaks.into_iter().map(scenario).chain([Scenario::blocking("shared-memory", shared_memory)]).collect()
 }
 
-/// Asking about a descriptor's status does not keep a process from being rewound.
 fn is_open(descriptor: c_int) -> bool {
     // SAFETY: all zeroes is a valid `stat`.
     unsafe { fstat(descriptor, &mut zeroed()) == 0 }
 }
 
 fn descriptor(leaks: bool) -> bool {
-    let found = is_open(3);
+    let found = is_open(FIRST_DESCRIPTOR);
     std::mem::forget(leaks.then(|| fs::File::open("/dev/null").unwrap()));
     found
 }
 
 fn descriptor_in_libc(leaks: bool) -> bool {
-    let found = is_open(3);
+    let found = is_open(FIRST_DESCRIPTOR);
     // SAFETY: the call takes no argument.
     leaks.then(|| assert!(!unsafe { tmpfile() }.is_null()));
     found
@@ -65,9 +66,9 @@ fn descriptor_in_libc(leaks: bool) -> bool {
 
 fn mapping(leaks: bool) -> bool {
     let (at, flags) = (0x4000_0000 as *mut c_void, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE);
-    // SAFETY: Linux reports a bad address for the status, or else writes it there. The mapping replaces nothing.
+    // SAFETY: the advice is for a page that only this function maps. The mapping replaces nothing.
     unsafe {
-        let found = fstat(0, at.cast()) == 0;
+        let found = looks() && madvise(at, 4096, MADV_DONTNEED) == 0;
         leaks.then(|| assert_eq!(mmap(at, 4096, PROT_READ | PROT_WRITE, flags, -1, 0), at));
         found
     }
@@ -84,7 +85,8 @@ fn handler(leaks: bool) -> bool {
 }
 
 fn library(leaks: bool) -> bool {
-    let found = looks() && fs::read_to_string("/proc/self/maps").unwrap().contains("libresolv");
+    let found =
+        looks() && real_io("the mappings", || fs::read_to_string("/proc/self/maps").unwrap().contains("libresolv"));
     // SAFETY: the name is terminated, and the library is part of glibc.
     leaks.then(|| assert!(!unsafe { dlopen(c"libresolv.so.2".as_ptr(), RTLD_NOW) }.is_null()));
     found
@@ -95,6 +97,25 @@ fn file(leaks: bool) -> bool {
     let found = looks() && path.exists();
     leaks.then(|| fs::write(path, "").unwrap());
     found
+}
+
+/// A rewind must take away the page, and the memory behind it.
+fn mapped_file(leaks: bool) -> bool {
+    let file = fs::File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(env::temp_dir().join("mapped"))
+        .unwrap();
+    file.set_len(4096).unwrap();
+    // SAFETY: the mapping is new, and has a word.
+    unsafe {
+        let word =
+            mmap(null_mut(), 4096, PROT_READ | PROT_WRITE, MAP_SHARED, std::os::fd::AsRawFd::as_raw_fd(&file), 0)
+                .cast::<u64>();
+        word.replace(if leaks { MARK } else { 0 }) == MARK
+    }
 }
 
 fn variable(leaks: bool) -> bool {

@@ -18,6 +18,7 @@ mod textbook;
 mod traced;
 mod unannotated;
 mod verdicts;
+mod writes;
 
 use rerace::Scenario;
 
@@ -40,6 +41,7 @@ pub fn scenarios() -> Vec<Scenario> {
         verdicts::scenarios(),
         disks::scenarios(),
         programs::scenarios(),
+        writes::scenarios(),
         leaks::scenarios(),
         // One group to a line.
     ];

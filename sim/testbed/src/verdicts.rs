@@ -24,6 +24,8 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
             .seeds(2)
             .known_failure(&format!("panic at {}:{}", file!(), line!() - 2)),
         Scenario::blocking("verdict/lines", |_| always!("::notice::a", false, "first\n::warning::second")),
+        // SAFETY: both strings are terminated.
+        Scenario::blocking("verdict/stdio", |_| _ = unsafe { libc::fopen(c"written".as_ptr(), c"w".as_ptr()) }),
         Scenario::blocking("verdict/flaky", flaky),
         Scenario::blocking("verdict/computes", |_| compute(ms(200))).seeds(1).timeout(ms(700)),
         Scenario::blocking("verdict/computes-on", |_| compute(Duration::MAX)).seeds(1),
@@ -47,7 +49,6 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::blocking("verdict/addresses", |_| {
             always!("order", hashbrown::HashSet::<u32>::from_iter(0..8).iter().next() != Some(&0));
         }),
-        Scenario::blocking("verdict/shared-file", |_| std::fs::write("shared", "")).seeds(1),
         Scenario::blocking("verdict/long-trace", |_| {
             (0..100_000).for_each(|line| rerace::note!("{line:300}"));
             always!("end", false);
@@ -110,7 +111,7 @@ fn many_senders(_: Sim) {
 
 /// Passes the first time that it is run in a folder, and fails from then on.
 fn flaky(_: Sim) {
-    always!("first-time", std::fs::create_dir("was-here").is_ok());
+    always!("first-time", rerace::real_io("a mark", || std::fs::create_dir("was-here").is_ok()));
 }
 
 /// Uses this much CPU time without a step.
@@ -123,7 +124,7 @@ fn compute(time: Duration) {
             Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
         })
     };
-    let _ = std::fs::write("computing", std::fs::read_to_string("/proc/self/stat").unwrap());
+    rerace::real_io("a mark", || _ = std::fs::write("computing", std::fs::read_to_string("/proc/self/stat").unwrap()));
     while used() < time {}
 }
 

@@ -10,7 +10,7 @@ use std::ptr;
 use super::connection::{Connection, LIVE, file_of};
 use super::{Handle, mutex};
 use crate::kernel::NodeId;
-use crate::sys::{kernel, privately, weak};
+use crate::sys::{Unpreempted, as_program, kernel, privately, weak};
 
 const SHARED_CACHE: &str =
     "a crashed node's SQLite connection shares its cache with another connection, so its locks were not freed";
@@ -56,7 +56,9 @@ pub(crate) fn release(node: NodeId) {
                     }
                     LIVE.with(|live| live.remove(&connection.handle));
                     if !live.iter().any(is_shared) {
-                        files(connection).for_each(|file| unlock(file.cast(), is_guarded));
+                        // The files are the simulation's, so SQLite's calls on them must be simulated.
+                        let _whole = Unpreempted::begin();
+                        files(connection).for_each(|file| as_program(|| unlock(file.cast(), is_guarded)));
                     } else if is_on_disk(connection.main_file) {
                         notice(SHARED_CACHE);
                     }

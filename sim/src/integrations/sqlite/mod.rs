@@ -21,7 +21,7 @@ pub(super) use crash::release;
 use self::connection::Connection;
 use crate::model::EventKind;
 use crate::model::source::PointKind;
-use crate::sys::{checkpoint, count_sqlite_mutex, hide_scratch, is_program_running, kernel, privately, weak};
+use crate::sys::{checkpoint, count_sqlite_mutex, is_program_running, kernel, privately, weak};
 
 type Handle = *mut c_void;
 type Destructor = unsafe extern "C" fn(Handle);
@@ -113,7 +113,7 @@ unsafe fn statement_begins(connection: &Connection, statement: Handle, sql: *con
             let line = privately(|| {
                 let expanded = expand(statement);
                 let text = CStr::from_ptr(if expanded.is_null() { sql } else { expanded }).to_string_lossy();
-                let line = statement::one_line(&hide_scratch(text.into_owned()));
+                let line = statement::one_line(&text);
                 free(expanded);
                 if line.to_ascii_uppercase().contains("ATTACH ") {
                     connection.has_attached.set(true);

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use super::{TRACE_STMT, reach_statement, statement};
 use crate::model::EventKind;
-use crate::sys::{Guest, Probe, hide_scratch, kernel};
+use crate::sys::{Guest, Probe, kernel};
 
 pub(super) static PROBE: Probe = Probe {
     library: "libsqlite3",
@@ -46,8 +46,7 @@ fn traced(guest: &mut Guest, [_, connection, statement, sql, ..]: [usize; 6]) ->
             guest.call("sqlite3_get_autocommit", &[connection]).is_none_or(|it| it as i32 != 0);
         reach_statement(CStr::from_ptr(sql as _), || is_between_transactions);
         let expanded = guest.call("sqlite3_expanded_sql", &[statement]).filter(|&text| text != 0);
-        let line =
-            statement::one_line(&hide_scratch(CStr::from_ptr(expanded.unwrap_or(sql) as _).to_string_lossy().into()));
+        let line = statement::one_line(&CStr::from_ptr(expanded.unwrap_or(sql) as _).to_string_lossy());
         expanded.and_then(|text| guest.call("sqlite3_free", &[text]));
         kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Sql, None, &line));
     }

@@ -5,18 +5,19 @@
 
 use std::collections::BTreeSet;
 
+use super::Storage;
 use super::data::{SECTOR, Shape, Unsynced};
-use super::{Medium, Storage};
+use crate::kernel::files::{InodeId, Tree};
 use crate::kernel::ids::NodeId;
 use crate::kernel::run::Run;
 use crate::model::source::{Ask, Odds};
-use crate::model::{Class, EventKind, FileSystem};
+use crate::model::{Class, EventKind};
 
 /// A longer write tears into this many pieces, and not sector by sector.
 const MOST_PIECES: usize = 64;
 
-const COMMIT_KEPT: &str = "a power cut came after the removal of an SQLite journal and before its folder was synced. That \
-                           commit was kept, but a real disk may undo it unless synchronous = EXTRA, as FileSystem::Posix does";
+const COMMIT_UNDONE: &str = "a power cut undid the removal of a journal, which is how SQLite commits in its default \
+    mode. It syncs that removal only under synchronous = EXTRA, so a real disk may undo the commit too";
 
 /// Makes one cut's choices, and tells of its losses.
 struct Cut<'k> {
@@ -38,12 +39,12 @@ impl Cut<'_> {
         self.run.say(self.node, EventKind::Fault, Some(step), &format!("power cut: {text} at step {step}"));
     }
 
-    /// Returns the length that it is left with.
-    fn file(&mut self, unsynced: &Unsynced, path: &[u8], title: &str, chance: f64, medium: &mut dyn Medium) -> u64 {
+    fn file(&mut self, tree: &mut Tree, file: InodeId, unsynced: &Unsynced, chance: f64) {
+        let title = &tree.title(file);
         let changes = unsynced.length_changes();
         let whole = unsynced.shape(0);
-        if changes == 0 && unsynced.at_stake(&whole, &mut |range| medium.read(path, range)).is_empty() {
-            return whole.length;
+        if changes == 0 && unsynced.at_stake(&whole, &mut |range| tree.bytes(file, range)).is_empty() {
+            return;
         }
         let is_all_lost = self.loses(&format!("all that is unsynced of {title}"), chance, 1) == 1;
         let chance = self.odds(Odds::Lengths);
@@ -54,7 +55,7 @@ impl Cut<'_> {
         });
         self.tell_of_length(&shape, whole.length, title);
 
-        let writes = unsynced.at_stake(&shape, &mut |range| medium.read(path, range));
+        let writes = unsynced.at_stake(&shape, &mut |range| tree.bytes(file, range));
         let (chance, mut lost) = (self.odds(Odds::Writes(writes.len())), BTreeSet::new());
         for (step, sectors) in writes {
             let is_whole = is_all_lost || self.loses(&format!("a write to {title}"), chance, 1) == 1;
@@ -66,9 +67,15 @@ impl Cut<'_> {
             lost.extend(sectors);
         }
         if shape.first_lost.is_some() || !lost.is_empty() {
-            medium.rewrite(path, &unsynced.repairs(&shape, &lost), shape.length);
+            let repaired = tree.edit(file, |content, machine| {
+                unsynced
+                    .repairs(&shape, &lost)
+                    .iter()
+                    .try_for_each(|(at, bytes)| content.write(machine, *at, bytes))?;
+                content.set_length(machine, shape.length)
+            });
+            repaired.expect("the run's own memory can be written");
         }
-        shape.length
     }
 
     fn tell_of_length(&mut self, &Shape { length, first_lost, stale_from, .. }: &Shape, before: u64, title: &str) {
@@ -97,24 +104,24 @@ fn bytes(count: u64) -> String {
 
 impl Storage<'_> {
     /// Leaves the node's files as its disk might have them. All that is left is then synced.
-    pub fn cut_power(&mut self, node: NodeId, medium: &mut dyn Medium) {
-        let (tree, Some(disk)) = (&mut self.disks.tree, self.disks.all.get_mut(&node)) else { return };
+    pub fn cut_power(&mut self, node: NodeId) {
+        let (tree, Some(disk)) = (&mut *self.tree, self.disks.all.get_mut(&node)) else { return };
         let mut cut = Cut { run: self.sched.run, node };
-        if disk.file_system == FileSystem::Ext4 && disk.journal.keep_commits(medium) {
-            cut.run.findings.notice(COMMIT_KEPT);
-        }
+
         let chance = cut.odds(Odds::Names(disk.journal.len()));
-        for (description, step) in disk.journal.cut(tree, medium, |change| cut.loses(change, chance, 1) == 1) {
+        for (description, step) in disk.journal.cut(tree, |change| cut.loses(change, chance, 1) == 1) {
             cut.tell(&format!("undid {description}, made"), step);
+            if description.starts_with("the removal of ") && description.ends_with("-journal") {
+                cut.run.findings.notice(COMMIT_UNDONE);
+            }
         }
 
         let reachable = |(file, unsynced)| Some((tree.path(file)?, file, unsynced));
         let mut files = Vec::from_iter(std::mem::take(&mut disk.unsynced).into_iter().filter_map(reachable));
         files.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         let chance = cut.odds(Odds::WholeFiles);
-        for (path, file, unsynced) in files {
-            let length = cut.file(&unsynced, &path, &tree.title(file), chance, medium);
-            tree.set_length(file, length);
+        for (_, file, unsynced) in files {
+            cut.file(tree, file, &unsynced, chance);
         }
     }
 }

@@ -1,11 +1,14 @@
 //! One file's sectors and lengths since its last sync.
 //!
-//! After a power cut the file has one of the lengths that it has had since then, and each sector is as it was then or
+//! After a power cut the file has one of the lengths that it has had since then, or that a write has passed, and
+//! each sector is as it was then or
 //! as it is now. Two rules join these. A truncation that is kept has freed its sectors, so they are zeros unless a later
 //! write is kept. One that is lost takes with it whatever was written in its place.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+
+use crate::kernel::files::PAGE;
 
 pub(super) const SECTOR: u64 = 512;
 
@@ -89,6 +92,17 @@ impl Unsynced {
 
     pub fn resize(&mut self, length: u64, step: u64) {
         self.lengths.push((length, step));
+    }
+
+    /// A write has made the file this long. It reaches the disk a page at a time, so it may end at any page on the way.
+    pub fn append(&mut self, length: u64, step: u64) {
+        /// A longer one may end at only so many of them.
+        const MOST_ENDS: u64 = 16;
+        let pages = self.length() / PAGE + 1..length.div_ceil(PAGE);
+        let stride = (pages.end.saturating_sub(pages.start)).div_ceil(MOST_ENDS).max(1);
+        self.lengths.extend(
+            pages.step_by(stride as usize).map(|page| page * PAGE).chain([length]).map(|length| (length, step)),
+        );
     }
 
     pub fn abandon(&mut self) {

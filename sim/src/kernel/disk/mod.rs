@@ -1,24 +1,23 @@
-//! The files in a run's own folders, and what a power cut would leave of those that are on a disk.
+//! Nodes' disks: what a power cut would leave of their files, and the calls on them that fail.
 //!
-//! The files are real, and always hold what a read should see. Beside them, this keeps what has not been synced, in a
-//! form that can be undone. Every change is told to it: data just before the real call, and names just after.
+//! The [tree](super::files) always holds what a read should see. Beside it, this keeps what has not been synced, in a form
+//! that can be undone. Every change is told to it just before it is made.
 //!
 //! | Module | Models |
 //! |---|---|
-//! | [`tree`] | Each file's names, number and times. Files in the scratch and temporary folders have only these |
 //! | [`data`] | One file's sectors and lengths since its last sync |
 //! | [`names`] | The changes to folders since they were synced, and which depend on which |
 //! | [`cut`] | A power cut: choosing what is lost, undoing it, and telling of it |
 //! | [`trouble`] | Calls that fail, fall short or stall |
 //!
-//! Nothing reaches the disk by itself as time passes. Permissions, times and extended attributes are never undone.
+//! Nothing reaches the disk by itself as time passes, so it errs towards losing more than a real one would. Permissions,
+//! times and extended attributes are never undone.
 
 mod cut;
 mod data;
 mod names;
 #[cfg(test)]
 mod tests;
-mod tree;
 mod trouble;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,46 +25,29 @@ use std::ops::Range;
 
 use data::Unsynced;
 use names::Journal;
-pub(crate) use names::{Change, Grave};
-pub(crate) use tree::{Entry, InodeId, Kind, Times, Tree};
 pub(crate) use trouble::{Access, Trouble};
 
+use super::files::{Change, Depth, InodeId, Tree};
 use super::ids::NodeId;
 use super::sched::Scheduler;
 use crate::model::FileSystem;
 
-/// The real files. Paths start at the root of the run's own folders.
-pub(crate) trait Medium {
-    /// Short if the file ends first.
-    fn read(&mut self, path: &[u8], range: Range<u64>) -> Vec<u8>;
-    /// Writes each piece at its offset, and then sets the length.
-    fn rewrite(&mut self, path: &[u8], pieces: &[(u64, Vec<u8>)], length: u64);
-    /// Removes a name, and all that is under it.
-    fn remove(&mut self, path: &[u8]);
-    /// Swaps the two if `to` exists.
-    fn rename(&mut self, from: &[u8], to: &[u8]);
-    /// Gives a removed file its name back. Without a grave it was an empty folder.
-    fn restore(&mut self, path: &[u8], inode: InodeId, grave: Option<Grave>);
-    /// The removal is for good.
-    fn discard(&mut self, grave: Grave);
-}
-
 /// One node's disk.
+#[derive(Default)]
 struct Disk {
     file_system: FileSystem,
-    /// Invariant: exactly the files that may have something unsynced.
+    /// Invariant: every file that may have something unsynced is here.
     unsynced: BTreeMap<InodeId, Unsynced>,
     journal: Journal,
-    /// The files that have been synced at some time.
-    ever_synced: BTreeSet<InodeId>,
     /// Each with the step of its fault.
     troubles: Vec<(u64, Trouble)>,
 }
 
 #[derive(Default)]
 pub(crate) struct Disks {
-    pub tree: Tree,
     all: BTreeMap<NodeId, Disk>,
+    /// The nodes that have written to a file that is on no disk.
+    write_elsewhere: BTreeSet<NodeId>,
 }
 
 impl Disks {
@@ -73,12 +55,12 @@ impl Disks {
         self.all.contains_key(&node)
     }
 
-    /// Makes an empty folder the top of a node's disk.
-    pub fn mount(&mut self, node: NodeId, top: InodeId) {
-        self.tree.mount(top, node);
-        let (unsynced, journal, ever_synced, troubles) = Default::default();
-        let disk = Disk { file_system: FileSystem::default(), unsynced, journal, ever_synced, troubles };
-        assert!(self.all.insert(node, disk).is_none(), "a node has one disk");
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub(super) fn add(&mut self, node: NodeId) {
+        assert!(self.all.insert(node, Disk::default()).is_none(), "a node has one disk");
     }
 
     pub fn set_file_system(&mut self, node: NodeId, file_system: FileSystem) {
@@ -89,81 +71,91 @@ impl Disks {
         self.all.keys().copied().collect()
     }
 
+    pub(super) fn note_write_elsewhere(&mut self, node: NodeId) {
+        self.write_elsewhere.insert(node);
+    }
+
+    /// Whether the node has written to a file that is on no disk.
+    pub fn has_written_elsewhere(&self, node: NodeId) -> bool {
+        self.write_elsewhere.contains(&node)
+    }
+
     fn disk(&mut self, node: NodeId) -> &mut Disk {
         self.all.get_mut(&node).expect("the node has a disk")
     }
+}
 
-    /// What is unsynced of a file that is on a disk and can still be reached.
-    fn unsynced(&mut self, file: InodeId) -> Option<&mut Unsynced> {
-        let (node, length) = (self.tree.disk_of(file)?, self.tree.length(file));
-        Some(self.disk(node).unsynced.entry(file).or_insert_with(|| Unsynced::of_length(length)))
+/// Acts on [`Disks`], with the run's choices. Each call does nothing for a file that is on no disk.
+pub(crate) struct Storage<'k> {
+    pub(super) disks: &'k mut Disks,
+    pub(super) tree: &'k mut Tree,
+    pub(super) sched: Scheduler<'k>,
+}
+
+impl Storage<'_> {
+    /// What is unsynced of a file, which had this length before the call.
+    fn unsynced(&mut self, file: InodeId, length: u64) -> Option<(&mut Unsynced, &Tree)> {
+        let disk = self.disks.disk(self.tree.disk_of(file)?);
+        Some((disk.unsynced.entry(file).or_insert_with(|| Unsynced::of_length(length)), self.tree))
     }
 
-    /// These bytes are about to be written. `read` gives what the file has now.
-    pub fn will_write(
-        &mut self,
-        file: InodeId,
-        range: Range<u64>,
-        step: u64,
-        read: &mut dyn FnMut(Range<u64>) -> Vec<u8>,
-    ) {
-        self.unsynced(file).into_iter().for_each(|unsynced| unsynced.will_write(range.clone(), step, read));
+    pub(super) fn will_write(&mut self, file: InodeId, bytes: Range<u64>, step: u64) {
+        if let Some((unsynced, tree)) = self.unsynced(file, self.tree.length(file)) {
+            unsynced.will_write(bytes, step, &mut |range| tree.bytes(file, range));
+        }
     }
 
-    /// The file is about to be cut to this length, if it is longer.
-    pub fn will_truncate(&mut self, file: InodeId, length: u64, read: &mut dyn FnMut(Range<u64>) -> Vec<u8>) {
-        self.unsynced(file).into_iter().for_each(|unsynced| unsynced.will_truncate(length, read));
+    /// A write has just taken the file from one length to the other, if that is greater.
+    pub(super) fn has_grown(&mut self, file: InodeId, lengths: Range<u64>, step: u64) {
+        if let Some((unsynced, _)) = self.unsynced(file, lengths.start).filter(|_| !lengths.is_empty()) {
+            unsynced.append(lengths.end, step);
+        }
     }
 
-    /// The file has been given this length.
-    pub fn resize(&mut self, file: InodeId, length: u64, step: u64) {
+    /// The bytes from here on have been written unseen, and were these before.
+    pub(super) fn has_written(&mut self, file: InodeId, at: u64, before: &[u8], step: u64) {
+        if let Some((unsynced, _)) = self.unsynced(file, self.tree.length(file)) {
+            let mut read = |range: Range<u64>| before[(range.start - at) as usize..(range.end - at) as usize].to_vec();
+            unsynced.will_write(at..at + before.len() as u64, step, &mut read);
+        }
+    }
+
+    pub(super) fn will_resize(&mut self, file: InodeId, length: u64, step: u64) {
         let before = self.tree.length(file);
-        if length != before {
-            self.unsynced(file).into_iter().for_each(|unsynced| unsynced.resize(length, step));
-            self.tree.set_length(file, length);
-            self.count_space(file, i128::from(before) - i128::from(length));
+        if let Some((unsynced, tree)) = self.unsynced(file, before).filter(|_| length != before) {
+            unsynced.will_truncate(length, &mut |range| tree.bytes(file, range));
+            unsynced.resize(length, step);
         }
     }
 
-    /// A folder has been changed by the call at this step.
-    pub fn rename(&mut self, change: Change, step: u64) {
-        let Some(node) = self.tree.disk_of(change.entries()[0].folder) else { return change.apply(&mut self.tree) };
-        if let Some(file) = change.removed().filter(|&file| self.tree.links(file) == 1) {
-            self.count_space(file, self.tree.length(file).into());
+    /// A folder is about to be changed by the call at this step.
+    pub(super) fn record(&mut self, change: &Change, step: u64) {
+        if let Some(node) = self.tree.disk_of(change.entries()[0].folder) {
+            let disk = self.disks.disk(node);
+            disk.journal.record(self.tree, disk.file_system, change.clone(), step);
         }
-        let Disks { tree, all } = self;
-        let Disk { journal, file_system, ever_synced, .. } = all.get_mut(&node).expect("the node has a disk");
-        let was_synced = change.removed().is_some_and(|file| ever_synced.contains(&file));
-        journal.record(tree, *file_system, change, step, was_synced);
     }
 
     /// Makes part of a file durable, with its length, or all of a folder.
-    pub fn sync(&mut self, inode: InodeId, range: Range<u64>, medium: &mut dyn Medium) {
+    pub(super) fn sync(&mut self, inode: InodeId, bytes: Range<u64>, depth: Depth) {
         let Some(node) = self.tree.disk_of(inode) else { return };
-        let disk = self.disk(node);
-        disk.ever_synced.insert(inode);
-        if disk.unsynced.get_mut(&inode).is_some_and(|unsynced| unsynced.sync(range)) {
+        let disk = self.disks.disk(node);
+        if disk.unsynced.get_mut(&inode).is_some_and(|unsynced| unsynced.sync(bytes)) {
             disk.unsynced.remove(&inode);
         }
-        disk.journal.sync(inode, disk.file_system, medium);
+        disk.journal.sync(self.tree, inode, disk.file_system, depth);
     }
 
     /// A sync of this file has failed, and Linux has marked its pages clean all the same.
-    pub fn fail_sync(&mut self, file: InodeId) {
-        let unsynced = self.tree.disk_of(file).and_then(|node| self.disk(node).unsynced.get_mut(&file));
+    pub(super) fn fail_sync(&mut self, file: InodeId) {
+        let unsynced = self.tree.disk_of(file).and_then(|node| self.disks.disk(node).unsynced.get_mut(&file));
         unsynced.into_iter().for_each(Unsynced::abandon);
     }
 
     /// Makes the whole disk durable, but for what a failed sync has abandoned.
-    pub fn sync_all(&mut self, node: NodeId, medium: &mut dyn Medium) {
-        let disk = self.disk(node);
+    pub fn sync_all(&mut self, node: NodeId) {
+        let disk = self.disks.disk(node);
         disk.unsynced.retain(|_, unsynced| !unsynced.sync(0..u64::MAX));
-        disk.journal.sync_all(medium);
+        disk.journal.sync_all(self.tree);
     }
-}
-
-/// Acts on [`Disks`], with the run's choices.
-pub(crate) struct Storage<'k> {
-    pub(super) disks: &'k mut Disks,
-    pub(super) sched: Scheduler<'k>,
 }

@@ -1,10 +1,12 @@
-//! Calls that fail, fall short or stall. A call that fails changes nothing, except that a sync abandons its data.
+//! Calls that fail, fall short or stall. A call that fails changes nothing, except that a sync abandons its data, and
+//! that a write which syncs may have reached the cache.
 
+use std::ops::Range;
 use std::time::Duration;
 
-use super::tree::InodeId;
 use super::{Disks, Storage};
 use crate::kernel::errno::{Errno, Result};
+use crate::kernel::files::InodeId;
 use crate::kernel::ids::{HoldId, NodeId};
 use crate::kernel::sched::Object;
 use crate::model::source::Ask;
@@ -40,21 +42,20 @@ pub(crate) enum Trouble {
     /// The one call that this hold takes does.
     OneError(HoldId),
     ShortWrites,
-    /// Files may grow by this many more bytes.
+    /// Files may take this many more bytes. A hole takes none, and reserved room is taken already.
     Full(u64),
     /// Each of these calls takes from the first to the last of these nanoseconds, or until the trouble ends.
     Slow(Access, u64, u64),
 }
 
 impl Disks {
-    /// Adds to the room of each trouble that limits it.
-    pub(super) fn count_space(&mut self, file: InodeId, freed: i128) {
-        let Some(node) = self.tree.disk_of(file) else { return };
-        for (_, trouble) in &mut self.disk(node).troubles {
-            if let Trouble::Full(room) = trouble {
-                *room = (i128::from(*room) + freed).clamp(0, u64::MAX.into()) as u64;
-            }
-        }
+    /// How many more bytes a disk can take, if a trouble limits that.
+    pub(in crate::kernel) fn room(&self, node: NodeId) -> Option<u64> {
+        self.all[&node]
+            .troubles
+            .iter()
+            .filter_map(|(_, it)| if let Trouble::Full(room) = it { Some(*room) } else { None })
+            .min()
     }
 
     /// Whether the trouble that began at this step goes on.
@@ -64,6 +65,26 @@ impl Disks {
 }
 
 impl Storage<'_> {
+    /// Adds to the room of each trouble that limits it.
+    pub(in crate::kernel) fn count_space(&mut self, file: InodeId, freed: i128) {
+        let Some(node) = self.tree.disk_of(file) else { return };
+        for (_, trouble) in &mut self.disks.disk(node).troubles {
+            if let Trouble::Full(room) = trouble {
+                *room = (i128::from(*room) + freed).clamp(0, u64::MAX.into()) as u64;
+            }
+        }
+    }
+
+    /// Whether a write that syncs, and that has failed, left its bytes in the cache.
+    pub(in crate::kernel) fn caches(&mut self, node: NodeId, call: &str) -> bool {
+        let caches =
+            self.sched.run.choose(node, Class::Scenario, &format!("the failed {call} is cached"), &Ask::Flag(0.5)) != 0;
+        if caches {
+            self.tell(&format!("{call} has failed only in its sync, so reads show its bytes"));
+        }
+        caches
+    }
+
     pub fn begin_trouble(&mut self, node: NodeId, fault: u64, trouble: Trouble) {
         self.disks.disk(node).troubles.push((fault, trouble));
     }
@@ -109,12 +130,15 @@ impl Storage<'_> {
         Ok(())
     }
 
-    /// How many of a write's bytes get through. `free` of them lie within the file already.
-    pub fn fit(&mut self, node: NodeId, call: &str, count: u64, free: u64) -> Result<u64> {
+    /// How many of these bytes of a write get through, to a file that is on a disk.
+    pub(in crate::kernel) fn fit(&mut self, file: InodeId, call: &str, bytes: Range<u64>) -> Result<u64> {
+        let (node, count) = (self.tree.disk_of(file).expect("the file is on a disk"), bytes.end - bytes.start);
         let mut fits = count;
         for (_, trouble) in self.disks.disk(node).troubles.clone() {
             fits = match trouble {
-                Trouble::Full(room) => fits.min(free.saturating_add(room)),
+                Trouble::Full(room) => {
+                    self.tree.content(file).map_or(fits, |it| fits.min(it.allocated().longest_fit(bytes.clone(), room)))
+                }
                 Trouble::ShortWrites if fits > 1 => {
                     let (label, ask) =
                         (format!("bytes left out of {call}"), Ask::Loss { chance: FALLS_SHORT, most: fits - 1 });
@@ -133,8 +157,7 @@ impl Storage<'_> {
 
     /// Whether there is room for all of this.
     pub fn reserve(&mut self, node: NodeId, call: &str, bytes: u64) -> Result<()> {
-        let lacks = |(_, trouble): &(u64, Trouble)| matches!(trouble, Trouble::Full(room) if *room < bytes);
-        if self.disks.disk(node).troubles.iter().any(lacks) {
+        if self.disks.room(node).is_some_and(|room| room < bytes) {
             Err(self.refuse(call, "ENOSPC", Errno::NOSPC))
         } else {
             Ok(())

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashSet;
 
-use super::{Fd, FileTable, Files, Kind, Readiness, ready};
+use super::{Fd, FileTable, Files, Kind, Readiness, Special, ready};
 use crate::kernel::errno::{Errno, Result};
 use crate::kernel::ids::FileId;
 
@@ -43,7 +43,7 @@ pub(crate) enum Control {
 impl<D> FileTable<D> {
     #[inline]
     fn epoll_mut(&mut self, id: FileId) -> Result<&mut Epoll> {
-        match &mut self.files[id].kind {
+        match &mut self.files.get_mut(id).ok_or(Errno::BADF)?.kind {
             Kind::Epoll(epoll) => Ok(epoll),
             _ => Err(Errno::INVAL),
         }
@@ -66,7 +66,7 @@ impl<D> FileTable<D> {
     }
 
     /// Removes every registration of a file that is closing, and every one in it.
-    pub(super) fn forget_in_epolls(&mut self, file: FileId) {
+    pub(in crate::kernel) fn forget_in_epolls(&mut self, file: FileId) {
         while let Some(&Interest { epoll, fd, .. }) = self.files[file].watchers.last() {
             self.unregister(epoll, (fd, file));
         }
@@ -122,20 +122,25 @@ impl<D> FileTable<D> {
 }
 
 impl<D> Files<'_, D> {
-    pub fn open_epoll(&mut self) -> Fd {
-        self.open(Kind::Epoll(Epoll::default()), false).0
+    pub fn open_epoll(&mut self) -> FileId {
+        self.open(Kind::Epoll(Epoll::default()), super::usual_flags(false))
     }
 
     pub(in crate::kernel) fn control_epoll(
         &mut self,
         id: FileId,
-        fd: Fd,
+        target @ (fd, file): Target,
         control: Control,
         devices: &impl Readiness<D>,
     ) -> Result<()> {
-        let file = self.table.file_of(fd)?;
-        let target = (fd, file);
-        if self.table.is_watched_by(id, file) {
+        if self.table.is_only_a_path(file) {
+            return Err(Errno::BADF);
+        } else if matches!(
+            self.table.files[file].kind,
+            Kind::Stored | Kind::Special(Special::Null | Special::Zero | Special::Full)
+        ) {
+            return Err(Errno::PERM);
+        } else if self.table.is_watched_by(id, file) {
             return Err(if id == file { Errno::INVAL } else { Errno::LOOP });
         }
         self.table.epoll_mut(id)?;

@@ -1,7 +1,8 @@
 //! eventfd: a counter that writes add to and reads take from.
 
-use super::{Fd, Files, Kind, ready};
+use super::{Files, Kind, ready, usual_flags};
 use crate::kernel::errno::{Errno, Result};
+use crate::kernel::ids::FileId;
 
 pub(super) struct Counter {
     /// Invariant: less than `u64::MAX`.
@@ -35,7 +36,7 @@ impl Counter {
 }
 
 impl<D> Files<'_, D> {
-    pub fn open_eventfd(&mut self, count: u64, semaphore: bool, nonblocking: bool) -> Fd {
-        self.open(Kind::Event(Counter { count, semaphore }), nonblocking).0
+    pub fn open_eventfd(&mut self, count: u64, semaphore: bool, nonblocking: bool) -> FileId {
+        self.open(Kind::Event(Counter { count, semaphore }), usual_flags(nonblocking))
     }
 }

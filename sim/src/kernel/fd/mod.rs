@@ -1,19 +1,21 @@
-//! Descriptors, the files behind them, and telling those who watch a file that it is ready.
+//! Open files, their numbers, and telling those who watch a file that it is ready.
 //!
-//! Pipes, eventfds, timers, epolls and the random device live here. Any other file is a device, of which this part knows nothing:
-//! its owner does its reads and writes, answers for its readiness, and announces its edges with [`Files::notify`].
+//! Pipes, eventfds, timers, epolls and the simple devices live here. Of any other file this part knows little: its owner
+//! does its reads and writes, and announces its edges with [`Files::notify`]. A socket is a *device*, and its owner answers
+//! for its readiness too.
 //!
 //! A call that would block returns [`Errno::AGAIN`]. The caller then waits with [`Files::watch`] and tries again.
 
+mod descriptors;
 mod epoll;
 mod eventfd;
 mod pipe;
 mod timer;
 
-use std::collections::BTreeSet;
-
 use smallvec::SmallVec;
 
+use descriptors::Descriptors;
+pub(crate) use descriptors::{FIRST_FD, Fd, NODES_TABLE, TableId};
 pub(crate) use epoll::Control;
 use epoll::{Epoll, Interest};
 use eventfd::Counter;
@@ -21,14 +23,13 @@ use pipe::{Pipe, PipeEnd};
 use timer::Timer;
 
 use super::errno::{Errno, Result};
+use super::files::flags::{O_NONBLOCK, O_PATH, O_RDWR};
+use super::files::{InodeId, Opened};
 use super::ids::{FileId, NodeId};
+use super::nodes::Nodes;
+use super::process::Pid;
 use super::sched::{Scheduler, WaitList};
 use super::table::Table;
-
-pub(crate) type Fd = i32;
-
-/// Simulated descriptors begin here, above the limit that a seed's process has on real ones.
-pub(crate) const FIRST_FD: Fd = 100_000;
 
 /// The bits that `poll` and `epoll` share.
 pub(crate) mod ready {
@@ -60,12 +61,17 @@ pub(super) trait Readiness<D> {
 struct File<D> {
     /// The node that it belongs to.
     node: NodeId,
-    nonblocking: bool,
-    /// Invariant: how many entries of the table's `descriptors` name it. It is removed with the last.
+    /// How often that had crashed when it was opened. `None` if a crash does not concern it.
+    life: Option<u32>,
+    /// As `F_GETFL` gives them.
+    flags: u32,
+    /// Invariant: how many slots of all the tables name it. It is removed with the last.
     descriptors: u32,
     waiters: WaitList,
     /// Its registrations in epolls. Most files have one, and keeping it here saves each event a cache miss.
     watchers: SmallVec<[Interest; 1]>,
+    /// Only if it is on an inode.
+    opened: Option<Box<Opened>>,
     kind: Kind<D>,
 }
 
@@ -75,52 +81,125 @@ enum Kind<D> {
     Epoll(Epoll),
     Event(Counter),
     Timer(Timer),
-    Random,
+    Stored,
+    Special(Special),
+    /// With whether it has something to read.
+    Source(Source, bool),
 }
 
-/// Every open file. Nodes share one table, as they share the process.
+/// A device that is always ready.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Special {
+    Null,
+    Zero,
+    Full,
+    Random,
+    /// The standard output or error of the nodes, or of a program. Writing to it is left to the caller.
+    Output {
+        is_error: bool,
+        program: Option<Pid>,
+    },
+}
+
+/// A file that only gives what another part has for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    Signals,
+    Watches,
+}
+
+/// What an open file is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Nature {
+    Socket,
+    Pipe,
+    /// A regular file or a folder, or anything that was opened only as a path.
+    Stored,
+    Special(Special),
+    Source(Source),
+    /// An epoll, an eventfd or a timer.
+    Other,
+}
+
+/// The flags of a file that is not opened by a path.
+fn usual_flags(nonblocking: bool) -> u32 {
+    O_RDWR | if nonblocking { O_NONBLOCK } else { 0 }
+}
+
+/// Every open file, and every table of descriptors.
 pub(crate) struct FileTable<D> {
-    /// By descriptor, counted from [`FIRST_FD`].
-    descriptors: Vec<Option<FileId>>,
-    /// Invariant: exactly the places in `descriptors` that are `None`.
-    free: BTreeSet<usize>,
+    tables: Vec<Descriptors>,
+    /// By thread. One that is past the end is a node's.
+    table_of: Vec<TableId>,
     files: Table<File<D>>,
     pipes: Table<Pipe>,
 }
 
 impl<D> Default for FileTable<D> {
     fn default() -> Self {
-        FileTable { descriptors: Vec::new(), free: BTreeSet::new(), files: Table::default(), pipes: Table::default() }
+        FileTable { tables: Vec::new(), table_of: Vec::new(), files: Table::default(), pipes: Table::default() }
     }
 }
 
 impl<D> FileTable<D> {
-    fn open(&mut self, node: NodeId, kind: Kind<D>, nonblocking: bool) -> (Fd, FileId) {
+    /// The file has no descriptor yet.
+    fn open(&mut self, (node, life): (NodeId, Option<u32>), kind: Kind<D>, flags: u32) -> FileId {
         let (waiters, watchers) = (WaitList::default(), SmallVec::new());
-        let file = self.files.insert(File { node, nonblocking, descriptors: 0, waiters, watchers, kind });
-        (self.duplicate(file), file)
+        self.files.insert(File { node, life, flags, descriptors: 0, waiters, watchers, opened: None, kind })
     }
 
-    pub(super) fn open_device(&mut self, node: NodeId, device: D, nonblocking: bool) -> (Fd, FileId) {
-        self.open(node, Kind::Device(device), nonblocking)
-    }
-
-    /// Gives the file the lowest free descriptor.
-    pub fn duplicate(&mut self, file: FileId) -> Fd {
-        self.files[file].descriptors += 1;
-        let index = self.free.pop_first().unwrap_or_else(|| {
-            self.descriptors.push(None);
-            self.descriptors.len() - 1
-        });
-        let before = self.descriptors[index].replace(file);
-        debug_assert!(before.is_none(), "a descriptor was handed out twice");
-        FIRST_FD + index as Fd
+    /// Fails if the file has been closed, as any may be while its caller waits.
+    #[inline(always)]
+    pub fn nature(&self, file: FileId) -> Result<Nature> {
+        Ok(match self.files.get(file).ok_or(Errno::BADF)?.kind {
+            Kind::Device(_) => Nature::Socket,
+            Kind::Pipe(_) => Nature::Pipe,
+            Kind::Stored => Nature::Stored,
+            Kind::Special(special) => Nature::Special(special),
+            Kind::Source(source, _) => Nature::Source(source),
+            Kind::Epoll(_) | Kind::Event(_) | Kind::Timer(_) => Nature::Other,
+        })
     }
 
     #[inline]
-    pub fn file_of(&self, fd: Fd) -> Result<FileId> {
-        let index = usize::try_from(fd.wrapping_sub(FIRST_FD)).map_err(|_| Errno::BADF)?;
-        self.descriptors.get(index).copied().flatten().ok_or(Errno::BADF)
+    pub fn flags(&self, file: FileId) -> Result<u32> {
+        Ok(self.files.get(file).ok_or(Errno::BADF)?.flags)
+    }
+
+    /// Gives the flags in `mask` their values from `flags`.
+    pub fn set_flags(&mut self, file: FileId, mask: u32, flags: u32) {
+        self.files[file].flags = self.files[file].flags & !mask | flags & mask;
+    }
+
+    pub fn is_only_a_path(&self, file: FileId) -> bool {
+        self.flags(file).is_ok_and(|flags| flags & O_PATH != 0)
+    }
+
+    pub(super) fn attach(&mut self, file: FileId, opened: Opened) {
+        self.files[file].opened = Some(Box::new(opened));
+    }
+
+    #[inline]
+    pub(super) fn opened(&self, file: FileId) -> Option<&Opened> {
+        self.files.get(file)?.opened.as_deref()
+    }
+
+    pub(super) fn opened_mut(&mut self, file: FileId) -> Option<&mut Opened> {
+        self.files.get_mut(file)?.opened.as_deref_mut()
+    }
+
+    pub(super) fn files_on(&self, inode: InodeId) -> Vec<FileId> {
+        self.files.select(|file| file.opened.as_ref().is_some_and(|opened| opened.inode == inode))
+    }
+
+    /// The inode number of a file that is on no inode. The ends of a pipe have the same.
+    pub(super) fn number(&self, file: FileId) -> u64 {
+        self.pipe_of(file).map_or(2 * Table::<D>::serial(file), |pipe| 2 * Table::<D>::serial(pipe) + 1)
+    }
+
+    /// Whether the node that opened it has crashed since.
+    pub(super) fn is_abandoned(&self, file: FileId, nodes: &Nodes) -> bool {
+        self.files[file].life.is_some_and(|life| life != nodes.crashes(self.files[file].node) as u32)
     }
 
     #[inline]
@@ -139,11 +218,11 @@ impl<D> FileTable<D> {
         if let Kind::Device(device) = &mut self.files.get_mut(file)?.kind { Some(device) } else { None }
     }
 
-    /// The device behind a descriptor, if calls on it never block.
+    /// A file's device, if calls on it never block.
     #[inline(always)]
-    pub(super) fn polled_device(&self, fd: Fd) -> Option<&D> {
-        match &self.files[self.file_of(fd).ok()?] {
-            File { kind: Kind::Device(device), nonblocking: true, .. } => Some(device),
+    pub(super) fn polled_device(&self, file: FileId) -> Option<&D> {
+        match self.files.get(file)? {
+            File { kind: Kind::Device(device), flags, .. } if flags & O_NONBLOCK != 0 => Some(device),
             _ => None,
         }
     }
@@ -155,15 +234,7 @@ impl<D> FileTable<D> {
 
     #[inline]
     pub fn is_nonblocking(&self, file: FileId) -> bool {
-        self.files[file].nonblocking
-    }
-
-    pub fn set_nonblocking(&mut self, file: FileId, nonblocking: bool) {
-        self.files[file].nonblocking = nonblocking;
-    }
-
-    pub fn is_random(&self, file: FileId) -> bool {
-        matches!(self.files[file].kind, Kind::Random)
+        self.files[file].flags & O_NONBLOCK != 0
     }
 
     /// Whether a write to the file may be taken in parts.
@@ -183,11 +254,13 @@ impl<D> FileTable<D> {
     fn readiness_of_any(&self, file: FileId, devices: &impl Readiness<D>) -> u32 {
         match &self.files[file].kind {
             Kind::Device(device) => devices.readiness(device),
-            Kind::Pipe(end) => self.pipe_readiness(*end),
+            Kind::Pipe(end) => self.pipe_readiness(file, *end),
             Kind::Epoll(epoll) => ready::when(self.has_events(file, epoll, devices), ready::IN),
             Kind::Event(counter) => counter.readiness(),
             Kind::Timer(timer) => timer.readiness(),
-            Kind::Random => ready::IN | ready::OUT,
+            Kind::Source(_, is_ready) => ready::when(*is_ready, ready::IN),
+            Kind::Special(Special::Output { .. }) => ready::OUT,
+            Kind::Stored | Kind::Special(_) => ready::IN | ready::OUT,
         }
     }
 }
@@ -199,32 +272,46 @@ pub(crate) struct Files<'k, D> {
 }
 
 impl<D> Files<'_, D> {
-    fn open(&mut self, kind: Kind<D>, nonblocking: bool) -> (Fd, FileId) {
-        self.table.open(self.sched.threads.current_node(), kind, nonblocking)
+    fn open_on(&mut self, node: NodeId, kind: Kind<D>, flags: u32) -> FileId {
+        self.table.open((node, Some(self.sched.run.nodes.crashes(node) as u32)), kind, flags)
     }
 
-    pub fn open_random(&mut self) -> Fd {
-        self.open(Kind::Random, false).0
+    fn open(&mut self, kind: Kind<D>, flags: u32) -> FileId {
+        self.open_on(self.sched.threads.current_node(), kind, flags)
     }
 
-    /// Frees the descriptor. If it was the file's last, returns the file, which the caller must
-    /// [`remove`](Files::remove) once any device behind it has been shut.
-    pub(super) fn release(&mut self, fd: Fd) -> Result<Option<FileId>> {
-        let (id, index) = (self.table.file_of(fd)?, (fd - FIRST_FD) as usize);
-        self.table.descriptors[index] = None;
-        self.table.free.insert(index);
-        self.table.files[id].descriptors -= 1;
-        if self.table.files[id].descriptors > 0 {
-            return Ok(None);
+    pub(super) fn open_device(&mut self, node: NodeId, device: D, nonblocking: bool) -> FileId {
+        self.open_on(node, Kind::Device(device), usual_flags(nonblocking))
+    }
+
+    pub(super) fn open_stored(&mut self, flags: u32) -> FileId {
+        self.open(Kind::Stored, flags)
+    }
+
+    pub(super) fn open_special(&mut self, special: Special, flags: u32) -> FileId {
+        self.open(Kind::Special(special), flags)
+    }
+
+    pub(super) fn open_source(&mut self, source: Source, nonblocking: bool) -> FileId {
+        let access = if source == Source::Watches { !O_RDWR } else { u32::MAX };
+        self.open(Kind::Source(source, false), usual_flags(nonblocking) & access)
+    }
+
+    /// Says whether a [`Source`] has something to read.
+    pub(super) fn set_ready(&mut self, file: FileId, is_ready: bool) {
+        if let Kind::Source(_, ready) = &mut self.table.files[file].kind {
+            *ready = is_ready;
         }
-        self.table.forget_in_epolls(id);
-        Ok(Some(id))
+        if is_ready {
+            self.notify(file, ready::IN);
+        }
     }
 
+    /// Any device behind it must have been shut.
     pub(super) fn remove(&mut self, id: FileId) {
         debug_assert_eq!(self.table.files[id].descriptors, 0, "a file that is still open was removed");
         match self.table.files.remove(id).map(|file| file.kind) {
-            Some(Kind::Pipe(end)) => self.close_pipe(end),
+            Some(Kind::Pipe(end)) => self.close_pipe(id, end.pipe),
             Some(Kind::Timer(timer)) => self.sched.run.clock.cancel_alarm(timer.alarm),
             _ => {}
         }
@@ -236,11 +323,16 @@ impl<D> Files<'_, D> {
             &mut Kind::Pipe(end) => self.read_pipe(end, into),
             Kind::Event(counter) => counter.read(into).inspect(|_| self.notify(file, ready::OUT)),
             Kind::Timer(_) => self.read_timer(file, into),
-            Kind::Random => {
+            Kind::Special(Special::Null | Special::Output { .. }) => Ok(0),
+            Kind::Special(Special::Zero | Special::Full) => {
+                into.fill(0);
+                Ok(into.len())
+            }
+            Kind::Special(Special::Random) => {
                 self.sched.run.nodes.fill_random(self.sched.threads.current_node(), into);
                 Ok(into.len())
             }
-            Kind::Epoll(_) | Kind::Device(_) => Err(Errno::INVAL),
+            Kind::Epoll(_) | Kind::Device(_) | Kind::Stored | Kind::Source(..) => Err(Errno::INVAL),
         }
     }
 
@@ -252,8 +344,9 @@ impl<D> Files<'_, D> {
                 self.check_stranding(file);
                 self.notify(file, ready::IN);
             }),
-            Kind::Random => Ok(bytes.len()),
-            Kind::Epoll(_) | Kind::Timer(_) | Kind::Device(_) => Err(Errno::INVAL),
+            Kind::Special(Special::Full) => Err(Errno::NOSPC),
+            Kind::Special(_) => Ok(bytes.len()),
+            Kind::Stored | Kind::Source(..) | Kind::Epoll(_) | Kind::Timer(_) | Kind::Device(_) => Err(Errno::INVAL),
         }
     }
 

@@ -1,111 +1,181 @@
-//! Pipes. Bytes pass at once, and are no step of the trace.
+//! Pipes, with names or without. Bytes pass at once, and are no step of the trace.
 //!
-//! A read of an empty pipe waits while the writing end is open, and then finds the end of the stream. A write fails with
-//! `EPIPE` once the reading end is closed, and raises no signal.
+//! A read of an empty pipe waits while an end that writes is open, and then finds the end of the stream. A write fails with
+//! `EPIPE` once no end reads. Linux counts a pipe's room in pages, so it may hold less than this one does.
 
 use std::collections::VecDeque;
 use std::io::Read;
 
-use super::{Fd, FileTable, Files, Kind, ready};
-use crate::kernel::errno::{Errno, Result};
-use crate::kernel::ids::FileId;
+use smallvec::SmallVec;
 
-/// Linux's default.
+use super::{FileTable, Files, Kind, ready};
+use crate::kernel::errno::{Errno, Result};
+use crate::kernel::files::flags::{self, O_ACCMODE, O_NONBLOCK, O_RDONLY, O_WRONLY};
+use crate::kernel::ids::{FileId, NodeId};
+
+/// Linux's default, and its default for `fs.pipe-max-size`.
 const CAPACITY: usize = 64 << 10;
+const LARGEST: usize = 1 << 20;
 /// Writes of up to this many bytes are never torn.
 const PIPE_BUF: usize = 4096;
 
-#[derive(Default)]
+const READS: usize = 0;
+const WRITES: usize = 1;
+
 pub(super) struct Pipe {
-    /// Invariant: at most [`CAPACITY`] bytes.
+    /// Invariant: at most `capacity` bytes.
     buffer: VecDeque<u8>,
-    /// `None` once closed. The pipe is removed with the second.
-    reader: Option<FileId>,
-    writer: Option<FileId>,
+    capacity: usize,
+    /// Those that read and those that write. The pipe is removed with the last.
+    ends: [SmallVec<[FileId; 1]>; 2],
+    /// How many of each it has ever had.
+    opens: [u32; 2],
+    is_named: bool,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct PipeEnd {
-    pipe: u64,
-    writes: bool,
+    pub pipe: u64,
+    /// If it was opened by name while the other side was not, how many ends that side had had.
+    lacked: Option<u32>,
 }
 
 impl Pipe {
+    fn new(is_named: bool) -> Pipe {
+        Pipe { buffer: VecDeque::new(), capacity: CAPACITY, ends: Default::default(), opens: [0; 2], is_named }
+    }
+
     fn has_room(&self) -> bool {
-        self.buffer.len() + PIPE_BUF <= CAPACITY
+        self.buffer.len() + PIPE_BUF <= self.capacity
     }
 }
 
 impl<D> FileTable<D> {
-    /// For a pipe, whether this is the end that writes.
-    pub fn pipe_writes(&self, file: FileId) -> Option<bool> {
-        if let Kind::Pipe(end) = self.files[file].kind { Some(end.writes) } else { None }
+    pub(in crate::kernel) fn pipe_of(&self, file: FileId) -> Option<u64> {
+        if let Kind::Pipe(end) = self.files.get(file)?.kind { Some(end.pipe) } else { None }
     }
 
-    /// The bytes that a read would find, if this is the reading end of a pipe.
+    /// The bytes that a read would find, if this is a pipe.
     pub(in crate::kernel) fn unread_in_pipe(&self, file: FileId) -> usize {
-        match self.files[file].kind {
-            Kind::Pipe(PipeEnd { pipe, writes: false }) => self.pipes[pipe].buffer.len(),
-            _ => 0,
-        }
+        self.pipe_of(file).and_then(|pipe| self.pipes.get(pipe)).map_or(0, |pipe| pipe.buffer.len())
     }
 
-    pub(super) fn pipe_readiness(&self, end: PipeEnd) -> u32 {
-        let pipe = &self.pipes[end.pipe];
-        match end.writes {
-            true if pipe.reader.is_none() => ready::OUT | ready::ERR,
-            true => ready::when(pipe.has_room(), ready::OUT),
-            false => ready::when(!pipe.buffer.is_empty(), ready::IN) | ready::when(pipe.writer.is_none(), ready::HUP),
-        }
+    /// Whether this is an end of a named pipe whose other side has not been opened since it was.
+    pub fn awaits_partner(&self, file: FileId) -> bool {
+        let Some(super::File { kind: Kind::Pipe(end), flags, .. }) = self.files.get(file) else { return false };
+        let other = if flags::reads(*flags) { WRITES } else { READS };
+        self.pipes.get(end.pipe).is_some_and(|pipe| end.lacked == Some(pipe.opens[other]))
+    }
+
+    pub(super) fn pipe_readiness(&self, file: FileId, end: PipeEnd) -> u32 {
+        let (Some(pipe), flags) = (self.pipes.get(end.pipe), self.files[file].flags) else { return ready::HUP };
+        let has_ended = pipe.ends[WRITES].is_empty() && !self.awaits_partner(file);
+        let input = ready::when(!pipe.buffer.is_empty(), ready::IN) | ready::when(has_ended, ready::HUP);
+        let output = ready::when(pipe.has_room(), ready::OUT) | ready::when(pipe.ends[READS].is_empty(), ready::ERR);
+        ready::when(flags::reads(flags), input) | ready::when(flags::writes(flags), output)
     }
 }
 
 impl<D> Files<'_, D> {
     /// The end that reads, then the end that writes.
-    pub fn open_pipe(&mut self, nonblocking: bool) -> [Fd; 2] {
-        let pipe = self.table.pipes.insert(Pipe::default());
-        let [reader, writer] = [false, true].map(|writes| self.open(Kind::Pipe(PipeEnd { pipe, writes }), nonblocking));
-        (self.table.pipes[pipe].reader, self.table.pipes[pipe].writer) = (Some(reader.1), Some(writer.1));
-        [reader.0, writer.0]
+    pub fn open_pipe(&mut self, nonblocking: bool) -> [FileId; 2] {
+        let pipe = self.table.pipes.insert(Pipe::new(false));
+        [O_RDONLY, O_WRONLY].map(|access| self.open_pipe_end(pipe, access | if nonblocking { O_NONBLOCK } else { 0 }))
+    }
+
+    /// Opens an end of the pipe that a name last had, or of a new one if that has no end left.
+    pub(in crate::kernel) fn open_named_pipe(&mut self, last: Option<u64>, flags: u32) -> Result<(u64, FileId)> {
+        let known = last.filter(|&pipe| self.table.pipes.get(pipe).is_some());
+        let has_reader = known.is_some_and(|pipe| !self.table.pipes[pipe].ends[READS].is_empty());
+        if flags & O_ACCMODE == O_ACCMODE {
+            return Err(Errno::INVAL);
+        } else if flags & (O_ACCMODE | O_NONBLOCK) == O_WRONLY | O_NONBLOCK && !has_reader {
+            return Err(Errno::NXIO);
+        }
+        let pipe = known.unwrap_or_else(|| self.table.pipes.insert(Pipe::new(true)));
+        Ok((pipe, self.open_pipe_end(pipe, flags)))
+    }
+
+    pub(in crate::kernel) fn open_pipe_end(&mut self, id: u64, flags: u32) -> FileId {
+        let (pipe, other) = (&self.table.pipes[id], if flags::reads(flags) { WRITES } else { READS });
+        let is_alone = pipe.is_named && pipe.ends[other].is_empty() && flags::reads(flags) != flags::writes(flags);
+        let file = self.open(Kind::Pipe(PipeEnd { pipe: id, lacked: is_alone.then_some(pipe.opens[other]) }), flags);
+        for (side, _) in [(READS, flags::reads(flags)), (WRITES, flags::writes(flags))].into_iter().filter(|it| it.1) {
+            self.table.pipes[id].ends[side].push(file);
+            self.table.pipes[id].opens[side] += 1;
+            self.notify_side(id, 1 - side, 0);
+        }
+        file
+    }
+
+    fn notify_side(&mut self, pipe: u64, side: usize, bits: u32) {
+        for at in 0..self.table.pipes[pipe].ends[side].len() {
+            self.notify(self.table.pipes[pipe].ends[side][at], bits);
+        }
+    }
+
+    /// Gives how much a pipe holds, after making that at least `wanted`.
+    pub fn size_pipe(&mut self, file: FileId, wanted: Option<usize>) -> Result<usize> {
+        let id = self.table.pipe_of(file).ok_or(Errno::BADF)?;
+        let pipe = self.table.pipes.get_mut(id).ok_or(Errno::BADF)?;
+        match wanted.map(|wanted| wanted.max(PIPE_BUF).next_power_of_two()) {
+            Some(size) if size > LARGEST => return Err(Errno::PERM),
+            Some(size) if size < pipe.buffer.len() => return Err(Errno::BUSY),
+            size => pipe.capacity = size.unwrap_or(pipe.capacity),
+        }
+        self.notify_side(id, WRITES, ready::when(wanted.is_some(), ready::OUT));
+        Ok(self.table.pipes[id].capacity)
     }
 
     pub(super) fn read_pipe(&mut self, end: PipeEnd, into: &mut [u8]) -> Result<usize> {
         let pipe = &mut self.table.pipes[end.pipe];
-        if end.writes {
-            return Err(Errno::BADF);
-        } else if pipe.buffer.is_empty() && pipe.writer.is_some() && !into.is_empty() {
+        if pipe.buffer.is_empty() && !pipe.ends[WRITES].is_empty() && !into.is_empty() {
             return Err(Errno::AGAIN);
         }
         let (had_room, count) = (pipe.has_room(), pipe.buffer.len().min(into.len()));
         pipe.buffer.read_exact(&mut into[..count]).expect("the buffer has this many bytes");
-        if let Some(writer) = pipe.writer.filter(|_| !had_room && pipe.has_room()) {
-            self.notify(writer, ready::OUT);
+        if !had_room && pipe.has_room() {
+            self.notify_side(end.pipe, WRITES, ready::OUT);
         }
         Ok(count)
     }
 
     pub(super) fn write_pipe(&mut self, end: PipeEnd, bytes: &[u8]) -> Result<usize> {
         let pipe = &mut self.table.pipes[end.pipe];
-        if !end.writes {
-            return Err(Errno::BADF);
-        }
-        let (reader, count) = (pipe.reader.ok_or(Errno::PIPE)?, bytes.len().min(CAPACITY - pipe.buffer.len()));
+        let count = bytes.len().min(pipe.capacity - pipe.buffer.len());
         if bytes.is_empty() {
             return Ok(0);
+        } else if pipe.ends[READS].is_empty() {
+            return Err(Errno::PIPE);
         } else if count == 0 || (count < bytes.len() && bytes.len() <= PIPE_BUF) {
             return Err(Errno::AGAIN);
         }
         pipe.buffer.extend(&bytes[..count]);
-        self.notify(reader, ready::IN);
+        self.notify_side(end.pipe, READS, ready::IN);
         Ok(count)
     }
 
-    pub(super) fn close_pipe(&mut self, end: PipeEnd) {
-        let pipe = &mut self.table.pipes[end.pipe];
-        *if end.writes { &mut pipe.writer } else { &mut pipe.reader } = None;
-        match pipe.reader.or(pipe.writer) {
-            Some(other) => self.notify(other, ready::ANY),
-            None => drop(self.table.pipes.remove(end.pipe)),
+    pub(super) fn close_pipe(&mut self, file: FileId, id: u64) {
+        let Some(pipe) = self.table.pipes.get_mut(id) else { return };
+        pipe.ends.iter_mut().for_each(|side| side.retain(|end| *end != file));
+        match pipe.ends.each_ref().map(|side| side.is_empty()) {
+            [true, true] => drop(self.table.pipes.remove(id)),
+            [true, false] => self.notify_side(id, WRITES, ready::ANY),
+            [false, true] => self.notify_side(id, READS, ready::ANY),
+            [false, false] => {}
+        }
+    }
+
+    /// Closes the ends of named pipes that a crashed node had opened. Pipes with no name are spared, since libraries keep
+    /// process-wide ones.
+    pub(in crate::kernel) fn close_named_pipes_of(&mut self, node: NodeId) {
+        for id in self.table.pipes.select(|pipe| pipe.is_named) {
+            for file in self.table.pipes[id].ends.concat() {
+                if self.table.node_of(file) == node {
+                    self.table.files[file].flags |= O_ACCMODE;
+                    self.close_pipe(file, id);
+                }
+            }
         }
     }
 }

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::{Fd, Files, Kind, ready};
+use super::{Files, Kind, ready, usual_flags};
 use crate::kernel::errno::{Errno, Result};
 use crate::kernel::ids::FileId;
 use crate::kernel::time::{Alarm, AlarmId, Time};
@@ -28,19 +28,18 @@ impl Timer {
     /// How often it has rung by now, and when it next does.
     fn rings(&self, now: Time) -> (u64, Option<Time>) {
         match self.due {
-            Some(due) if self.alarm.is_none() => {
-                let (late, period) = (now.since(due).as_nanos(), self.period.as_nanos());
-                let next = late.checked_rem(period).map(|into| now + (self.period - Duration::from_nanos(into as u64)));
-                (1 + late.checked_div(period).unwrap_or(0) as u64, next)
-            }
+            Some(due) if self.alarm.is_none() => due.rings_by(now, self.period),
             due => (0, due),
         }
     }
 }
 
 impl<D> Files<'_, D> {
-    pub fn open_timer(&mut self, clock: i32, nonblocking: bool) -> Fd {
-        self.open(Kind::Timer(Timer { clock, due: None, period: Duration::ZERO, alarm: None }), nonblocking).0
+    pub fn open_timer(&mut self, clock: i32, nonblocking: bool) -> FileId {
+        self.open(
+            Kind::Timer(Timer { clock, due: None, period: Duration::ZERO, alarm: None }),
+            usual_flags(nonblocking),
+        )
     }
 
     fn timer(&mut self, file: FileId) -> Result<&mut Timer> {

@@ -20,12 +20,27 @@ pub(crate) enum Family {
 pub(crate) enum Address {
     /// Inside the model an IPv4 address is never in its IPv6-mapped form.
     Ip(SocketAddr),
-    /// Empty when unnamed. An abstract name begins with a zero byte.
+    /// Empty when unnamed. An abstract name begins with a zero byte. Inside the model a path is followed by one, and by the
+    /// number of its file.
     Unix(Vec<u8>),
 }
 
 impl Address {
     pub(super) const UNNAMED: Address = Address::Unix(Vec::new());
+
+    /// The path that a program has given, if that is what this is.
+    pub fn path(&self) -> Option<&[u8]> {
+        if let Address::Unix(name) = self {
+            name.split(|&byte| byte == 0).next().filter(|path| !path.is_empty())
+        } else {
+            None
+        }
+    }
+
+    /// The name of the socket that is bound to the file with this path and number.
+    pub(in crate::kernel) fn name_for_file(path: &[u8], file: u32) -> Vec<u8> {
+        [path, &[0], &file.to_ne_bytes()].concat()
+    }
 
     pub(super) fn unspecified(family: Family) -> Address {
         match family {

@@ -9,7 +9,7 @@ use super::socket::{Socket, State};
 use super::stream::{Medium, Phase};
 use super::{Address, Family, Network, Transport, node_at};
 use crate::kernel::errno::{Errno, Result};
-use crate::kernel::fd::{Fd, ready};
+use crate::kernel::fd::ready;
 use crate::kernel::ids::{EndId, FileId, NodeId};
 use crate::kernel::time::Due;
 use crate::model::Class;
@@ -137,13 +137,15 @@ impl Network<'_> {
         }
         let near = (self.files.table.node_of(file), self.local_address(file)?);
         let [near, far] = self.join_ends(Medium::Unix, near, (self.files.table.node_of(listener), Address::Unix(name)));
+        for (end, socket) in [(near, listener), (far, file)] {
+            self.net.end_mut(end).peer = self.socket(socket)?.options.credentials;
+        }
         self.queue_for_accept(listener, far);
         self.attach(file, near)
     }
 
     pub(super) fn find_name(&self, name: &[u8], transport: Transport) -> Result<FileId> {
-        let missing = if name.first() == Some(&0) { Errno::CONNREFUSED } else { Errno::NOENT };
-        let &file = self.net.names.get(name).ok_or(missing)?;
+        let &file = self.net.names.get(name).ok_or(Errno::CONNREFUSED)?;
         if self.socket(file)?.transport == transport { Ok(file) } else { Err(Errno::PROTOTYPE) }
     }
 
@@ -198,8 +200,8 @@ impl Network<'_> {
         self.abort_end(end, Errno::TIMEDOUT);
     }
 
-    /// The new descriptor, and its peer's address.
-    pub fn accept(&mut self, listener: FileId, nonblocking: bool) -> Result<(Fd, Address)> {
+    /// The new file, and its peer's address.
+    pub fn accept(&mut self, listener: FileId, nonblocking: bool) -> Result<(FileId, Address)> {
         let end = self.backlog(listener)?.ready.pop_front().ok_or(Errno::AGAIN)?;
         while let Some(next) = self.backlog(listener)?.unanswered.pop_front()
             && !self.answer_late(next)
@@ -207,8 +209,8 @@ impl Network<'_> {
         let socket = self.socket(listener)?;
         let family = socket.family;
         let accepted = Socket { options: socket.options.clone(), ..Socket::new(family, Transport::Stream) };
-        let (fd, file) = self.open_on(self.net.end(end).node, accepted, nonblocking);
+        let file = self.open_on(self.net.end(end).node, accepted, nonblocking);
         self.attach(file, end)?;
-        Ok((fd, self.net.end(end.peer()).address.seen_by(family)))
+        Ok((file, self.net.end(end.peer()).address.seen_by(family)))
     }
 }

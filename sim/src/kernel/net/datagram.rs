@@ -254,7 +254,8 @@ impl Network<'_> {
                 self.post(target, from, Some(to.ip()), bytes).expect("the socket was just found");
             }
             Some(_) => {}
-            None if !self.datagrams(origin).is_ok_and(|datagrams| datagrams.peer == Some(Address::Ip(to))) => {}
+            None if !self.datagrams(origin).is_ok_and(|datagrams| datagrams.peer == Some(Address::Ip(to)))
+                && !self.socket(origin).is_ok_and(|socket| socket.options.reports_errors) => {}
             None if sender == receiver => self.report_unreachable(origin),
             None if self.link(receiver, sender).is_cut() => {}
             None => {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::socket::{Socket, State};
 use super::{Address, Family, Net, Network};
 use crate::kernel::errno::{Errno, Result};
-use crate::kernel::fd::{Fd, Readiness, ready};
+use crate::kernel::fd::{Readiness, ready};
 use crate::kernel::ids::{EndId, FileId};
 
 pub(crate) struct Received {
@@ -71,22 +71,22 @@ impl Network<'_> {
         }
     }
 
-    /// The end behind a descriptor, if that is a connected stream socket that never blocks.
+    /// The end behind a file, if that is a connected stream socket that never blocks.
     #[inline(always)]
-    fn polled_end(&self, fd: Fd) -> Option<EndId> {
-        if let State::Stream(end) = self.files.table.polled_device(fd)?.state { Some(end) } else { None }
+    fn polled_end(&self, file: FileId) -> Option<EndId> {
+        if let State::Stream(end) = self.files.table.polled_device(file)?.state { Some(end) } else { None }
     }
 
-    /// A short cut to [`receive`](Network::receive) for the sockets of an event loop. `None` for any other descriptor.
+    /// A short cut to [`receive`](Network::receive) for the sockets of an event loop. `None` for any other file.
     #[inline(always)]
-    pub fn receive_polled(&mut self, fd: Fd, into: &mut [u8]) -> Option<Result<usize>> {
-        Some(self.read_end(self.polled_end(fd)?, into, false))
+    pub fn receive_polled(&mut self, file: FileId, into: &mut [u8]) -> Option<Result<usize>> {
+        Some(self.read_end(self.polled_end(file)?, into, false))
     }
 
     /// The same for [`send`](Network::send). A send is a point, so this is also `None` if one could have an effect.
     #[inline(always)]
-    pub fn send_polled(&mut self, fd: Fd, bytes: &[u8]) -> Option<Result<usize>> {
-        let end = self.polled_end(fd).filter(|_| !self.files.sched.threads.heeds_points())?;
+    pub fn send_polled(&mut self, file: FileId, bytes: &[u8]) -> Option<Result<usize>> {
+        let end = self.polled_end(file).filter(|_| !self.files.sched.threads.heeds_points())?;
         Some(self.write_end(end, bytes))
     }
 }

@@ -8,7 +8,7 @@ use super::datagram::Datagrams;
 use super::stream::{Medium, Phase};
 use super::{Address, Family, Network};
 use crate::kernel::errno::{Errno, Result};
-use crate::kernel::fd::{Fd, ready};
+use crate::kernel::fd::ready;
 use crate::kernel::ids::{EndId, FileId, NodeId};
 
 const EPHEMERAL_PORTS: std::ops::RangeInclusive<u16> = 32_768..=60_999;
@@ -60,6 +60,10 @@ pub(crate) struct Options {
     pub v6_only: bool,
     pub shares_port: bool,
     pub reuses_address: bool,
+    /// It learns of a closed port even if it is not connected.
+    pub reports_errors: bool,
+    /// Of a unix socket, the process, the user and the group that last made it listen or connect.
+    pub credentials: Option<[u32; 3]>,
     /// Each option as it was last set, by level and name, to be read back.
     pub stored: Vec<((i32, i32), Vec<u8>)>,
 }
@@ -118,39 +122,40 @@ impl Socket {
 }
 
 impl Network<'_> {
-    pub fn open_socket(&mut self, family: Family, transport: Transport, nonblocking: bool) -> Fd {
-        self.open(Socket::new(family, transport), nonblocking).0
+    pub fn open_socket(&mut self, family: Family, transport: Transport, nonblocking: bool) -> FileId {
+        self.open(Socket::new(family, transport), nonblocking)
     }
 
-    fn open(&mut self, socket: Socket, nonblocking: bool) -> (Fd, FileId) {
+    fn open(&mut self, socket: Socket, nonblocking: bool) -> FileId {
         self.open_on(self.files.sched.threads.current_node(), socket, nonblocking)
     }
 
-    pub(super) fn open_on(&mut self, node: NodeId, socket: Socket, nonblocking: bool) -> (Fd, FileId) {
+    pub(super) fn open_on(&mut self, node: NodeId, socket: Socket, nonblocking: bool) -> FileId {
         let paired = socket.paired;
-        let (fd, file) = self.files.table.open_device(node, socket, nonblocking);
+        let file = self.files.open_device(node, socket, nonblocking);
         if !paired {
             self.net.exposed.entry(node).or_default().insert(file);
         }
-        (fd, file)
+        file
     }
 
-    pub fn open_socket_pair(&mut self, transport: Transport, nonblocking: bool) -> [Fd; 2] {
+    pub fn open_socket_pair(&mut self, transport: Transport, nonblocking: bool, credentials: [u32; 3]) -> [FileId; 2] {
         let here = (self.files.sched.threads.current_node(), Address::UNNAMED);
         let ends = (transport == Transport::Stream).then(|| self.join_ends(Medium::Unix, here.clone(), here));
-        let socket = || Socket { paired: true, ..Socket::new(Family::Unix, transport) };
+        let options = Options { credentials: Some(credentials), ..Options::default() };
+        let socket = || Socket { paired: true, options: options.clone(), ..Socket::new(Family::Unix, transport) };
         let pair = [socket(), socket()].map(|socket| self.open(socket, nonblocking));
         for side in 0..2 {
             let state = match ends {
                 Some(ends) => {
-                    self.net.end_mut(ends[side]).file = Some(pair[side].1);
+                    self.net.end_mut(ends[side]).file = Some(pair[side]);
                     State::Stream(ends[side])
                 }
-                None => State::Datagram(Datagrams::paired_with(pair[1 - side].1)),
+                None => State::Datagram(Datagrams::paired_with(pair[1 - side])),
             };
-            self.socket_mut(pair[side].1).expect("it was just opened").state = state;
+            self.socket_mut(pair[side]).expect("it was just opened").state = state;
         }
-        pair.map(|(fd, _)| fd)
+        pair
     }
 
     #[inline]
@@ -175,13 +180,28 @@ impl Network<'_> {
         })
     }
 
-    pub fn bind(&mut self, file: FileId, address: Address) -> Result<()> {
+    /// The process, the user and the group at the other end of a unix socket.
+    pub fn peer_credentials(&self, file: FileId) -> Option<[u32; 3]> {
+        let socket = self.socket(file).ok()?;
+        match socket.state {
+            State::Stream(end) if !socket.paired => self.net.end(end).peer,
+            State::Listening(_) => socket.options.credentials,
+            _ => socket.options.credentials.filter(|_| socket.paired),
+        }
+    }
+
+    /// Fails unless the socket has no address yet, and could have this one.
+    pub(in crate::kernel) fn check_unbound(&self, file: FileId, address: Address) -> Result<Address> {
         let socket = self.socket(file)?;
-        let (node, transport) = (self.files.table.node_of(file), socket.transport);
         if socket.bound.is_some() || matches!(socket.state, State::Stream(_)) {
             return Err(Errno::INVAL);
         }
-        let mut address = socket.accept_address(address)?;
+        socket.accept_address(address)
+    }
+
+    pub(in crate::kernel) fn bind(&mut self, file: FileId, address: Address) -> Result<()> {
+        let mut address = self.check_unbound(file, address)?;
+        let (node, transport) = (self.files.table.node_of(file), self.socket(file)?.transport);
         match &mut address {
             Address::Unix(name) if name.is_empty() => return Ok(()),
             Address::Unix(name) if self.net.names.contains_key(name) => return Err(Errno::ADDRINUSE),
@@ -241,16 +261,6 @@ impl Network<'_> {
         let port = later.chain(EPHEMERAL_PORTS).find(|&port| !self.net.ports.contains_key(&(node, transport, port)));
         self.net.last_ports.extend(port.map(|port| (node, port)));
         port.ok_or(Errno::ADDRINUSE)
-    }
-
-    /// Whether a unix socket has this name.
-    pub fn has_name(&self, name: &[u8]) -> bool {
-        self.net.names.contains_key(name)
-    }
-
-    /// Frees a unix socket's name, as removing its file does.
-    pub fn unlink_name(&mut self, name: &[u8]) -> bool {
-        self.net.names.remove(name).is_some()
     }
 
     /// The listener, or the datagram socket, that a packet to this address reaches.

@@ -78,6 +78,8 @@ pub(super) struct End {
     pub write_shut: bool,
     /// Reported once, by the next call.
     pub error: Option<Errno>,
+    /// Of a unix socket, the process, the user and the group at the other end.
+    pub peer: Option<[u32; 3]>,
 }
 
 impl End {
@@ -142,6 +144,7 @@ impl Network<'_> {
             read_shut: false,
             write_shut: false,
             error: None,
+            peer: None,
         });
         let connection = self.net.connections.insert(Connection { medium, capacity: CAPACITY, links, ends });
         [0, 1].map(|side| EndId { connection, side })

@@ -62,8 +62,10 @@ impl World {
         kernel.sched().add_thread(NodeId::MAIN);
         kernel.next_thread();
         let nodes = ["a", "b"].map(|name| kernel.node_named(name));
-        let [client, listener] =
-            nodes.map(|node| kernel.file_table.open_device(node, Socket::new(Family::V4, Transport::Stream), true));
+        let [client, listener] = nodes.map(|node| {
+            let file = kernel.files().open_device(node, Socket::new(Family::V4, Transport::Stream), true);
+            (kernel.install(file, false).unwrap(), file)
+        });
         let address = Address::Ip((ipv4_of(nodes[1]), 1).into());
         kernel
             .network()
@@ -74,10 +76,10 @@ impl World {
         while kernel.advance() {}
         let (accepted, _) = kernel.network().accept(listener.1, true).unwrap();
         kernel.close(listener.0).unwrap();
-        let sockets = [client, (accepted, kernel.file_of(accepted).unwrap())];
+        let sockets = [client, (kernel.install(accepted, false).unwrap(), accepted)];
         let epolls = sockets.map(|(fd, _)| {
             let epoll = kernel.files().open_epoll();
-            let epoll = kernel.file_of(epoll).unwrap();
+
             kernel.control_epoll(epoll, fd, Control::Add { events: ready::ANY | 1 << 31, data: 0 }).unwrap();
             epoll
         });

@@ -19,6 +19,10 @@ pub(crate) enum Call {
     Condition,
     Semaphore,
     Once,
+    /// Waiting for a lock on a file.
+    Lock,
+    /// Waiting for the other end of a named pipe.
+    Open,
     Read,
     Write,
     Connect,
@@ -31,7 +35,7 @@ impl Call {
     /// Whether a signal ends it.
     pub fn is_interruptible(self) -> bool {
         use Call::*;
-        matches!(self, Sleep | Futex | Read | Write | Connect | Accept | Poll | EpollWait)
+        matches!(self, Sleep | Futex | Lock | Open | Read | Write | Connect | Accept | Poll | EpollWait)
     }
 
     /// Seed files hold these names.
@@ -49,6 +53,8 @@ impl Call {
             Call::Condition => "pthread_cond_wait",
             Call::Semaphore => "sem_wait",
             Call::Once => "pthread_once",
+            Call::Lock => "lock wait",
+            Call::Open => "open",
             Call::Read => "read",
             Call::Write => "write",
             Call::Connect => "connect",

@@ -81,7 +81,7 @@ struct Thread {
     awaits: Option<Object>,
     alarm: Option<AlarmId>,
     timed_out: bool,
-    /// It is a program's, and has a signal to take, so it must not begin a wait that a signal would end.
+    /// It has a signal to take, so it must not begin a wait that a signal would end.
     is_signalled: bool,
     /// Other nodes may rely on it. See [`stranded`].
     is_shareable: bool,
@@ -176,6 +176,15 @@ impl Threads {
         !self.ready.is_empty()
     }
 
+    pub fn node_of(&self, id: ThreadId) -> NodeId {
+        self.get(id).node
+    }
+
+    /// The threads of this node that have neither exited nor died, oldest first.
+    pub(super) fn live_on(&self, node: NodeId) -> impl Iterator<Item = ThreadId> {
+        self.groups[node.index()].live.iter().copied()
+    }
+
     pub fn has_exited(&self, id: ThreadId) -> bool {
         self.get(id).state == State::Exited
     }
@@ -189,6 +198,10 @@ impl Threads {
     #[inline(always)]
     pub fn is_signalled(&self) -> bool {
         self.get(self.current).is_signalled
+    }
+
+    pub fn name(&self, id: ThreadId) -> &str {
+        &self.get(id).name
     }
 
     pub fn rename(&mut self, id: ThreadId, name: String) {

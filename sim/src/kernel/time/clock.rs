@@ -26,6 +26,8 @@ pub(in crate::kernel) enum Alarm {
     Net(Due),
     /// Of a timerfd.
     Timer(FileId),
+    /// Of one of the timers of the process with this id.
+    Signal(i32, i32),
 }
 
 /// Something that the network has scheduled.

@@ -24,6 +24,14 @@ impl Time {
         Duration::from_nanos(self.0)
     }
 
+    /// For a timer that was due at this instant: how often it has rung by `now`, and when it next does. A period of zero
+    /// rings once.
+    pub(super) fn rings_by(self, now: Time, period: Duration) -> (u64, Option<Time>) {
+        let (late, length) = (now.since(self).as_nanos(), period.as_nanos());
+        let next = late.checked_rem(length).map(|into| now + (period - Duration::from_nanos(into as u64)));
+        (1 + late.checked_div(length).unwrap_or(0) as u64, next)
+    }
+
     /// Zero if the other instant is the later one.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))

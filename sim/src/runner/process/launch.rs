@@ -49,7 +49,8 @@ pub(super) enum Role {
 pub(super) struct Launched {
     pub socket: UnixStream,
     pub child: Child,
-    pub folder: TempDir,
+    /// It is removed when this is dropped.
+    _folder: TempDir,
 }
 
 impl Launched {
@@ -81,7 +82,7 @@ impl Launched {
         }
         let child = command.spawn()?;
         drop(command);
-        let mut launched = Launched { socket, child, folder };
+        let mut launched = Launched { socket, child, _folder: folder };
         if launched.socket.read_exact(&mut [0]).is_err() {
             let status = launched.child.wait()?;
             let said = fs::read_to_string(log).unwrap_or_default();

@@ -14,11 +14,11 @@ mod family;
 #[cfg(native)]
 mod fixtures;
 #[cfg(native)]
+mod folder;
 mod launch;
 #[cfg(native)]
 mod plan;
 #[cfg(native)]
-mod root;
 #[cfg(native)]
 mod seed;
 #[cfg(native)]

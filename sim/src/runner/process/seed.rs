@@ -47,8 +47,11 @@ pub(super) fn run(scenarios: &'static [Scenario], shared: &'static SharedMemory)
     });
     let (scenario, Order { request, fixtures }) =
         found.unwrap_or_else(|message| sys::finish(Some(Failure::new(FailureKind::Unsupported, message))));
+    let mut kernel = Kernel::new(&request, scenario.settings_for(&request.params), &shared.header().steps);
+    let texts = request.params.values().chain(fixtures.values());
+    texts.for_each(|text| kernel.mention(text.as_bytes()));
     sys::run(Launch {
-        kernel: Kernel::new(&request, scenario.settings_for(&request.params), &shared.header().steps),
+        kernel,
         max_memory: scenario.max_memory,
         main: Box::new(move || {
             match uncaught(|| (scenario.body)(Sim::begin(request.params.clone(), fixtures), &scenario.runtime)) {

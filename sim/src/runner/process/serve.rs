@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::mem;
 use std::os::fd::{AsFd, FromRawFd};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -19,21 +19,20 @@ use nix::unistd::{Pid, dup2_stderr};
 
 use super::launch::{self, Role, SHARED_MEMORY_FD};
 use super::shared::SharedMemory;
-use super::{fixtures, root, seed, signals};
+use super::{fixtures, folder, seed, signals};
 use crate::api::Scenario;
-use crate::kernel::FIRST_FD;
 
 /// If a [`Worker`](super::Worker) launched this process, serves it and exits. Otherwise gives the scenarios back.
 pub(crate) fn serve_if_launched(scenarios: Vec<Scenario>) -> Vec<Scenario> {
     let Some((role, folder)) = launch::role() else { return scenarios };
     let scenarios = scenarios.leak();
     let served = launch::take_socket().and_then(|socket| match role {
-        Role::Worker => serve(scenarios, &folder, socket),
+        Role::Worker => serve(scenarios, socket),
         Role::Fixtures => fixtures::serve(scenarios, &folder, socket),
     });
     // A failure to start leaves the folder, since the first process reads the reason from there.
     match &served {
-        Ok(()) => drop(root::remove_folder(&folder)),
+        Ok(()) => drop(folder::remove(&folder)),
         Err(error) => eprintln!("{error}"),
     }
     std::process::exit(i32::from(served.is_err()))
@@ -41,14 +40,12 @@ pub(crate) fn serve_if_launched(scenarios: Vec<Scenario>) -> Vec<Scenario> {
 
 /// Returns an error only before it has said that it is ready.
 #[allow(unsafe_code)]
-fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: UnixStream) -> io::Result<()> {
+fn serve(scenarios: &'static [Scenario], mut socket: UnixStream) -> io::Result<()> {
     // SAFETY: the launch put the shared memory there, and nothing else owns it.
     let shared: &'static SharedMemory =
         Box::leak(Box::new(SharedMemory::open(unsafe { File::from_raw_fd(SHARED_MEMORY_FD) })?));
     set_limits();
-    let root = root::within(folder);
-    root::reset(&root)?;
-    crate::sys::prepare(&root)?;
+    crate::sys::prepare()?;
     // SAFETY: the only other thread, if there is one, is libtest's, which is waiting for this one.
     unsafe { std::env::remove_var(launch::FOLDER) };
     crate::integrations::prepare().map_err(io::Error::other)?;
@@ -145,10 +142,10 @@ fn own_cpu() -> Duration {
     ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }
 
-/// Allows as many real descriptors as fit below the simulated ones, and no core dumps. A refusal does no harm.
+/// Allows as many real descriptors as it can, since each file that a run maps takes one, and no core dumps. A refusal does no harm.
 fn set_limits() {
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let most = hard.min(FIRST_FD as u64);
+        let most = hard.min(1 << 20);
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
     let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);

@@ -14,7 +14,7 @@ use super::fixtures::FixtureHost;
 use super::launch::{Launched, SHARED_MEMORY_FD, read_within};
 use super::shared::{Order, SharedMemory};
 use super::watchdog::{TICK, Watchdog};
-use super::{Entry, Start, root};
+use super::{Entry, Start};
 use crate::api::Scenario;
 use crate::model::{Failure, FailureKind, Outcome, Request};
 use crate::runner::{Error, Observer};
@@ -97,7 +97,6 @@ impl Worker {
             self.streak = self.streak.saturating_add(1);
         } else {
             self.streak = 0;
-            root::reset(&root::within(self.process.folder.path())).map_err(Error::io("empty a seed's folders"))?;
         }
         if watch != Watch::Running {
             // A signal may be on its way to it.

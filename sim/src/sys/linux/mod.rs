@@ -18,34 +18,37 @@ mod libc;
 mod loader;
 mod syscall;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
 pub(crate) use base::arch::weak;
 pub(crate) use base::glibc::memory_file;
 pub(super) use base::mode::peek;
-pub(crate) use base::mode::{SeedCell, is_program_running, kernel, privately};
+pub(crate) use base::mode::{SeedCell, as_program, is_program_running, kernel, privately};
 pub(crate) use base::plain::Plain;
 use base::{code, glibc, mode};
 pub(crate) use host::coverage::{conclude as conclude_coverage, prepare as prepare_coverage};
 pub(crate) use host::ending::{Parent, finish, refuse};
-pub(crate) use host::folders::{TEMPORARY, hide_scratch};
 pub(crate) use host::panics::escaped;
 pub(crate) use host::real_io::real_io;
 pub(crate) use host::relaunch::PLAN_VARIABLE;
 pub(crate) use host::rewind::mark as mark_for_rewind;
 pub(crate) use host::rewind::tripwire::lay as lay_tripwire;
+pub(crate) use host::signals::END_REQUESTS;
 pub(crate) use host::sources::resolve;
 pub(crate) use host::threads::{call_at_thread_start, exit_thread, global_subscriber, suspend};
 use host::upcalls::{self, Upcalls};
-use host::{ending, folders, heap, panics, relaunch, rewind, signals, threads};
+use host::{ending, heap, panics, relaunch, rewind, signals, threads};
 use instrument::libraries::helpers;
 pub(crate) use instrument::patch::plan as patch_plan;
 pub(super) use instrument::watch::spend;
 use instrument::{patch, recorder, watch};
-pub(crate) use loader::{Guest, Probe, is_installed, name_function, set_probe, signal_program, start_program};
-pub(crate) use syscall::identity::END_REQUESTS;
-pub(crate) use syscall::storage::{cut_power, disk_path, sync_disk};
+pub(crate) use loader::{
+    Guest, Probe, is_installed, kill_programs_of, name_function, set_probe, signal_program, start_program,
+};
+use syscall::real_files::{self, RealMachine};
+pub(crate) use syscall::{cut_power, sync_disk};
 
 use crate::kernel::{Kernel, NodeId};
 use crate::model::RANDOM_ADDRESSES;
@@ -58,11 +61,13 @@ pub(crate) struct Launch {
 }
 
 static UPCALLS: Upcalls = Upcalls {
-    system_call: syscall::dispatch,
-    call_inside_libc: syscall::from_inside_libc,
-    is_mapped_write: syscall::storage::written_at,
+    system_call: syscall::trapped,
+    handle_fault: syscall::signals::handle_fault,
+    is_mapped_write: syscall::mappings::written_at,
+    refresh_files: real_files::refresh,
+    clear_files: real_files::clear_for_rewind,
     is_starting_helper: helpers::is_being_started,
-    thread_created: syscall::scheduling::inherit,
+    thread_created: |thread| kernel(|kernel| kernel.inherit(thread)),
     thread_returned: watch::before_destructors,
     origin_of: patch::origin_of,
     unlock_pads: patch::unlock,
@@ -75,14 +80,13 @@ static UPCALLS: Upcalls = Upcalls {
 
 static HAS_FIXED_ADDRESSES: Plain<bool> = Plain::new(false);
 
-/// Does, once in a worker, all that its seeds can share. Each finds `root` with nothing in it but an empty
-/// [`TEMPORARY`].
-pub(crate) fn prepare(root: &Path) -> io::Result<()> {
+/// Does, once in a worker, all that its seeds can share.
+pub(crate) fn prepare() -> io::Result<()> {
     upcalls::install(&UPCALLS);
     glibc::check_version()?;
     HAS_FIXED_ADDRESSES.set(relaunch::has_fixed_addresses());
     heap::reserve()?;
-    folders::prepare(root)?;
+    real_files::prepare()?;
     threads::prepare()?;
     helpers::prepare();
     patch::prepare();
@@ -113,10 +117,11 @@ pub(crate) fn enter(parent: &'static dyn Parent) {
 pub(crate) fn run(launch: Launch) -> ! {
     let Launch { mut kernel, max_memory, main } = launch;
     heap::open(&kernel, max_memory);
+    kernel.mount(&RealMachine, max_memory);
     if !rewind::tripwire::is_laid() {
         kernel.run.findings.notice(
             "system calls that bypass libc, as rustix makes them, cannot be caught here (that needs Linux 5.11 and its \
-             syscall user dispatch), so they would use the real clock, entropy and network",
+             syscall user dispatch), so they would use the real clock, entropy, network and files",
         );
     }
     if !HAS_FIXED_ADDRESSES.get() {
@@ -130,20 +135,31 @@ pub(crate) fn run(launch: Launch) -> ! {
     }))
 }
 
+/// The folders that the run has been given: each node's disk, and under `None` the scratch folder.
+static FOLDERS: SeedCell<BTreeMap<Option<NodeId>, &Path>> = SeedCell::new(BTreeMap::new());
+
+fn folder_of(owner: Option<NodeId>) -> &'static Path {
+    FOLDERS.peek(|folders| folders.get(&owner).copied()).unwrap_or_else(|| {
+        let path = kernel(|kernel| match owner {
+            Some(node) => kernel.provide_disk(node),
+            None => kernel.provide_scratch(),
+        });
+        let _whole = super::Unpreempted::begin();
+        let copy = Path::new(path.as_str().to_owned().leak());
+        FOLDERS.with(|folders| folders.insert(owner, copy));
+        copy
+    })
+}
+
 pub(crate) fn scratch() -> &'static Path {
-    let path = folders::scratch();
-    syscall::storage::activate();
-    path
+    folder_of(None)
+}
+
+pub(crate) fn disk_path(node: NodeId) -> &'static Path {
+    folder_of(Some(node))
 }
 
 /// From what `wait` gives.
 pub(crate) fn exit_status(status: i32) -> std::process::ExitStatus {
     std::os::unix::process::ExitStatusExt::from_raw(status)
-}
-
-/// Clears away the programs, files and locks of a node that has crashed, as the end of a process would.
-pub(crate) fn release_files_of(node: NodeId) {
-    loader::kill_all_of(node);
-    syscall::release_locks(node);
-    syscall::storage::close_files_of(node);
 }

@@ -1,4 +1,4 @@
-//! A run's own folders, whose real names it never learns.
+//! A run's own folders.
 
 use std::path::Path;
 use std::{env, fs, io};
@@ -14,19 +14,14 @@ fn the_temporary_folder_starts_empty_whatever_the_last_seed_left() -> io::Result
 }
 
 #[rerace::test(seeds = 4)]
-fn both_folders_can_be_removed_and_made_again(sim: Sim) -> io::Result<()> {
-    for folder in [sim.scratch(), &env::temp_dir()] {
-        fs::write(folder.join("a"), "")?;
-        fs::remove_dir_all(folder)?;
-        if sim.seed() > 1 {
-            fs::create_dir(folder)?;
-        }
-    }
-    Ok(())
+fn the_scratch_folder_can_be_removed_and_made_again(sim: Sim) -> io::Result<()> {
+    fs::write(sim.scratch().join("a"), "")?;
+    fs::remove_dir_all(sim.scratch())?;
+    fs::create_dir(sim.scratch())
 }
 
 #[rerace::test(seeds = 1)]
-fn no_way_of_resolving_a_path_gives_its_real_name(sim: Sim) -> anyhow::Result<()> {
+fn every_way_of_resolving_a_path_gives_the_same_name(sim: Sim) -> anyhow::Result<()> {
     for folder in [sim.scratch(), &env::temp_dir()] {
         let path = folder.join("a.db");
         let file = fs::File::create(&path)?;

@@ -7,7 +7,7 @@ use rerace_testbed::driver;
 #[test]
 fn a_run_leaves_nothing_for_the_next() {
     let results = driver!().run("sweep leak --seeds 0..60 --jobs 1 --json").exits(0).scenarios();
-    assert!(results.len() == 12 && results.iter().all(|result| result["passed"] == 60), "{results:?}");
+    assert!(results.len() == 13 && results.iter().all(|result| result["passed"] == 60), "{results:?}");
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::FileExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 
 use rerace::{Sim, ms, secs};
 
@@ -77,4 +78,43 @@ fn a_stalled_sync_takes_simulated_time_and_ends_when_the_disk_heals(sim: Sim) ->
     sync.wait().unwrap()?;
     assert_eq!(sim.now(), secs(30) + ms(5));
     Ok(())
+}
+
+#[rerace::test(seeds = 1)]
+fn on_a_full_disk_a_hole_has_no_room_and_a_reservation_has(sim: Sim) -> io::Result<()> {
+    let file = open(&sim)?;
+    // SAFETY: the call takes no pointer.
+    assert_eq!(unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, 0, 4096) }, 0);
+    let _full = sim.node("a").disk().full(0);
+    file.write_all_at(b"record", 0)?;
+    file.set_len(1 << 20)?;
+    assert_eq!(file.write_at(&[1; 8192], 0)?, 4096);
+    assert_eq!(file.write_at(b"x", 8192).unwrap_err().kind(), ErrorKind::StorageFull);
+    Ok(())
+}
+
+#[rerace::test(seeds = 1)]
+fn a_direct_write_must_be_aligned(sim: Sim) -> io::Result<()> {
+    #[repr(align(512))]
+    struct Sector([u8; 512]);
+    let path = sim.node("a").disk().path().join("f");
+    let (file, sector) =
+        (File::options().create_new(true).write(true).custom_flags(libc::O_DIRECT).open(path)?, Sector([1; 512]));
+    for refused in [file.write_at(&sector.0[..3], 0), file.write_at(&sector.0, 3)] {
+        assert_eq!(refused.unwrap_err().raw_os_error(), Some(libc::EINVAL));
+    }
+    file.write_all_at(&sector.0, 512)
+}
+
+#[test]
+fn a_failed_write_that_syncs_may_have_left_its_bytes() {
+    let left = seen(30, |sim| {
+        let (disk, mut options) = (sim.node("a").disk(), File::options());
+        let mut file = options.create(true).append(true).custom_flags(libc::O_DSYNC).open(disk.path().join("wal"))?;
+        let fault = disk.errors(1.0);
+        assert_eq!(file.write(b"commit").unwrap_err().raw_os_error(), Some(libc::EIO));
+        fault.heal();
+        Ok(format!("[{}]", fs::read_to_string(disk.path().join("wal"))?))
+    });
+    assert_eq!(left, ["[]", "[commit]"]);
 }

@@ -223,3 +223,33 @@ fn the_report_says_what_was_lost_and_which_write_it_came_from() {
     ran.says("(1 choice");
     driver.run(&format!("replay seeds --steps {step}..{}", step + 1)).exits(1).says("write wal: 512 bytes at 4096");
 }
+
+#[test]
+fn a_long_append_may_end_at_any_page() {
+    let lengths = seen(120, |sim| {
+        let node = sim.node("a");
+        let path = node.disk().path().join("log");
+        fs::write(&path, [b'h'; 4000])?;
+        node.disk().sync();
+        File::options().append(true).open(&path)?.write_all(&[b'r'; 9000])?;
+        node.power_cut().heal();
+        Ok(fs::metadata(&path)?.len().to_string())
+    });
+    assert_eq!(lengths, ["12288", "13000", "4000", "4096", "8192"]);
+}
+
+fn rename_and_sync(path: &Path, sync: fn(&File) -> std::io::Result<()>) -> anyhow::Result<()> {
+    let file = open(path)?;
+    fs::rename(path, path.with_extension("moved"))?;
+    Ok(sync(&file)?)
+}
+
+#[test]
+fn a_sync_of_data_does_not_keep_a_rename() {
+    assert_eq!(after(50, "o", |_, path| rename_and_sync(path, File::sync_data)), ["[o]", "missing"]);
+}
+
+#[test]
+fn on_ext4_a_whole_sync_does() {
+    assert_eq!(after(50, "o", |_, path| rename_and_sync(path, File::sync_all)), ["missing"]);
+}

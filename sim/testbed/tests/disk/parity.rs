@@ -128,7 +128,7 @@ fn compare(sim: &Sim, body: unsafe fn(&mut Record)) {
         unsafe { body(&mut record) };
         record.0
     };
-    let real = rerace::real_io("Linux", || run(&std::env::temp_dir()));
+    let real = rerace::real_io("Linux", || run(tempfile::tempdir().unwrap().path()));
     for folder in [sim.node("a").disk().path(), sim.scratch()] {
         let simulated = run(folder);
         let differences = Vec::from_iter(real.iter().zip(&simulated).filter(|(real, simulated)| real != simulated));

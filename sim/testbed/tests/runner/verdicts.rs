@@ -195,11 +195,11 @@ fn an_allowed_panic_that_escapes_fails_the_seed_where_it_was_raised() {
 }
 
 #[test]
-fn work_that_never_ran_and_files_that_runs_share_are_mentioned() {
+fn work_that_never_ran_is_mentioned() {
     let place = Place::new();
     place.run(0, "sweep verdict/unawaited/node").says("gives to a node at sim/testbed/src/verdicts.rs:");
     place.run(0, "sweep verdict/unawaited/task").says("the tasks that it spawned never ran");
-    place.run(0, "sweep verdict/shared-file").says("a file that other runs can see");
+
     let quiet = place.json(0, "sweep stable/everything verdict/crashes --seeds 0..2");
     assert!(quiet["scenarios"].as_array().unwrap().iter().all(|it| it["notices"] == json!([])), "{quiet}");
 }
@@ -268,7 +268,7 @@ fn a_machine_that_cannot_trap_system_calls_is_told_so() {
         step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
     ];
     let place = Place::new();
-    let mut command = place.command("sweep runner/dice disk/unsynced --seeds 0..1");
+    let mut command = place.command("sweep runner/dice verdict/stdio --seeds 0..1");
     // SAFETY: the closure makes two system calls, and the filter outlives the second.
     unsafe {
         command.pre_exec(move || {
@@ -280,5 +280,5 @@ fn a_machine_that_cannot_trap_system_calls_is_told_so() {
             }
         })
     };
-    Ran::of(&mut command).exits(3).says("cannot be caught here").says("a disk, without syscall user dispatch");
+    Ran::of(&mut command).exits(3).says("cannot be caught here").says("fopen, without Linux 5.11");
 }

@@ -1,11 +1,9 @@
 //! What we rely on in glibc beyond its documented interface, and what differs between its releases.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::{FromRawFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use libc::{clockid_t, pthread_cond_t, pthread_t};
 use nix::errno::Errno;
@@ -143,16 +141,6 @@ pub(crate) fn memory_file(name: &CStr) -> io::Result<File> {
     }
 }
 
-/// Swaps two files. glibc has a function for that only from 2.28.
-pub(in crate::sys) fn exchange(one: impl AsRef<Path>, other: impl AsRef<Path>) -> io::Result<()> {
-    let [one, other] = [one.as_ref(), other.as_ref()].map(|path| CString::new(path.as_os_str().as_bytes()));
-    let (one, other, here) = (one?, other?, libc::AT_FDCWD);
-    // SAFETY: the paths are terminated.
-    let result =
-        unsafe { libc::syscall(libc::SYS_renameat2, here, one.as_ptr(), here, other.as_ptr(), libc::RENAME_EXCHANGE) };
-    Ok(Errno::result(result).map(drop)?)
-}
-
 /// A stand-in for a function that glibc before 2.33 links statically, and so cannot be asked for.
 pub(in crate::sys) fn substitute(name: &CStr) -> Option<*mut c_void> {
     unsafe extern "C" fn lstat(path: *const c_char, out: *mut c_void) -> i32 {
@@ -163,7 +151,17 @@ pub(in crate::sys) fn substitute(name: &CStr) -> Option<*mut c_void> {
         // SAFETY: these are the arguments that the caller gave to `stat`.
         unsafe { libc::syscall(libc::SYS_newfstatat, libc::AT_FDCWD, path, out, 0) as i32 }
     }
+    unsafe extern "C" fn fstat(descriptor: i32, out: *mut c_void) -> i32 {
+        // SAFETY: these are the arguments that the caller gave to `fstat`.
+        unsafe { libc::syscall(libc::SYS_fstat, descriptor, out) as i32 }
+    }
+    unsafe extern "C" fn fstatat(folder: i32, path: *const c_char, out: *mut c_void, flags: i32) -> i32 {
+        // SAFETY: these are the arguments that the caller gave to `fstatat`.
+        unsafe { libc::syscall(libc::SYS_newfstatat, folder, path, out, flags) as i32 }
+    }
     match name.to_bytes() {
+        b"fstat" | b"fstat64" => Some(fstat as *mut c_void),
+        b"fstatat" | b"fstatat64" => Some(fstatat as *mut c_void),
         b"lstat" | b"lstat64" => Some(lstat as *mut c_void),
         b"stat" | b"stat64" => Some(stat as *mut c_void),
         _ => None,

@@ -22,7 +22,7 @@ pub(in crate::sys) enum Mode {
 
 pub(in crate::sys) static MODE: Plain<Mode> = Plain::new(Mode::Outside);
 
-/// The mode's high byte. While it is 1, Linux turns a system call made from outside libc into a signal.
+/// The mode's high byte. While it is 1, Linux turns a system call into a signal.
 pub(in crate::sys) fn trapping() -> usize {
     MODE.address() + 1
 }
@@ -68,7 +68,7 @@ pub(crate) fn privately<R>(f: impl FnOnce() -> R) -> R {
 
 /// Runs code on behalf of a program, as if a node had called it.
 #[inline(always)]
-pub(in crate::sys) fn as_program<R>(f: impl FnOnce() -> R) -> R {
+pub(crate) fn as_program<R>(f: impl FnOnce() -> R) -> R {
     let before = set(Mode::Simulated);
     let result = f();
     set(before);

@@ -65,6 +65,13 @@ static IS_POPULATED: Plain<bool> = Plain::new(false);
 /// The size of the last allocation that was refused for want of room, or zero.
 static REFUSED: Plain<usize> = Plain::new(0);
 
+/// `max_memory`.
+static LIMIT: Plain<u64> = Plain::new(0);
+
+pub(in crate::sys) fn limit() -> u64 {
+    LIMIT.get()
+}
+
 struct Heap {
     start: usize,
     next: usize,
@@ -136,6 +143,7 @@ pub(in crate::sys) fn map_at(address: usize, size: usize) -> bool {
 
 /// Sets the program's cap, and lets the seed pick where its heap starts, since hashers take seeds from addresses.
 pub(in crate::sys) fn open(kernel: &Kernel, cap: u64) {
+    LIMIT.set(cap);
     let mut draw = generator(kernel.run.seed, 0, "heap", 0);
     let offset = 16 * ((draw.next_u32() as usize + RELOCATION * kernel.run.relocation as usize) % STARTS);
     if kernel.run.surveyor.is_some() {

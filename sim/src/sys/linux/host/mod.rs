@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`threads`], [`prebuilt`] | Run every simulated thread on one OS thread |
-//! | [`heap`], [`folders`], [`output`] | A seed's memory, folders and standard output |
+//! | [`heap`], [`output`] | A seed's memory and standard output |
 //! | [`signals`], [`panics`], [`ending`] | Traps, and the ways in which a run ends |
 //! | [`backtrace`], [`unwind`], [`sources`] | Walk the stack of a node or of a program, and find its source lines |
 //! | [`real_io`] | Leaves the simulation for a while |
@@ -14,7 +14,7 @@
 pub(super) mod backtrace;
 pub(super) mod coverage;
 pub(super) mod ending;
-pub(super) mod folders;
+
 pub(super) mod heap;
 pub(super) mod output;
 pub(super) mod panics;

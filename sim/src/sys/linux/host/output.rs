@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::folders::hide_scratch;
 use crate::kernel::{Kernel, NodeId, ThreadId};
 use crate::model::EventKind;
 use crate::sys::linux::base::mode::{SeedCell, kernel};
@@ -19,7 +18,7 @@ struct Output {
 static OUTPUT: SeedCell<Output> = SeedCell::new(Output { partial: BTreeMap::new(), last_error: String::new() });
 
 fn record(kernel: &mut Kernel, node: NodeId, line: &[u8]) -> String {
-    let text = hide_scratch(String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)).into_owned());
+    let text = String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)).into_owned();
     kernel.run.say(node, EventKind::Output, None, &text);
     text
 }

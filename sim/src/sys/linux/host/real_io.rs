@@ -2,6 +2,7 @@
 
 use super::rewind::tripwire;
 use super::signals;
+use super::upcalls::upcalls;
 use crate::sys::linux::base::mode::{Mode, SeedCell, get, set};
 
 /// What the current [`real_io`] is waiting for.
@@ -14,6 +15,7 @@ impl Drop for BackToSimulated {
     fn drop(&mut self) {
         signals::trap_counter(true);
         set(Mode::Simulated);
+        (upcalls().refresh_files)();
     }
 }
 

@@ -10,6 +10,7 @@ use rand_chacha::rand_core::RngCore;
 use super::ending;
 use super::prebuilt::{Prebuilt, Stack, Supply};
 use super::upcalls::{IS_RECORDED, upcalls};
+use crate::kernel::process::FIRST_THREAD_ID;
 use crate::kernel::{Call, NodeId, Object, ThreadId};
 use crate::model::source::generator;
 use crate::sys::linux::base::arch::{self, Start};
@@ -67,15 +68,8 @@ static THREADS: SeedCell<Threads> = SeedCell::new(Threads {
 });
 
 /// The id that a simulated thread has in place of a real one. No real one is this high.
-pub(in crate::sys) fn fake_id(thread: ThreadId) -> i32 {
-    1_000_000_000 + thread as i32
-}
-
-/// The thread that has this id, unless it has exited.
-pub(in crate::sys) fn with_id(id: i32) -> Option<ThreadId> {
-    let thread = ThreadId::try_from(id.checked_sub(fake_id(0))?).ok()?;
-    let exists = THREADS.peek(|threads| (thread as usize) < threads.all.len());
-    (exists && !mode::peek(|kernel| kernel.threads.has_exited(thread))).then_some(thread)
+fn fake_id(thread: ThreadId) -> i32 {
+    FIRST_THREAD_ID + thread as i32
 }
 
 pub(in crate::sys) fn prepare() -> io::Result<()> {

@@ -1,18 +1,22 @@
 //! What this room asks of later ones, which it may not import. A worker fills the table in before its first seed.
 
-use libc::c_long;
+use libc::{c_int, c_long, c_void, siginfo_t};
 
 use crate::kernel::{Kernel, ThreadId};
 use crate::model::Recording;
 use crate::sys::linux::base::plain::Plain;
 
 pub(in crate::sys) struct Upcalls {
-    /// Answers a system call that was trapped outside libc. An error is a negative number.
-    pub system_call: unsafe fn(c_long, [usize; 6]) -> isize,
-    /// Answers one that glibc has made by itself. `None` leaves it to Linux.
-    pub call_inside_libc: unsafe fn(c_long, [usize; 6]) -> Option<isize>,
+    /// Answers a node's system call that was trapped, inside libc or not. An error is a negative number.
+    pub system_call: unsafe fn(c_long, [usize; 6], bool) -> isize,
+    /// Gives a node's fault to its own handler. False if it has none.
+    pub handle_fault: unsafe fn(c_int, *mut siginfo_t, *mut c_void) -> bool,
     /// Whether a fault at this address was only the first write to a page of a mapped file.
     pub is_mapped_write: fn(usize) -> bool,
+    /// `real_io` has ended, and may have changed the machine's files.
+    pub refresh_files: fn(),
+    /// Undoes the real calls that a run has made for its files, before a rewind.
+    pub clear_files: fn(),
 
     /// Whether the thread that is being created serves the whole process, and so belongs to no one node.
     pub is_starting_helper: fn() -> bool,

@@ -1,23 +1,25 @@
 //! Entry points that look at a call, and mostly leave it to the real function.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 
 use super::entries::real;
-use crate::sys::linux::base::arch::guest::SIGNAL_STACK as STACK;
+use crate::sys::linux::base::real::Real;
 use crate::sys::linux::host::panics;
 use crate::sys::linux::host::rewind::tripwire;
+use crate::sys::linux::syscall::refuse;
 
-/// Each of std's threads asks this as it starts, which is no reason to trip the wire.
-pub(super) unsafe extern "C" fn sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
-    type Real = unsafe extern "C" fn(*const libc::stack_t, *mut libc::stack_t) -> c_int;
-    // SAFETY: these are the arguments of the real function of the same name.
-    unsafe {
-        if !tripwire::is_intact() || !new.is_null() || old.is_null() {
-            return real::sigaltstack.get::<Real>()(new, old);
-        }
-        old.cast::<[usize; 3]>().write([STACK.0, 0, STACK.1]);
+/// Calls a function that makes its system calls inside glibc. Unless those can be trapped, they would reach Linux.
+///
+/// # Safety
+/// The arguments must suit the function, which must take no others.
+pub(super) unsafe fn if_trapped(name: &str, function: &Real, [a, b, c, d, e, f]: [usize; 6]) -> isize {
+    if !tripwire::is_laid() {
+        refuse(format_args!("{name}, without Linux 5.11 and its syscall user dispatch,"));
     }
-    0
+    // SAFETY: by the caller's promise.
+    unsafe {
+        function.get::<unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> isize>()(a, b, c, d, e, f)
+    }
 }
 
 pub(super) unsafe extern "C-unwind" fn raise_exception(exception: *mut c_void) -> i32 {

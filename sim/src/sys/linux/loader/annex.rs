@@ -4,6 +4,7 @@
 //! it. The pads, and the statics that they read, lie in an annex just after the executable. Shared libraries are not
 //! patched.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
@@ -16,10 +17,8 @@ use memmap2::Mmap;
 use object::pod::{bytes_of_slice, slice_from_all_bytes};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::files::link_to;
 use super::probe;
-use super::process::Process;
-use super::space::{PAGE, Space};
+use super::program::Image;
 use super::store::{self, Part};
 use crate::kernel::fd::Fd;
 use crate::sys::linux::base::elf::Elf;
@@ -28,6 +27,7 @@ use crate::sys::linux::instrument::libraries::go;
 use crate::sys::linux::instrument::patch::foreign::{self, PADS};
 use crate::sys::linux::instrument::patch::{self, Table};
 use crate::sys::linux::instrument::watch::Patched;
+use crate::sys::linux::syscall::space::{PAGE, Space};
 
 /// What tells a file from any other, and from itself once it has been rebuilt.
 type Stamp = [u64; 4];
@@ -126,14 +126,14 @@ impl Annex {
     }
 }
 
-impl Process {
-    /// Its loader has mapped the code of this file, whose image begins here.
-    pub fn probe_library(&mut self, ours: Fd, image: usize) {
-        let path = fs::read_link(link_to(ours)).unwrap_or_default();
+impl Image {
+    /// Its loader has mapped the code of this file of the machine's, whose image begins here.
+    pub fn probe_library(&mut self, path: &[u8], image: usize) {
+        let path = Path::new(OsStr::from_bytes(path));
         if probe::is_library(path.file_name().unwrap_or_default().as_bytes())
-            && let Ok(file) = File::open(link_to(ours)).and_then(|file| map(&file))
+            && let Ok(file) = File::open(path).and_then(|file| map(&file))
         {
-            self.image.breakpoints.probe(image, &probe::functions_in(&file));
+            self.breakpoints.probe(image, &probe::functions_in(&file));
         }
     }
 }

@@ -4,36 +4,46 @@ use std::ffi::c_void;
 
 use super::annex::Annex;
 use super::calls;
-use super::process::{self, Process};
-use crate::kernel::ThreadId;
+use super::program::{self, Program};
+use crate::kernel::fd::NODES_TABLE;
+use crate::kernel::process::Pid;
+use crate::kernel::{Errno, ThreadId};
 use crate::sys::linux::base::arch::guest::{RETURNED, Registers, Stop};
 use crate::sys::linux::base::mode::{self, Mode, as_program, peek};
 use crate::sys::linux::host::signals;
 use crate::sys::linux::host::unwind::STOPPED;
 use crate::sys::linux::instrument::watch;
-use crate::sys::linux::syscall::storage;
-use crate::sys::{ProgramId, Spin, local, spin};
+use crate::sys::linux::syscall::mappings;
+use crate::sys::{Spin, local, spin};
 
 /// It lies on its thread's stack, and owns nothing, since a crash does not unwind that.
 pub(crate) struct Guest {
-    pub(super) program: ProgramId,
+    pub(super) pid: Pid,
     pub(super) thread: ThreadId,
     pub(super) registers: Registers,
     pub(super) annex: Option<Annex>,
-    /// The system call that a signal has just interrupted, and whether a handler may ask for it to be made again.
-    pub(super) interrupted: Option<(i64, bool)>,
+    /// The system call that a signal has just interrupted, and the error that says whether it may be made again.
+    pub(super) interrupted: Option<(i64, Errno)>,
 }
 
-/// The start of each thread of the program that has this number.
-pub(super) unsafe extern "C-unwind" fn begin(program: *mut c_void) -> *mut c_void {
+/// Runs the scenario's own code on a program's thread. It may wake a runtime, whose descriptors are the nodes'.
+pub(super) fn as_scenario(code: impl FnOnce()) {
+    let table = mode::kernel(|kernel| kernel.swap_table(NODES_TABLE));
+    as_program(code);
+    mode::kernel(|kernel| kernel.swap_table(table));
+}
+
+/// The start of each thread of the program that has this process id.
+pub(super) unsafe extern "C-unwind" fn begin(pid: *mut c_void) -> *mut c_void {
     mode::set(Mode::Kernel);
-    let (program, thread) = (ProgramId(program.addr() as u32), peek(|kernel| kernel.threads.current()));
-    let (registers, annex, owner) = process::with(program, |process| {
-        let registers = *process.task(thread).start.take().expect("a thread begins once");
-        (registers, process.image.annex, (process.task(thread).tid == process.pid).then(|| process.owner.clone()))
+    let (pid, thread) = (pid.addr() as Pid, peek(|kernel| kernel.threads.current()));
+    let is_first = peek(|kernel| kernel.thread_id(thread)) == pid;
+    let (registers, annex, owner) = program::with(pid, |program| {
+        let registers = *program.starts.remove(&thread).expect("a thread begins once");
+        (registers, program.image.annex, is_first.then(|| program.owner.clone()))
     });
-    owner.into_iter().for_each(|owner| as_program(|| owner.has_begun()));
-    let mut guest = Guest { program, thread, registers, annex, interrupted: None };
+    owner.into_iter().for_each(|owner| as_scenario(|| owner.has_begun()));
+    let mut guest = Guest { pid, thread, registers, annex, interrupted: None };
     let _whole = guest.is_the_harness().then(local::Unpreempted::begin);
     guest.run();
     unreachable!("only a function that the simulator has called returns to it")
@@ -42,8 +52,8 @@ pub(super) unsafe extern "C-unwind" fn begin(program: *mut c_void) -> *mut c_voi
 impl Guest {
     /// `f` must not switch threads.
     #[inline]
-    pub(super) fn process<R>(&self, f: impl FnOnce(&mut Process) -> R) -> R {
-        process::with(self.program, f)
+    pub(super) fn program<R>(&self, f: impl FnOnce(&mut Program) -> R) -> R {
+        program::with(self.pid, f)
     }
 
     /// Runs until a function that the simulator has called returns, and gives its result.
@@ -54,7 +64,7 @@ impl Guest {
             }
             if self.annex.is_none() {
                 let (from, is_wanted) = (self.registers.position().address, peek(|it| it.threads.others_are_ready()));
-                self.process(|process| process.image.breakpoints.watch_loop(from, is_wanted));
+                self.program(|program| program.image.breakpoints.watch_loop(from, is_wanted));
             }
             // SAFETY: the program is loaded for as long as it has a thread.
             match unsafe { watch::run_program(&mut self.registers, self.annex.as_ref().map(|annex| &annex.0)) } {
@@ -79,7 +89,7 @@ impl Guest {
             (libc::SIGSEGV, libc::SI_KERNEL) if self.pass_breakpoint() => true,
             // SAFETY: this code is that of a general protection fault.
             (libc::SIGSEGV, libc::SI_KERNEL) => unsafe { self.registers.read_counter(counter) },
-            (libc::SIGSEGV, _) => storage::written_at(address),
+            (libc::SIGSEGV, _) => mappings::written_at(address),
             (signals::OVERRUN, _) => signals::fail_as_overrun(),
             _ => false,
         };

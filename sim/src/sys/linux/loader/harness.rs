@@ -6,14 +6,13 @@
 use libc::*;
 
 use super::guest::Guest;
-use super::overlay::Overlay;
+
 use crate::kernel::ThreadId;
 
 pub(super) struct Harness {
     pub own_thread: ThreadId,
     /// Whether the test has done anything whose result may depend on the seed.
     pub has_varied: bool,
-    pub overlay: Overlay,
 }
 
 /// Whether a call is the same under any seed, if the test has one thread and reads no clock.
@@ -47,16 +46,11 @@ pub(super) fn is_invariant(number: c_long, [first, ..]: [usize; 6]) -> bool {
 
 impl Guest {
     pub(super) fn is_the_harness(&self) -> bool {
-        self.process(|process| process.harness.as_ref().is_some_and(|it| it.own_thread == self.thread))
+        self.program(|program| program.harness.as_ref().is_some_and(|it| it.own_thread == self.thread))
     }
 
     /// The thread does something whose result may depend on the seed.
     pub(super) fn varies(&self) {
-        self.process(|process| process.harness.iter_mut().for_each(|it| it.has_varied |= it.own_thread != self.thread));
+        self.program(|program| program.harness.iter_mut().for_each(|it| it.has_varied |= it.own_thread != self.thread));
     }
-}
-
-/// Whether a test is running, which sees folders that the machine does not have.
-pub(in crate::sys) fn has_private_files() -> bool {
-    super::process::PROCESSES.peek(|all| all.values().any(|process| process.harness.is_some()))
 }

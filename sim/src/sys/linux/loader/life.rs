@@ -3,30 +3,36 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use libc::*;
-use nix::sys::signal::Signal;
 
-use super::files::Files;
 use super::guest::{self, Guest};
 use super::harness::Harness;
 use super::load::{self, Start};
-use super::process::{PROCESSES, Process, Task, extract};
-use super::{calls, function, locate, paths};
-use crate::kernel::{Errno, NodeId, Object, Result, ThreadId};
+use super::locate::Unfit;
+use super::program::{self, PROGRAMS, Program};
+use super::{function, locate};
+use crate::kernel::files::{InodeId, Place};
+use crate::kernel::process::{Pid, Process};
+use crate::kernel::{NodeId, Result, ThreadId};
 use crate::model::{EventKind, Failure, FailureKind};
 use crate::sys::linux::base::arch::guest::Registers;
-use crate::sys::linux::base::mode::{SeedCell, as_program, kernel, privately};
-use crate::sys::linux::finish;
-use crate::sys::linux::host::{folders, output, signals, threads};
-use crate::sys::linux::syscall::paths::bytes;
-use crate::sys::linux::syscall::{memory, offer_preemption, refuse, storage};
+use crate::sys::linux::base::elf::Elf;
+use crate::sys::linux::base::mode::{as_program, kernel, privately};
+use crate::sys::linux::host::ending::finish;
+use crate::sys::linux::host::rewind::tripwire;
+use crate::sys::linux::host::signals::{self, spell};
+use crate::sys::linux::host::{coverage, output, threads};
+use crate::sys::linux::syscall::arguments::{Argument, Ptr};
+use crate::sys::linux::syscall::{Clone, Strings, futex, refuse};
 use crate::sys::{Exit, Owner, ProgramId, Recipe};
 
-/// How many programs have been started: in all, and on each node.
-static STARTED: SeedCell<(u32, BTreeMap<NodeId, u64>)> = SeedCell::new((0, BTreeMap::new()));
+/// How much of its output is remembered, to say why a program ended.
+const LAST_WORDS: usize = 4096;
+/// Of a test, more: a failed assertion may print large values.
+const LAST_WORDS_OF_A_TEST: usize = 1 << 20;
 
 fn cannot_run(name: &OsStr, node: NodeId, cause: &str) -> ! {
     let node = kernel(|kernel| kernel.run.nodes.name(node).to_owned());
@@ -45,51 +51,31 @@ pub(crate) fn start(node: NodeId, recipe: &Recipe, owner: Arc<dyn Owner>) -> Pro
         let by_file = || if recipe.is_a_test { "the test".to_owned() } else { file_name(&recipe.program) };
         let name = function.map_or_else(by_file, function::title);
         let given = if function.is_some() { name.as_ref() } else { recipe.program.as_os_str() };
-        if !storage::activate() {
-            cannot_run(given, node, "that needs Linux 5.11 and its syscall user dispatch, and a seed file of format 2");
+        if !tripwire::is_laid() {
+            cannot_run(given, node, "that needs Linux 5.11 and its syscall user dispatch");
         }
-        signals::route_to_programs();
+        signals::begin_programs();
         let loaded =
-            prepare(node, recipe, function, given).and_then(|(start, folder)| Ok((load::load(start)?, folder)));
-        let ((image, registers), folder) = loaded.unwrap_or_else(|cause| cannot_run(given, node, &cause));
-        let (program, pid) = STARTED.with(|(all, by_node)| {
-            let on_node = by_node.entry(node).or_default();
-            (*all, *on_node) = (*all + 1, *on_node + 1);
-            (ProgramId(*all), kernel(|kernel| kernel.program_id(node, *on_node)))
+            prepare(node, recipe, function, given).and_then(|(start, folder)| Ok((load::load(start, &name)?, folder)));
+        let ((image, shown, registers), folder) = loaded.unwrap_or_else(|cause| cannot_run(given, node, &cause));
+        let pid = kernel(|kernel| {
+            if !recipe.is_a_test {
+                kernel.run.say(node, EventKind::Note, None, &format!("{name} starts"));
+            }
+            let pid = kernel.start_process(node, shown, folder);
+            kernel.process_of(pid).output.1 = if recipe.is_a_test { LAST_WORDS_OF_A_TEST } else { LAST_WORDS };
+            pid
         });
-        if !recipe.is_a_test {
-            kernel(|kernel| kernel.run.say(node, EventKind::Note, None, &format!("{name} starts")));
-        }
-        // SAFETY: neither call takes an argument.
-        let (user, group) = unsafe { (getuid(), getgid()) };
-        let (signals, timers, tasks, said) = Default::default();
-        let (files, limits, umask) = (Files::new(), calls::first_limits(), 0o022);
-        let mut process = Process {
-            node,
-            pid,
-            owner,
-            name,
-            image,
-            folder,
-            umask,
-            limits,
-            user,
-            group,
-            files,
-            signals,
-            timers,
-            tasks,
-            tasks_started: 0,
-            said,
-            harness: None,
-        };
-        let task = Task { name: thread_name(process.name.as_bytes()), ..Task::default() };
-        add_thread(program, &mut process, task, registers);
-        let first = process.tasks.keys().next().filter(|_| recipe.is_a_test);
-        process.harness =
-            first.map(|&own_thread| Harness { own_thread, has_varied: false, overlay: Default::default() });
-        PROCESSES.with(|all| all.insert(program, process));
-        program
+        PROGRAMS.with(|all| all.insert(pid, Program { owner, image, starts: BTreeMap::new(), harness: None }));
+        let (thread, _) = add_thread(pid, node, registers);
+        kernel(|kernel| {
+            kernel.name_thread(thread, name.as_bytes());
+            kernel.task_of(thread).is_quiet = recipe.is_a_test;
+        });
+        program::with(pid, |it| {
+            it.harness = recipe.is_a_test.then_some(Harness { own_thread: thread, has_varied: false })
+        });
+        ProgramId(pid)
     })
 }
 
@@ -99,7 +85,7 @@ fn prepare(
     recipe: &Recipe,
     function: Option<usize>,
     given: &OsStr,
-) -> std::result::Result<(Start, Vec<u8>), String> {
+) -> std::result::Result<(Start, InodeId), String> {
     let is_ours = |name: &OsString| name.as_bytes().starts_with(b"RERACE_INTERNAL_");
     let inherited = std::env::vars_os().filter(|(name, _)| recipe.inherits_environment && !is_ours(name));
     let mut variables = BTreeMap::from_iter(inherited);
@@ -110,40 +96,36 @@ fn prepare(
         };
     }
     let wanted = recipe.folder.as_deref().unwrap_or(Path::new("."));
-    let folder =
-        paths::folder_at(wanted).map_err(|error| format!("its working folder {}: {error}", wanted.display()))?;
-    let here = Path::new(OsStr::from_bytes(&folder));
-    let path = match function {
-        Some(_) => PathBuf::from("/proc/self/exe"),
-        None => locate::find(given, variables.get(OsStr::new("PATH")).map(OsString::as_os_str), here)?,
-    };
+    let values = recipe.variables.iter().filter_map(|(_, value)| value.as_deref());
+    let texts = [given, wanted.as_os_str()].into_iter().chain(values).chain(recipe.arguments.iter().map(AsRef::as_ref));
+    let found = kernel(|kernel| {
+        texts.for_each(|text| kernel.mention(text.as_bytes()));
+        let folder =
+            kernel.find(Place::here(wanted.as_os_str().as_bytes()), 0).and_then(|it| kernel.as_working_folder(it))?;
+        Ok((folder, kernel.path_of(folder).unwrap_or_default()))
+    });
+    let (folder, here) =
+        found.map_err(|Unfit(_, cause)| format!("its working folder {}: {cause}", wanted.display()))?;
+    let here = Path::new(OsStr::from_bytes(&here));
     let words =
         [recipe.title.as_deref().unwrap_or(given)].into_iter().chain(recipe.arguments.iter().map(AsRef::as_ref));
     let mut arguments = Vec::from_iter(words.map(|word| word.as_bytes().to_vec()));
-    let elf = locate::open(path, &mut arguments, here)?;
+    let (elf, path) = match function {
+        Some(_) => (Elf::open(Path::new("/proc/self/exe"))?, kernel(|kernel| kernel.own_executable())),
+        None => locate::find(given, variables.get(OsStr::new("PATH")).map(OsString::as_os_str), here)
+            .and_then(|found| locate::open(found, &mut arguments, here))
+            .map_err(|Unfit(_, cause)| cause)?,
+    };
     let assignment = |(name, value): (OsString, OsString)| [name.into_vec(), value.into_vec()].join(&b'=');
     let environment = variables.into_iter().map(assignment).collect();
-    Ok((Start { node, elf, arguments, environment, function }, folder))
+    Ok((Start { node, elf, path, arguments, environment, function }, folder))
 }
 
-/// Gives the thread's id, as the program knows it.
-fn add_thread(program: ProgramId, process: &mut Process, task: Task, registers: Registers) -> i32 {
-    let thread = threads::create_bare(process.node, guest::begin, program.0 as usize);
-    let tid = process.pid + process.tasks_started;
-    process.tasks_started += 1;
-    name_thread(thread, &task.name);
-    process.tasks.insert(thread, Task { tid, start: Some(Box::new(registers)), ..task });
-    tid
-}
-
-/// As much of it as Linux keeps.
-pub(super) fn thread_name(name: &[u8]) -> [u8; 16] {
-    std::array::from_fn(|at| name.get(at).filter(|_| at < 15).copied().unwrap_or(0))
-}
-
-pub(super) fn name_thread(thread: ThreadId, name: &[u8; 16]) {
-    let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
-    kernel(|kernel| kernel.threads.rename(thread, String::from_utf8_lossy(name).into_owned()));
+/// Gives the thread, and its id as the program knows it.
+fn add_thread(pid: Pid, node: NodeId, registers: Registers) -> (ThreadId, i32) {
+    let thread = threads::create_bare(node, guest::begin, pid as usize);
+    program::with(pid, |program| program.starts.insert(thread, Box::new(registers)));
+    (thread, kernel(|kernel| kernel.add_task(pid, thread)))
 }
 
 /// Ends these threads where they stand. One that a crash has ended is only cleared away.
@@ -156,28 +138,29 @@ fn discard(threads: impl Iterator<Item = ThreadId>) {
 }
 
 /// Closes its files, and frees its memory and all its threads but the one that is running.
-fn dismantle(process: Process, running: Option<ThreadId>) {
-    collect_coverage_of(&process);
-    discard(process.tasks.keys().copied().chain(process.timers.keeper).filter(|&thread| Some(thread) != running));
+fn dismantle(pid: Pid, running: Option<ThreadId>) -> (Program, Process) {
+    let program = PROGRAMS.with(|all| all.remove(&pid)).expect("a program ends once");
+    collect_coverage_of(&program);
+    discard(kernel(|kernel| kernel.threads_of(pid)).into_iter().filter(|&thread| Some(thread) != running));
+    (program, kernel(|kernel| kernel.end_process(pid)))
 }
 
-fn collect_coverage_of(process: &Process) {
-    // SAFETY: the copy is loaded for as long as its process is kept.
-    process.image.shift.inspect(|&shift| unsafe { crate::sys::linux::host::coverage::collect_from(shift) });
+fn collect_coverage_of(program: &Program) {
+    // SAFETY: the copy is loaded for as long as its program is kept.
+    program.image.shift.inspect(|&shift| unsafe { coverage::collect_from(shift) });
 }
 
 /// Only for the end of a run.
 pub(in crate::sys) fn collect_coverage() {
     // SAFETY: whatever was interrupted never runs again.
-    unsafe { PROCESSES.seize() }.values().for_each(collect_coverage_of);
+    unsafe { PROGRAMS.seize() }.values().for_each(collect_coverage_of);
 }
 
 /// Clears away the programs of a node that has crashed.
-pub(in crate::sys) fn kill_all_of(node: NodeId) {
-    if PROCESSES.peek(|all| !all.is_empty()) {
+pub(crate) fn kill_all_of(node: NodeId) {
+    if PROGRAMS.peek(|all| !all.is_empty()) {
         privately(|| {
-            let dead = PROCESSES.with(|all| extract(all, |_, process| process.node == node));
-            dead.into_iter().for_each(|(_, process)| dismantle(process, None));
+            kernel(|kernel| kernel.processes_of(node)).into_iter().skip(1).for_each(|pid| drop(dismantle(pid, None)))
         });
     }
 }
@@ -194,13 +177,13 @@ pub(super) enum Ending {
 }
 
 impl Guest {
-    pub(super) unsafe fn clone_thread(
+    pub(super) fn clone_thread(
         &mut self,
-        [flags, stack, parent, child, storage, _]: [usize; 6],
+        Clone { flags, stack, parent_word, child_word, thread_pointer }: Clone,
     ) -> Result<usize> {
-        let has = |flag: c_int| flags as c_int & flag == flag;
+        let has = |flag: c_int| flags & flag == flag;
         if !has(CLONE_THREAD | CLONE_VM | CLONE_FILES | CLONE_SIGHAND) {
-            self.refuse("fork");
+            refuse("fork");
         }
         let mut registers = self.registers.clone();
         registers.set_result(0);
@@ -208,100 +191,89 @@ impl Guest {
             registers.set_stack(stack);
         }
         if has(CLONE_SETTLS) {
-            registers.thread_pointer = storage;
+            registers.thread_pointer = thread_pointer;
         }
-        let tid = self.process(|process| {
-            let Task { name, signals, .. } = process.task(self.thread);
-            let exit_word = if has(CLONE_CHILD_CLEARTID) { child } else { 0 };
-            let task = Task { name: *name, signals: signals.inherited(), exit_word, ..Task::default() };
-            add_thread(self.program, process, task, registers)
+        let (thread, id) = add_thread(self.pid, kernel(|kernel| kernel.current_node()), registers);
+        kernel(|kernel| {
+            let name = kernel.thread_name(self.thread);
+            kernel.name_thread(thread, &name);
+            kernel.inherit(thread);
+            kernel.task_of(thread).exit_word = if has(CLONE_CHILD_CLEARTID) { child_word.address() } else { 0 };
         });
-        for (_, word) in [(CLONE_PARENT_SETTID, parent), (CLONE_CHILD_SETTID, child)].into_iter().filter(|it| has(it.0))
+        let words = [(CLONE_PARENT_SETTID, parent_word), (CLONE_CHILD_SETTID, child_word)];
+        words.into_iter().filter(|it| has(it.0)).try_for_each(|(_, word)| word.write(id))?;
+        threads::offer_preemption();
+        Ok(id as usize)
+    }
+
+    pub(super) fn end_thread(&mut self, status: u8) -> ! {
+        if kernel(|kernel| kernel.threads_of(self.pid).len()) == 1 {
+            self.end(Ending::Status(status));
+        }
         {
-            // SAFETY: see the parent module's note.
-            unsafe { memory::write(word, tid) }?;
-        }
-        offer_preemption();
-        Ok(tid as usize)
-    }
-
-    /// Ends the run, in the program's name.
-    pub(super) fn refuse(&self, what: &str) -> ! {
-        refuse(&format!("{what} in {}", self.process(|process| process.name.clone())))
-    }
-
-    pub(super) fn exit_thread(&mut self, status: u8) -> ! {
-        if self.process(|process| process.tasks.len()) == 1 {
-            self.exit(Ending::Status(status));
-        }
-        let word = self.process(|process| process.tasks.remove(&self.thread).map_or(0, |task| task.exit_word));
-        // SAFETY: the program has asked for this word to be cleared.
-        if unsafe { memory::write(word, 0_i32) }.is_ok() {
-            kernel(|kernel| kernel.sched().wake(Object::Address(word), 1));
+            let (id, task) = kernel(|kernel| (kernel.thread_id(self.thread), kernel.end_task(self.thread)));
+            // SAFETY: the program has given both addresses for this moment.
+            let (list, word) = unsafe { (Ptr::decode(task.robust_list), Ptr::<i32>::decode(task.exit_word)) };
+            list.into_iter().for_each(|list| futex::abandon_robust_locks(list, id));
+            if word.and_then(|word| word.write(0)).is_ok() {
+                kernel(|kernel| kernel.sched().wake(futex::object_at(task.exit_word), 1));
+            }
         }
         threads::exit_bare()
     }
 
-    pub(super) fn exit(&mut self, ending: Ending) -> ! {
+    pub(super) fn end(&mut self, ending: Ending) -> ! {
         // Nothing is dropped once the thread has gone.
         {
-            let process = PROCESSES.with(|all| all.remove(&self.program)).expect("a program ends once");
-            let (name, node, owner) = (&process.name, process.node, process.owner.clone());
+            output::flush(self.thread);
+            guest::forget_stack();
+            let (Program { owner, harness, image, .. }, process) = dismantle(self.pid, Some(self.thread));
+            drop(image);
+            let name = &process.image.name;
             let (status, told, was_killed) = match ending {
                 Ending::Status(code) => (i32::from(code) << 8, format!("{name} exited with status {code}"), false),
                 Ending::Signal { number, is_sent } => (number, format!("{name} died of {}", spell(number)), is_sent),
             };
-            let last_words = folders::hide_scratch(String::from_utf8_lossy(&process.said).into_owned());
-            output::flush(self.thread);
-            guest::forget_stack();
-            let has_varied = process.harness.as_ref().map(|harness| harness.has_varied);
-            dismantle(process, Some(self.thread));
-            if has_varied.is_none() {
-                kernel(|kernel| kernel.run.say(node, EventKind::Note, None, &told));
+            if harness.is_none() {
+                kernel(|kernel| kernel.run.say(process.node, EventKind::Note, None, &told));
             }
-            let exit = Exit { status, told, was_killed, last_words, is_invariant: has_varied == Some(false) };
+            let last_words = String::from_utf8_lossy(&process.output.0).into_owned();
+            let exit =
+                Exit { status, told, was_killed, last_words, is_invariant: harness.is_some_and(|it| !it.has_varied) };
             as_program(|| owner.has_ended(&exit));
         }
         threads::exit_bare()
     }
 
-    /// `execve`, of a path that has been made absolute. An error that Linux would not give ends the run.
-    pub(super) unsafe fn replace(&mut self, path: &[u8], arguments: usize, environment: usize) -> Result<usize> {
-        let list = |at: usize| {
-            // SAFETY: see the parent module's note.
-            let entry = |index: usize| unsafe { memory::read::<usize>(at + 8 * index) }.ok().filter(|&it| it != 0);
-            // SAFETY: likewise.
-            Vec::from_iter((0..).map_while(entry).map(|string| unsafe { bytes(string) }.to_vec()))
+    /// `execve`. An error that Linux would not give ends the run.
+    pub(super) fn replace(&mut self, path: &[u8], arguments: Strings, environment: Strings) -> Result<usize> {
+        let list = |at: Strings| {
+            let entry = |index: usize| at.field::<Ptr<u8>>(index * size_of::<usize>()).read().and_then(Ptr::text).ok();
+            Vec::from_iter((0..).map_while(entry).map(<[u8]>::to_vec))
         };
-        let (path, mut arguments, environment) = (OsStr::from_bytes(path), list(arguments), list(environment));
-        let (node, folder) = self.process(|process| (process.node, PathBuf::from(OsStr::from_bytes(&process.folder))));
-        let missing = if Path::new(path).exists() { Errno::new(EACCES) } else { Errno::NOENT };
-        let found = locate::find(path, None, &folder).map_err(|_| missing)?;
-        let elf = locate::open(found, &mut arguments, &folder).map_err(|_| Errno::new(ENOEXEC))?;
-        guest::forget_stack();
-        let mut process = PROCESSES.with(|all| all.remove(&self.program)).expect("its thread is running");
-        discard(extract(&mut process.tasks, |thread, _| thread != self.thread).into_iter().map(|(thread, _)| thread));
-        // The new one may need the same fixed addresses.
-        drop(process.image);
-        let loaded = load::load(Start { node, elf, arguments, environment, function: None });
-        (process.image, self.registers) = loaded.unwrap_or_else(|cause| cannot_run(path, node, &cause));
-        (process.name, self.annex) = (file_name(path), process.image.annex);
-        for fd in process.files.open_numbers() {
-            if process.files.slot(fd).is_ok_and(|slot| slot.closes_on_exec) {
-                process.close(fd)?;
-            }
+        let (given, mut arguments, environment) =
+            (OsStr::from_bytes(path).to_owned(), list(arguments), list(environment));
+        let opened =
+            locate::at(given.clone().into()).and_then(|found| locate::open(found, &mut arguments, Path::new("")));
+        let (elf, path) = opened.map_err(|Unfit(errno, _)| errno)?;
+        let (node, others) = kernel(|kernel| (kernel.current_node(), kernel.threads_of(self.pid)));
+        for thread in others.into_iter().filter(|&thread| thread != self.thread) {
+            discard([thread].into_iter());
+            kernel(|kernel| kernel.end_task(thread));
         }
-        process.signals.forget_handlers();
-        let (pid, name) = (process.pid, thread_name(process.name.as_bytes()));
-        name_thread(self.thread, &name);
-        let task = process.task(self.thread);
-        *task = Task { tid: pid, name, signals: task.signals.inherited(), ..Task::default() };
-        PROCESSES.with(|all| all.insert(self.program, process));
+        guest::forget_stack();
+        let Program { owner, image, harness, .. } =
+            PROGRAMS.with(|all| all.remove(&self.pid)).expect("its thread is running");
+        // The new one may need the same fixed addresses.
+        drop(image);
+        let loaded = load::load(Start { node, elf, path, arguments, environment, function: None }, &file_name(&given));
+        let (image, shown, registers) = loaded.unwrap_or_else(|cause| cannot_run(&given, node, &cause));
+        (self.registers, self.annex) = (registers, image.annex);
+        kernel(|kernel| {
+            kernel.name_thread(self.thread, shown.name.as_bytes());
+            kernel.replace_image(shown);
+        });
+        PROGRAMS.with(|all| all.insert(self.pid, Program { owner, image, starts: BTreeMap::new(), harness }));
         Ok(0)
     }
-}
-
-/// As in `SIGTERM`.
-pub(super) fn spell(signal: i32) -> String {
-    Signal::try_from(signal).map_or_else(|_| format!("signal {signal}"), |it| it.as_str().to_owned())
 }

@@ -1,23 +1,21 @@
 //! Mapping an executable and its loader, and building the stack that Linux would give them.
 
-use std::os::unix::ffi::OsStrExt;
-
 use libc::*;
 
 use super::annex::{Annex, Plan};
 use super::function;
 use super::probe::Breakpoints;
-use super::process::Image;
-use super::space::{MOST_PROGRAMS, PAGE, Space};
+use super::program::Image;
 use crate::kernel::NodeId;
+use crate::kernel::process::{self, STACK};
 use crate::sys::linux::base::arch::guest::{self, Registers};
 use crate::sys::linux::base::arch::vdso;
 use crate::sys::linux::base::code;
 use crate::sys::linux::base::elf::{Elf, first_frame};
 use crate::sys::linux::base::mode::kernel;
-use crate::sys::linux::host::{folders, unwind};
+use crate::sys::linux::host::unwind;
+use crate::sys::linux::syscall::space::{MOST_PROGRAMS, PAGE, Space};
 
-pub(super) const STACK: usize = 8 << 20;
 /// The room above the first frame. It is always the same, so that the size of the environment moves no frame.
 const ABOVE_STACK: usize = 2 << 20;
 const ANONYMOUS: c_int = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
@@ -26,6 +24,8 @@ const ANONYMOUS: c_int = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
 pub(super) struct Start {
     pub node: NodeId,
     pub elf: Elf,
+    /// Its own among the run's files, with no link in it.
+    pub path: Vec<u8>,
     pub arguments: Vec<Vec<u8>>,
     pub environment: Vec<Vec<u8>>,
     /// Where the function lies that takes the place of its `main`, counted from the start of its image.
@@ -55,9 +55,10 @@ fn place(space: &mut Space, elf: &Elf, room: usize, patched: Option<(c_int, usiz
     Ok(Placed { bias, pages: base..bias + end })
 }
 
-pub(super) fn load(start: Start) -> Result<(Image, Registers), String> {
-    let Start { node, elf, arguments, environment, function } = start;
-    let mut space = Space::new().ok_or_else(|| format!("{MOST_PROGRAMS} programs are running already"))?;
+/// Gives its memory, what the kernel shows of it, and its first registers. `name` is what reports call it.
+pub(super) fn load(start: Start, name: &str) -> Result<(Image, process::Image, Registers), String> {
+    let Start { node, elf, path, arguments, environment, function } = start;
+    let mut space = Space::for_program().ok_or_else(|| format!("{MOST_PROGRAMS} programs are running already"))?;
     let (interpreter, plan) = (elf.interpreter()?, Plan::of(&elf)?);
     let placed = place(&mut space, &elf, plan.room(), plan.patched_copy())?;
     let annex = Annex::attach(plan, &elf, &mut space, placed.pages.clone());
@@ -73,12 +74,12 @@ pub(super) fn load(start: Start) -> Result<(Image, Registers), String> {
 
     let bottom = space.reserve(PAGE + STACK + ABOVE_STACK, None).ok_or("there is no room for its stack")? + PAGE;
     let writable = (PROT_READ | PROT_WRITE) as usize;
-    let mapped = space.map([bottom, STACK + ABOVE_STACK, writable, ANONYMOUS as usize, usize::MAX, 0]);
+    let mapped = space.map([bottom, STACK + ABOVE_STACK, writable, (ANONYMOUS | MAP_STACK) as usize, usize::MAX, 0]);
     mapped.map_err(|_| "there is no room for its stack")?;
 
     let vdso = add_vdso(&mut space).ok_or("there is no room for its vDSO")?;
-    // SAFETY: neither call takes an argument.
-    let [user, group] = unsafe { [getuid(), getgid()] }.map(|id| id as usize);
+    let (user, group) = kernel(|kernel| kernel.process().identity.effective());
+    let [user, group] = [user, group].map(|id| id as usize);
     let facts = [
         (AT_PHDR, placed.bias + elf.headers_address()),
         (AT_PHENT, size_of::<Elf64_Phdr>()),
@@ -98,7 +99,7 @@ pub(super) fn load(start: Start) -> Result<(Image, Registers), String> {
     ];
     let mut random = vec![0; 16];
     kernel(|kernel| kernel.fill_random_of(node, &mut random));
-    let path = folders::hide(elf.path.canonicalize().unwrap_or(elf.path).as_os_str().as_bytes());
+
     let strings = [(AT_RANDOM, random), (AT_PLATFORM, b"x86_64".to_vec()), (AT_EXECFN, path.clone())];
     let block = first_frame(bottom + STACK, &arguments, &environment, &facts, &strings);
     if block.len() > ABOVE_STACK {
@@ -107,9 +108,8 @@ pub(super) fn load(start: Start) -> Result<(Image, Registers), String> {
     // SAFETY: that much has just been mapped there.
     unsafe { ((bottom + STACK) as *mut u8).copy_from_nonoverlapping(block.as_ptr(), block.len()) };
     let shift = function.map(|_| placed.pages.start.wrapping_sub(code::image()));
-    let image =
-        Image { shift, path, arguments, space, stack: bottom..bottom + STACK + ABOVE_STACK, annex, breakpoints };
-    Ok((image, Registers::at(entry, bottom + STACK)))
+    let shown = process::Image { name: name.to_owned(), path, arguments, stack: bottom..bottom + STACK + ABOVE_STACK };
+    Ok((Image { space, annex, breakpoints, shift }, shown, Registers::at(entry, bottom + STACK)))
 }
 
 fn add_vdso(space: &mut Space) -> Option<usize> {

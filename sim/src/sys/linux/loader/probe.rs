@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 
 use super::guest::Guest;
-use super::process::extract;
-use super::space::PAGE;
+use super::program::extract;
 use crate::sys::busy;
 use crate::sys::linux::base::arch::guest::{BREAKPOINT, CALLBACKS};
+use crate::sys::linux::base::elf::PAGE;
 use crate::sys::linux::base::mode::as_program;
 use crate::sys::linux::base::plain::Plain;
 use crate::sys::linux::instrument::libraries::go;
@@ -132,7 +132,7 @@ impl Guest {
     /// Acts on the breakpoint at which it has stopped. False if there is none.
     pub(super) fn pass_breakpoint(&mut self) -> bool {
         let address = self.registers.position().address;
-        match self.process(|process| process.image.breakpoints.take(address)) {
+        match self.program(|program| program.image.breakpoints.take(address)) {
             None => return false,
             Some(Purpose::Probe) => (PROBE.get().expect("it set the breakpoint").on_entry)(self),
             Some(Purpose::Spin) => as_program(busy::pause),
@@ -159,7 +159,7 @@ impl Guest {
     /// The arguments must suit the function.
     pub unsafe fn call(&mut self, name: &str, arguments: &[usize]) -> Option<usize> {
         let index = PROBE.get()?.functions.iter().position(|known| *known == name).expect("the probe lists it");
-        let function = self.process(|process| process.image.breakpoints.functions[index]);
+        let function = self.program(|program| program.image.breakpoints.functions[index]);
         // SAFETY: by the caller's promise.
         (function != 0).then(|| unsafe { self.call_at(function, arguments) })
     }

@@ -12,8 +12,8 @@ use std::os::unix::fs::FileExt;
 use memmap2::MmapOptions;
 use object::pod::{bytes_of_slice, bytes_of_slice_mut};
 
-use super::space::PAGE;
 use crate::kernel::fd::Fd;
+use crate::sys::linux::base::elf::PAGE;
 use crate::sys::linux::base::{arch, glibc};
 
 /// Far from those that a scenario is given.

@@ -1,33 +1,28 @@
-//! Reading clocks, sleeping, and timer descriptors.
+//! Reading clocks, and sleeping.
 
 use std::time::Duration;
 
-use libc::clockid_t;
+use libc::*;
 
-use super::memory;
-use crate::kernel::fd::Fd;
+use super::arguments::{Ptr, Span};
 use crate::kernel::{Errno, Kernel, Result, Time};
 use crate::sys::linux::base::mode::peek;
-pub(in crate::sys) use crate::sys::sleep_until;
-use crate::sys::{Spin, kernel, spin};
+use crate::sys::{Spin, kernel, sleep_until, spin};
 
 #[inline]
 fn read(kernel: &Kernel, clock: clockid_t) -> Duration {
     match clock {
-        libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_REALTIME_ALARM | libc::CLOCK_TAI => {
-            kernel.run.clock.wall(kernel.current_node())
-        }
-        libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => kernel.now().since_start(),
-        // The CPU time of a process or a thread that is named by its id.
-        ..0 => kernel.now().since_start(),
+        CLOCK_REALTIME | CLOCK_REALTIME_COARSE | CLOCK_REALTIME_ALARM | CLOCK_TAI => kernel.wall(),
+        // A negative number stands for the CPU time of a process or a thread that is named by its id.
+        CLOCK_PROCESS_CPUTIME_ID | CLOCK_THREAD_CPUTIME_ID | ..0 => kernel.now().since_start(),
         _ => kernel.run.clock.monotonic(),
     }
 }
 
 /// Fails unless Linux has such a clock. A negative number that ends in 3 stands for a device's.
 #[inline(always)]
-fn check(clock: clockid_t) -> Result<()> {
-    let is_known = matches!(clock, 0..=libc::CLOCK_BOOTTIME_ALARM | libc::CLOCK_TAI) || (clock < 0 && clock & 3 != 3);
+pub(super) fn check(clock: clockid_t) -> Result<()> {
+    let is_known = matches!(clock, 0..=CLOCK_BOOTTIME_ALARM | CLOCK_TAI) || (clock < 0 && clock & 3 != 3);
     if is_known { Ok(()) } else { Err(Errno::INVAL) }
 }
 
@@ -37,8 +32,13 @@ pub(in crate::sys) fn instant_of(clock: clockid_t, reading: Duration) -> Time {
 }
 
 #[inline]
-pub(in crate::sys) fn after(duration: Duration) -> Time {
+pub(super) fn after(duration: Duration) -> Time {
     peek(|kernel| kernel.now() + duration)
+}
+
+/// The instant that a time stands for, in a call whose flags say whether it is absolute.
+pub(super) fn due(clock: clockid_t, flags: c_int, time: Duration) -> Time {
+    if flags & TIMER_ABSTIME == 0 { after(time) } else { instant_of(clock, time) }
 }
 
 #[inline(always)]
@@ -51,78 +51,47 @@ fn now(clock: clockid_t) -> Duration {
 }
 
 #[inline(always)]
-pub(super) unsafe fn get_time(clock: clockid_t, out: usize) -> Result<usize> {
+pub(super) fn clock_gettime(clock: clockid_t, out: Ptr<timespec>) -> Result<()> {
     check(clock)?;
-    let now = now(clock);
-    // SAFETY: `out` is the call's `timespec`.
-    unsafe { memory::write(out, [now.as_secs(), now.subsec_nanos().into()]) }
+    out.write(Span::of(now(clock)))
 }
 
-pub(super) unsafe fn time_of_day(out: usize) -> Result<usize> {
-    let now = now(libc::CLOCK_REALTIME);
-    // SAFETY: `out` is the call's `timeval`, or null.
-    unsafe { memory::write(out, [now.as_secs(), now.subsec_micros().into()]) }.or(Ok(0))
+/// An event loop that counts in floats adds this to the time, to see whether a timer is due.
+pub(super) fn clock_getres(clock: clockid_t, out: Ptr<timespec>) -> Result<()> {
+    check(clock).map(|()| out.write_if_given(Span::of(Duration::from_micros(1))))
 }
 
-pub(super) unsafe fn seconds(out: usize) -> Result<usize> {
-    let seconds = now(libc::CLOCK_REALTIME).as_secs();
-    // SAFETY: `out` is the call's `time_t`, or null.
-    let _ = unsafe { memory::write(out, seconds) };
-    Ok(seconds as usize)
+pub(super) fn gettimeofday(out: Ptr<timeval>) {
+    out.write_if_given(Span::of(now(CLOCK_REALTIME)));
 }
 
-pub(super) unsafe fn sleep_on(clock: clockid_t, flags: i32, time: usize) -> Result<usize> {
+pub(super) fn time(out: Ptr<u64>) -> u64 {
+    let seconds = now(CLOCK_REALTIME).as_secs();
+    out.write_if_given(seconds);
+    seconds
+}
+
+/// It counts in hundredths of a second.
+pub(super) fn times(out: Ptr<[u64; 4]>) -> u64 {
+    let ticks = (now(CLOCK_PROCESS_CPUTIME_ID).as_millis() / 10) as u64;
+    out.write_if_given([ticks, 0, 0, 0]);
+    ticks
+}
+
+pub(super) fn getrusage(out: Ptr<rusage>) -> Result<()> {
+    // SAFETY: all zeroes is a valid `rusage`.
+    out.write(rusage { ru_utime: Span::of(now(CLOCK_PROCESS_CPUTIME_ID)), ..unsafe { std::mem::zeroed() } })
+}
+
+pub(super) fn sleep(clock: clockid_t, flags: c_int, time: Ptr<timespec>, rest: Ptr<timespec>) -> Result<()> {
     check(clock)?;
-    // SAFETY: `time` is the call's `timespec`.
-    let time = unsafe { memory::timeout(time) }?.ok_or(Errno::FAULT)?;
-    sleep_until(if flags & libc::TIMER_ABSTIME == 0 { after(time) } else { instant_of(clock, time) });
-    Ok(0)
-}
-
-pub(in crate::sys) unsafe extern "C" fn clock_nanosleep(clock: clockid_t, flags: i32, time: usize) -> i32 {
-    // SAFETY: `time` is the call's `timespec`.
-    unsafe { sleep_on(clock, flags, time) }.err().map_or(0, Errno::number)
-}
-
-/// glibc would make the clock's number from the thread's simulated id, which is too large for that.
-pub(in crate::sys) unsafe extern "C" fn pthread_getcpuclockid(_: libc::pthread_t, clock: &mut clockid_t) -> i32 {
-    *clock = libc::CLOCK_THREAD_CPUTIME_ID;
-    0
-}
-
-pub(in crate::sys) extern "C" fn usleep(micros: u32) -> i32 {
-    sleep_until(after(Duration::from_micros(micros.into())));
-    0
-}
-
-pub(in crate::sys) extern "C" fn sleep(seconds: u32) -> u32 {
-    sleep_until(after(Duration::from_secs(seconds.into())));
-    0
-}
-
-pub(super) fn open_timer(clock: clockid_t, flags: i32) -> Result<usize> {
-    let has_timers = matches!(
-        clock,
-        libc::CLOCK_REALTIME | libc::CLOCK_MONOTONIC | libc::CLOCK_BOOTTIME..=libc::CLOCK_BOOTTIME_ALARM
-    );
-    if !has_timers || flags & !(libc::TFD_NONBLOCK | libc::TFD_CLOEXEC) != 0 {
-        return Err(Errno::INVAL);
+    let until = due(clock, flags, time.read()?.duration()?);
+    sleep_until(until);
+    let left = until.since(peek(Kernel::now));
+    if left.is_zero() {
+        return Ok(());
+    } else if flags & TIMER_ABSTIME == 0 {
+        rest.write_if_given(Span::of(left));
     }
-    Ok(kernel(|kernel| kernel.files().open_timer(clock, flags & libc::TFD_NONBLOCK != 0)) as usize)
-}
-
-/// `timerfd_settime`, or without `new`, `timerfd_gettime`.
-pub(super) unsafe fn set_timer(fd: Fd, flags: i32, new: usize, old: usize) -> Result<usize> {
-    let file = kernel(|kernel| kernel.file_of(fd))?;
-    let (clock, period, left) = kernel(|kernel| kernel.files().describe_timer(file))?;
-    // SAFETY: each is null, or the call's `itimerspec`: a period, and then a time.
-    unsafe {
-        if let Some(period) = memory::timeout(new)? {
-            let first = memory::timeout(new + size_of::<libc::timespec>())?.filter(|first| !first.is_zero());
-            let due =
-                first.map(|it| if flags & libc::TFD_TIMER_ABSTIME == 0 { after(it) } else { instant_of(clock, it) });
-            kernel(|kernel| kernel.files().set_timer(file, due, period))?;
-        }
-        memory::write(old, [period, left].map(|time| [time.as_secs(), time.subsec_nanos().into()])).or(Ok(0))
-    }
+    Err(Errno::INTR)
 }

@@ -1,101 +1,93 @@
-//! What a program asks about its machine: entropy, names and processors.
+//! Who a process is, and what it asks about its machine.
 
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use libc::*;
 
-use super::{as_libc, memory, pass, refuse};
+use super::arguments::Ptr;
+use super::real_files;
+use crate::kernel::files::MEMORY;
+use crate::kernel::process::Ids;
 use crate::kernel::{Errno, Result};
 use crate::sys::kernel;
-use crate::sys::linux::base::mode::privately;
-use crate::sys::linux::host::signals;
-use crate::sys::linux::libc::entries::real;
 
-/// The signals that ask a process to end.
-pub(crate) const END_REQUESTS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
-
-pub(in crate::sys) const PROCESSORS: u8 = 4;
-
-pub(in crate::sys) unsafe extern "C" fn getrandom(buffer: usize, length: usize) -> usize {
-    // SAFETY: this is the call's buffer.
-    let buffer = unsafe { memory::slice_mut(buffer, length) };
-    kernel(|kernel| kernel.fill_random(buffer));
-    buffer.len()
+/// Its groups, or else its users.
+fn ids(is_group: bool) -> Ids {
+    kernel(|kernel| if is_group { kernel.process().identity.groups } else { kernel.process().identity.users })
 }
 
-pub(in crate::sys) unsafe extern "C" fn getentropy(buffer: usize, length: usize) -> i32 {
-    // SAFETY: this is the call's buffer.
-    unsafe { getrandom(buffer, length) };
-    0
+fn given(id: u32) -> Option<u32> {
+    Some(id).filter(|&id| id != u32::MAX)
 }
 
-pub(in crate::sys) extern "C" fn arc4random() -> u32 {
-    let mut bytes = [0; 4];
-    kernel(|kernel| kernel.fill_random(&mut bytes));
-    u32::from_ne_bytes(bytes)
+pub(super) fn get_id(is_group: bool, which: usize) -> u32 {
+    ids(is_group)[which]
 }
 
-pub(in crate::sys) extern "C" fn arc4random_uniform(bound: u32) -> u32 {
-    // Numbers below this would make the low results likelier.
-    let Some(least) = bound.wrapping_neg().checked_rem(bound) else { return 0 };
-    std::iter::repeat_with(|| arc4random()).find(|&number| number >= least).expect("it never ends") % bound
+pub(super) fn get_ids(is_group: bool, real: Ptr<u32>, effective: Ptr<u32>, saved: Ptr<u32>) -> Result<()> {
+    [real, effective, saved].into_iter().zip(ids(is_group)).try_for_each(|(out, id)| out.write(id))
 }
 
-/// Copies the current node's name and a zero byte, if they fit.
-fn copy_name(into: &mut [u8]) -> bool {
+pub(super) fn set_id(is_group: bool, id: u32) -> Result<()> {
+    let id = given(id).ok_or(Errno::INVAL)?;
     kernel(|kernel| {
-        let name = [kernel.run.nodes.name(kernel.current_node()).as_bytes(), &[0]].concat();
-        into.get_mut(..name.len()).map(|into| into.copy_from_slice(&name)).is_some()
+        kernel
+            .process()
+            .identity
+            .change(is_group, |_, is_root| [is_root.then_some(id), Some(id), is_root.then_some(id)])
     })
 }
 
-pub(in crate::sys) unsafe extern "C" fn gethostname(buffer: usize, length: usize) -> isize {
-    // SAFETY: this is the call's buffer.
-    let fits = copy_name(unsafe { memory::slice_mut(buffer, length) });
-    as_libc(if fits { 0 } else { -(libc::ENAMETOOLONG as isize) })
+pub(super) fn set_two_ids(is_group: bool, real: u32, effective: u32) -> Result<()> {
+    let (real, effective) = (given(real), given(effective));
+    let change = |old: Ids, _| {
+        let saves = real.is_some() || effective.is_some_and(|effective| effective != old[0]);
+        [real, effective, saves.then_some(effective.unwrap_or(old[1]))]
+    };
+    kernel(|kernel| kernel.process().identity.change(is_group, change))
 }
 
-pub(super) unsafe fn uname(out: usize) -> Result<usize> {
-    const FIELD: usize = 65;
-    // SAFETY: `out` is the call's `utsname`, whose second field is the host's name.
-    unsafe {
-        pass(libc::SYS_uname, [out, 0, 0, 0, 0, 0])?;
-        let field = memory::slice_mut(out + FIELD, FIELD);
-        field.fill(0);
-        copy_name(field);
+pub(super) fn set_ids(is_group: bool, real: u32, effective: u32, saved: u32) -> Result<()> {
+    kernel(|kernel| kernel.process().identity.change(is_group, |_, _| [real, effective, saved].map(given)))
+}
+
+pub(super) fn getgroups(room: c_int, out: Ptr<u32>) -> Result<usize> {
+    let groups = kernel(|kernel| kernel.process().identity.more_groups.clone());
+    match usize::try_from(room) {
+        Ok(0) => {}
+        Ok(room) if room >= groups.len() => out.slice_mut(groups.len())?.copy_from_slice(&groups),
+        _ => return Err(Errno::INVAL),
     }
-    Ok(0)
+    Ok(groups.len())
 }
 
-pub(in crate::sys) extern "C" fn sysconf(name: i32) -> i64 {
-    match name {
-        libc::_SC_NPROCESSORS_ONLN | libc::_SC_NPROCESSORS_CONF => PROCESSORS.into(),
-        // SAFETY: `sysconf` takes any name.
-        _ => privately(|| unsafe { libc::sysconf(name) }),
-    }
+pub(super) fn setgroups(count: u32, groups: Ptr<u32>) -> Result<()> {
+    kernel(|kernel| match &mut kernel.process().identity {
+        identity if identity.is_root() => {
+            groups.slice(count as usize).map(|groups| identity.more_groups = groups.to_vec())
+        }
+        _ => Err(Errno::PERM),
+    })
 }
 
-pub(in crate::sys) extern "C" fn get_nprocs() -> i32 {
-    PROCESSORS.into()
+pub(in crate::sys) fn getrandom(buffer: Ptr<u8>, length: usize) -> Result<usize> {
+    let buffer = buffer.slice_mut(length)?;
+    kernel(|kernel| kernel.fill_random(buffer));
+    Ok(length)
 }
 
-/// A program may signal itself, and its handler runs at once, on the calling thread. It may also ask whether a node's
-/// process id is still in use.
-pub(super) fn kill(process: i32, signal: i32) -> Result<usize> {
-    if signal == 0 && process > 0 {
-        return if kernel(|kernel| kernel.has_process(process)) { Ok(0) } else { Err(Errno::new(libc::ESRCH)) };
-    } else if process != kernel(|kernel| kernel.process_id()) {
-        refuse("signalling another process");
-    }
-    if raise(signal) == 0 { Ok(0) } else { Err(Errno::INVAL) }
+/// The current node's name and a zero byte.
+pub(in crate::sys) fn host_name() -> Vec<u8> {
+    kernel(|kernel| [kernel.run.nodes.name(kernel.current_node()).as_bytes(), &[0]].concat())
 }
 
-/// Requests to end are blocked in a seed's process, so that one from outside cannot change the run. The program's own
-/// are let through.
-pub(in crate::sys) extern "C" fn raise(signal: i32) -> i32 {
-    let request = Signal::try_from(signal).ok().filter(|it| END_REQUESTS.contains(it)).map(SigSet::from);
-    let before = request.and_then(|request| request.thread_swap_mask(SigmaskHow::SIG_UNBLOCK).ok());
-    privately(|| signals::keep_trapping_during(signal));
-    // SAFETY: this is the real function of the same name, and the signal goes to this process alone.
-    let result = unsafe { real::raise.get::<unsafe extern "C" fn(i32) -> i32>()(signal) };
-    before.map(|before| before.thread_set_mask());
-    result
+pub(super) fn uname(out: Ptr<utsname>) -> Result<()> {
+    let mut names = real_files::system_names();
+    names.nodename.fill(0);
+    names.nodename.iter_mut().zip(host_name()).take(64).for_each(|(place, byte)| *place = byte as c_char);
+    out.write(names)
+}
+
+pub(super) fn sysinfo(out: Ptr<sysinfo>) -> Result<()> {
+    let (uptime, [totalram, freeram]) = (kernel(|kernel| kernel.run.clock.monotonic()).as_secs() as i64, [MEMORY; 2]);
+    // SAFETY: all zeroes is a valid `sysinfo`.
+    out.write(sysinfo { uptime, totalram, freeram, procs: 1, mem_unit: 1, ..unsafe { std::mem::zeroed() } })
 }

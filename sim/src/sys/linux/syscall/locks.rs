@@ -1,168 +1,124 @@
-//! The C library's locks. glibc would wait for them with system calls that we cannot see, so each is tried for real
-//! and waited for in the simulation.
+//! `flock`, and the record locks of `fcntl`.
 
-use libc::clockid_t;
+use std::ops::Range;
 
-use super::{clocks, futex, memory};
-use crate::kernel::{Call, Errno, Object, Result, Time};
-use crate::sys::linux::base::glibc::clock_of;
-use crate::sys::linux::base::plain::Plain;
-use crate::sys::linux::base::real::{Real, set_errno};
-use crate::sys::linux::libc::entries::real;
-use crate::sys::{Unpreempted, kernel, local};
+use libc::*;
 
-/// Threads waiting for a mutex or a read-write lock. While there are none, an unlock stays out of the kernel.
-static WAITING: Plain<usize> = Plain::new(0);
+use super::arguments::{Open, Ptr};
+use super::contents::nature_of;
+use super::refuse;
+use crate::kernel::files::{InodeId, Lock, LockKind, Owner, flags};
+use crate::kernel::{Errno, FileId, Kernel, Result};
+use crate::sys::linux::base::mode::{kernel, peek};
+use crate::sys::{Spin, local, spin, wait_until};
 
-/// Calls a real function that takes only the lock, and never blocks.
-///
-/// # Safety
-/// `lock` must be what the function expects. This goes for every function here.
-#[inline(always)]
-unsafe fn call(function: &Real, lock: usize) -> i32 {
-    // SAFETY: all these functions have this signature.
-    unsafe { function.get::<unsafe extern "C" fn(usize) -> i32>()(lock) }
+/// Just past the last byte that a file could have.
+const END: u64 = 1 << 63;
+
+fn inode_of(file: FileId) -> Result<InodeId> {
+    nature_of(file)?;
+    Ok(peek(|kernel| kernel.behind(file)).inode().unwrap_or_else(|| refuse("locking a pipe or a socket")))
 }
 
-/// A thread that holds a C lock is not preempted, since the simulator itself calls into SQLite and libc.
-#[inline(always)]
-fn count(result: i32, change: i32) -> i32 {
-    if result == 0 {
-        local::with(|local| local.unpreempted.set(local.unpreempted.get().saturating_add_signed(change)));
+fn take(file: FileId, inode: InodeId, lock: &Lock, waits: bool) -> Result<()> {
+    let result = wait_until(|kernel| {
+        kernel.end_lock_wait();
+        match kernel.file_table.nature(file).and_then(|_| kernel.lock(inode, lock.clone())) {
+            Err(Errno::AGAIN) if waits && kernel.threads.is_signalled() => Some(Err(Errno::RESTART)),
+            Err(Errno::AGAIN) if waits => kernel.await_lock(inode, lock).err().map(Err),
+            result => Some(result),
+        }
+    });
+    if result == Err(Errno::AGAIN) {
+        spin(Spin::SystemCall);
     }
     result
 }
 
-#[inline(always)]
-unsafe fn acquire(attempt: &Real, lock: usize, name: Call, until: Option<Time>) -> i32 {
-    loop {
-        // SAFETY: the caller vouches for the lock.
-        match unsafe { call(attempt, lock) } {
-            libc::EBUSY => {}
-            result => return count(result, 1),
+pub(super) fn flock(Open(file): Open, operation: c_int) -> Result<()> {
+    let (inode, owner, node) = (inode_of(file)?, Owner::Flock(file), peek(Kernel::current_node));
+    let kind = match operation & !LOCK_NB {
+        LOCK_SH => LockKind::Shared,
+        LOCK_EX => LockKind::Exclusive,
+        LOCK_UN => {
+            return kernel(|kernel| {
+                kernel.unlock(inode, owner, 0..END);
+                Ok(())
+            });
         }
-        WAITING.set(WAITING.get() + 1);
-        let waited = futex::wait(lock, name, until);
-        WAITING.set(WAITING.get() - 1);
-        if let Err(errno) = waited {
-            return errno.number();
-        }
+        _ => return Err(Errno::INVAL),
+    };
+    take(file, inode, &Lock { owner, kind, bytes: 0..END, node }, operation & LOCK_NB == 0)
+}
+
+fn bytes_of(kernel: &mut Kernel, file: FileId, record: &flock) -> Result<Range<u64>> {
+    let base = match record.l_whence.into() {
+        SEEK_SET => 0,
+        SEEK_CUR => kernel.offset(file),
+        SEEK_END => kernel.status(kernel.behind(file)).size,
+        _ => return Err(Errno::INVAL),
+    };
+    let (at, length) = (i128::from(base) + i128::from(record.l_start), i128::from(record.l_len));
+    let (start, end) = if length == 0 { (at, END.into()) } else { (at.min(at + length), at.max(at + length)) };
+    match u64::try_from(start) {
+        Err(_) => Err(Errno::INVAL),
+        Ok(_) if at >= END.into() || end > END.into() => Err(Errno::new(EOVERFLOW)),
+        Ok(start) => Ok(start..end as u64),
     }
 }
 
-#[inline(always)]
-unsafe fn release(unlock: &Real, lock: usize) -> i32 {
-    // SAFETY: the caller vouches for the lock.
-    let result = count(unsafe { call(unlock, lock) }, -1);
-    wake_waiters(lock);
-    result
+/// Whose a process's lock is. The nodes share one SQLite, which takes each lock once for all its connections, and has any
+/// of them free it.
+fn process_owner(kernel: &Kernel, inode: InodeId, bytes: &Range<u64>) -> Owner {
+    /// The page of a database that SQLite locks, and the byte of its log's index that it locks first.
+    const OF_SQLITE: (Range<u64>, Range<u64>) = (0x4000_0000..0x4000_0200, 128..129);
+    let is_index = || *bytes == OF_SQLITE.1 && kernel.path_of(inode).is_some_and(|path| path.ends_with(b"-shm"));
+    let is_sqlite = local::with(|local| local.sqlite_calls.get() + local.sqlite_locks.get() > 0)
+        || OF_SQLITE.0.contains(&bytes.start)
+        || kernel.has_lock(inode, Owner::Nodes)
+        || is_index();
+    let pid = kernel.process_id();
+    if is_sqlite && kernel.is_node(pid) { Owner::Nodes } else { Owner::Process(pid) }
 }
 
-#[inline(always)]
-fn wake_waiters(lock: usize) {
-    if WAITING.get() > 0 {
-        kernel(|kernel| kernel.sched().wake(Object::Address(lock), usize::MAX));
-    }
-}
-
-/// Calls `wait` with the instant that a `timespec` on this clock stands for.
-unsafe fn timed(clock: clockid_t, time: usize, wait: impl FnOnce(Option<Time>) -> i32) -> i32 {
-    // SAFETY: `time` is the call's `timespec`.
-    match unsafe { memory::timeout(time) } {
-        Ok(time) => wait(time.map(|time| clocks::instant_of(clock, time))),
-        Err(errno) => errno.number(),
-    }
-}
-
-fn errno_of(result: Result<()>) -> i32 {
-    result.err().map_or(0, Errno::number)
-}
-
-/// Defines entry points whose whole body rests on the program having passed what the C function asks for.
-macro_rules! handlers {
-    ($(fn $name:ident($($parameter:ident: $type:ty),*) $body:block)*) => {$(
-        pub(in crate::sys) unsafe extern "C" fn $name($($parameter: $type),*) -> i32 {
-            // SAFETY: the program vouches for the arguments of its call to libc.
-            #[allow(unused_unsafe)]
-            unsafe { $body }
-        }
-    )*};
-}
-
-handlers! {
-    fn mutex_lock(mutex: usize) { acquire(&real::pthread_mutex_trylock, mutex, Call::Mutex, None) }
-    fn mutex_trylock(mutex: usize) { count(call(&real::pthread_mutex_trylock, mutex), 1) }
-    fn mutex_timedlock(mutex: usize, time: usize) { mutex_clocklock(mutex, libc::CLOCK_REALTIME, time) }
-    fn mutex_clocklock(mutex: usize, clock: clockid_t, time: usize) {
-        timed(clock, time, |until| acquire(&real::pthread_mutex_trylock, mutex, Call::Mutex, until))
-    }
-    fn mutex_unlock(mutex: usize) { release(&real::pthread_mutex_unlock, mutex) }
-
-    fn read_lock(lock: usize) { acquire(&real::pthread_rwlock_tryrdlock, lock, Call::ReadLock, None) }
-    fn write_lock(lock: usize) { acquire(&real::pthread_rwlock_trywrlock, lock, Call::WriteLock, None) }
-    fn read_timedlock(lock: usize, time: usize) { read_clocklock(lock, libc::CLOCK_REALTIME, time) }
-    fn write_timedlock(lock: usize, time: usize) { write_clocklock(lock, libc::CLOCK_REALTIME, time) }
-    fn read_clocklock(lock: usize, clock: clockid_t, time: usize) {
-        timed(clock, time, |until| acquire(&real::pthread_rwlock_tryrdlock, lock, Call::ReadLock, until))
-    }
-    fn write_clocklock(lock: usize, clock: clockid_t, time: usize) {
-        timed(clock, time, |until| acquire(&real::pthread_rwlock_trywrlock, lock, Call::WriteLock, until))
-    }
-    fn try_read_lock(lock: usize) { count(call(&real::pthread_rwlock_tryrdlock, lock), 1) }
-    fn try_write_lock(lock: usize) { count(call(&real::pthread_rwlock_trywrlock, lock), 1) }
-    fn rwlock_unlock(lock: usize) { release(&real::pthread_rwlock_unlock, lock) }
-
-    fn cond_wait(condition: usize, mutex: usize) { cond_clockwait(condition, mutex, libc::CLOCK_REALTIME, 0) }
-    fn cond_timedwait(condition: usize, mutex: usize, time: usize) {
-        cond_clockwait(condition, mutex, clock_of(condition), time)
-    }
-    fn cond_clockwait(condition: usize, mutex: usize, clock: clockid_t, time: usize) {
-        timed(clock, time, |until| match mutex_unlock(mutex) {
-            0 => {
-                let result = errno_of(futex::wait(condition, Call::Condition, until));
-                mutex_lock(mutex).max(result)
-            }
-            error => error,
-        })
-    }
-    fn cond_signal(condition: usize) { futex::wake(condition, 1); 0 }
-    fn cond_broadcast(condition: usize) { futex::wake(condition, usize::MAX); 0 }
-
-    fn sem_wait(semaphore: usize) { sem_timedwait(semaphore, 0) }
-    fn sem_timedwait(semaphore: usize, time: usize) { sem_clockwait(semaphore, libc::CLOCK_REALTIME, time) }
-    fn sem_clockwait(semaphore: usize, clock: clockid_t, time: usize) {
-        let errno = timed(clock, time, |until| loop {
-            if libc::sem_trywait(semaphore as _) == 0 {
-                return 0;
-            } else if let Err(errno) = futex::wait(semaphore, Call::Semaphore, until) {
-                return errno.number();
-            }
-        });
-        if errno != 0 {
-            set_errno(errno);
-        }
-        -errno.signum()
-    }
-    fn sem_post(semaphore: usize) {
-        let result = call(&real::sem_post, semaphore);
-        futex::wake(semaphore, 1);
-        result
+pub(super) fn lock_record(file: FileId, command: c_int, given: Ptr<flock>) -> Result<()> {
+    let (inode, record, belongs_to_file) = (inode_of(file)?, given.read()?, command >= F_OFD_GETLK);
+    let kind = match record.l_type.into() {
+        F_RDLCK => Some(LockKind::Shared),
+        F_WRLCK => Some(LockKind::Exclusive),
+        F_UNLCK if command != F_GETLK => None,
+        _ => return Err(Errno::INVAL),
+    };
+    let (lock, opened) = kernel(|kernel| {
+        let bytes = bytes_of(kernel, file, &record)?;
+        let owner = if belongs_to_file { Owner::File(file) } else { process_owner(kernel, inode, &bytes) };
+        let lock = Lock { owner, kind: kind.unwrap_or(LockKind::Shared), bytes, node: kernel.current_node() };
+        Ok((lock, kernel.file_table.flags(file)?))
+    })?;
+    let only_asks = matches!(command, F_GETLK | F_OFD_GETLK);
+    match kind {
+        Some(LockKind::Shared) if !only_asks && !flags::reads(opened) => Err(Errno::BADF),
+        Some(LockKind::Exclusive) if !only_asks && !flags::writes(opened) => Err(Errno::BADF),
+        _ if (belongs_to_file && record.l_pid != 0) || (only_asks && kind.is_none()) => Err(Errno::INVAL),
+        _ if only_asks => given.write(kernel(|kernel| {
+            let free = flock { l_type: F_UNLCK as i16, ..record };
+            kernel.lock_in_the_way(inode, &lock).map_or(free, |held| describe(kernel, &held))
+        })),
+        Some(_) => take(file, inode, &lock, matches!(command, F_SETLKW | F_OFD_SETLKW)),
+        None => kernel(|kernel| {
+            kernel.unlock(inode, lock.owner, lock.bytes);
+            Ok(())
+        }),
     }
 }
 
-/// A second caller would wait inside glibc, so it waits here until the first is done.
-pub(in crate::sys) unsafe extern "C-unwind" fn once(control: usize, routine: usize) -> i32 {
-    const IN_PROGRESS: i32 = 1;
-    let _whole = Unpreempted::begin();
-    // SAFETY: a `pthread_once_t` is an int.
-    while unsafe { memory::read::<i32>(control) }.is_ok_and(|state| state & IN_PROGRESS != 0) {
-        WAITING.set(WAITING.get() + 1);
-        let _no_limit = futex::wait(control, Call::Once, None);
-        WAITING.set(WAITING.get() - 1);
-    }
-    // SAFETY: this is the real function of the same name, and it has the same signature.
-    let result =
-        unsafe { real::pthread_once.get::<unsafe extern "C-unwind" fn(usize, usize) -> i32>()(control, routine) };
-    wake_waiters(control);
-    result
+fn describe(kernel: &Kernel, Lock { owner, kind, bytes, node }: &Lock) -> flock {
+    let l_pid = match *owner {
+        Owner::Process(pid) => pid,
+        Owner::Nodes => kernel.processes_of(*node)[0],
+        Owner::File(_) | Owner::Flock(_) => -1,
+    };
+    let l_type = if *kind == LockKind::Shared { F_RDLCK } else { F_WRLCK } as i16;
+    let l_len = if bytes.end == END { 0 } else { (bytes.end - bytes.start) as i64 };
+    flock { l_type, l_whence: SEEK_SET as i16, l_start: bytes.start as i64, l_len, l_pid }
 }

@@ -1,112 +1,112 @@
-//! Reading and writing the C values that the program's arguments point to.
-//!
-//! Each function here is unsafe for one reason: a non-null address must point to what the call says that it does.
+//! The calls that map memory and files.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::time::Duration;
+use libc::*;
 
-use crate::kernel::net::Address;
+use super::arguments::Open;
+use super::space::{PAGE, pages};
+use super::{Caller, contents, mappings, real_files, refuse};
+use crate::kernel::fd::Fd;
+use crate::kernel::files::{Backing, Depth, flags};
 use crate::kernel::{Errno, Result};
+use crate::sys::linux::base::mode::{kernel, peek};
+use crate::sys::linux::host::unwind;
 
-pub(in crate::sys) unsafe fn read<T: Copy>(address: usize) -> Result<T> {
-    // SAFETY: see the module's note.
-    (address != 0).then(|| unsafe { (address as *const T).read_unaligned() }).ok_or(Errno::FAULT)
+pub(super) fn brk(caller: &mut dyn Caller, wanted: usize) -> Result<usize> {
+    caller.with_space(&mut |space| Ok(space.set_break(wanted)))
 }
 
-pub(in crate::sys) unsafe fn write<T>(address: usize, value: T) -> Result<usize> {
-    // SAFETY: see the module's note.
-    (address != 0).then(|| unsafe { (address as *mut T).write_unaligned(value) }).map(|()| 0).ok_or(Errno::FAULT)
-}
-
-pub(in crate::sys) unsafe fn slice<'a, T>(address: usize, length: usize) -> &'a [T] {
-    // SAFETY: see the module's note.
-    if address == 0 || length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(address as *const T, length) } }
-}
-
-pub(in crate::sys) unsafe fn slice_mut<'a, T>(address: usize, length: usize) -> &'a mut [T] {
-    if address == 0 || length == 0 {
-        &mut []
-    } else {
-        // SAFETY: see the module's note.
-        unsafe { std::slice::from_raw_parts_mut(address as *mut T, length) }
+pub(super) fn mmap(
+    caller: &mut dyn Caller,
+    address: usize,
+    length: usize,
+    protection: c_int,
+    mut flags: c_int,
+    fd: Fd,
+    offset: usize,
+) -> Result<usize> {
+    let file = (flags & MAP_ANONYMOUS == 0).then(|| Open::of(fd)).transpose()?.map(|Open(file)| file);
+    if length == 0 || !offset.is_multiple_of(PAGE) || !matches!(flags & MAP_TYPE, MAP_SHARED..=MAP_SHARED_VALIDATE) {
+        return Err(Errno::INVAL);
     }
-}
-
-/// A `timespec`. Null means no limit.
-pub(in crate::sys) unsafe fn timeout(address: usize) -> Result<Option<Duration>> {
-    // SAFETY: see the module's note.
-    match unsafe { read::<libc::timespec>(address) } {
-        Err(_) => Ok(None),
-        Ok(libc::timespec { tv_sec: seconds @ 0.., tv_nsec: nanos @ 0..1_000_000_000 }) => {
-            Ok(Some(Duration::new(seconds as u64, nanos as u32)))
+    let (is_shared, is_writable) = (flags & MAP_SHARED != 0, protection & PROT_WRITE != 0);
+    let backing =
+        file.map_or(Ok(Backing::Zeros), |file| kernel(|kernel| kernel.backing(file, is_shared, is_writable)))?;
+    let (inode, real) = match &backing {
+        Backing::Zeros => (None, -1),
+        Backing::Real(inode, path) => (Some(*inode), real_files::open_to_read(*inode, path)?),
+        Backing::Memory(inode, memory) => (Some(*inode), memory.0),
+    };
+    match backing {
+        Backing::Zeros => flags |= MAP_ANONYMOUS,
+        Backing::Real(..) => flags = flags & !MAP_TYPE | MAP_PRIVATE,
+        Backing::Memory(..) => {}
+    }
+    let arguments = [address, length, protection as usize, flags as usize, real as usize, offset];
+    let start = caller.with_space(&mut |space| space.map(arguments))?;
+    if let Some((inode, file)) = inode.zip(file).filter(|_| is_shared) {
+        let may_write = peek(|kernel| kernel.file_table.flags(file)).is_ok_and(flags::writes);
+        mappings::add(pages(start, length)?, inode, offset as u64, protection, may_write);
+    }
+    // By this flag a program's loader shows where it puts each library.
+    if flags & MAP_DENYWRITE != 0 && caller.is_a_program() {
+        if offset == 0 && flags & MAP_FIXED == 0 {
+            unwind::add(start..start + length);
         }
-        Ok(_) => Err(Errno::INVAL),
+        if let (Backing::Real(_, path), true) = (&backing, protection & PROT_EXEC != 0) {
+            caller.has_mapped_code(path, start - offset);
+        }
     }
+    Ok(start)
 }
 
-/// A `timeval`.
-pub(in crate::sys) unsafe fn interval(address: usize) -> Duration {
-    // SAFETY: see the module's note.
-    let [seconds, micros] = unsafe { read::<[i64; 2]>(address) }.unwrap_or_default().map(|part| part.max(0) as u64);
-    Duration::from_secs(seconds).saturating_add(Duration::from_micros(micros))
+pub(super) fn munmap(caller: &mut dyn Caller, start: usize, length: usize) -> Result<usize> {
+    caller.with_space(&mut |space| space.unmap(start, length))
 }
 
-/// Copies out as much as fits the room that `length` gives, and stores there the length of the whole.
-pub(in crate::sys) unsafe fn write_sized(address: usize, length: usize, bytes: &[u8]) -> Result<usize> {
-    // SAFETY: see the module's note.
-    unsafe {
-        let into = slice_mut(address, bytes.len().min(read::<u32>(length)? as usize));
-        into.copy_from_slice(&bytes[..into.len()]);
-        write(length, bytes.len() as u32)
-    }
-}
-
-/// Parses a `sockaddr`.
-pub(in crate::sys) fn decode_address(bytes: &[u8]) -> Result<Address> {
-    fn field<const N: usize>(bytes: &[u8], at: usize) -> Result<[u8; N]> {
-        bytes.get(at..).and_then(<[u8]>::first_chunk).copied().ok_or(Errno::INVAL)
-    }
-    let port = || field(bytes, 2).map(u16::from_be_bytes);
-    Ok(match i32::from(u16::from_ne_bytes(field(bytes, 0)?)) {
-        libc::AF_INET => Address::Ip((Ipv4Addr::from(field::<4>(bytes, 4)?), port()?).into()),
-        libc::AF_INET6 => Address::Ip((Ipv6Addr::from(field::<16>(bytes, 8)?), port()?).into()),
-        libc::AF_UNIX if bytes.get(2) == Some(&0) => Address::Unix(bytes[2..].to_vec()),
-        libc::AF_UNIX => Address::Unix(bytes[2..].iter().copied().take_while(|&byte| byte != 0).collect()),
-        _ => return Err(Errno::AFNOSUPPORT),
+pub(super) fn mremap(
+    caller: &mut dyn Caller,
+    start: usize,
+    length: usize,
+    wanted: usize,
+    flags: c_int,
+    target: usize,
+) -> Result<usize> {
+    mappings::moving(pages(start, length)?, wanted, || {
+        caller.with_space(&mut |space| space.remap(start, length, wanted, flags, target))
     })
 }
 
-/// Lays out a `sockaddr`.
-pub(in crate::sys) fn encode_address(address: &Address) -> Vec<u8> {
-    let family = |family: i32| (family as u16).to_ne_bytes();
-    match address {
-        Address::Ip(SocketAddr::V4(ip)) => {
-            [&family(libc::AF_INET)[..], &ip.port().to_be_bytes(), &ip.ip().octets(), &[0; 8]].concat()
+pub(super) fn mprotect(caller: &mut dyn Caller, start: usize, length: usize, protection: c_int) -> Result<usize> {
+    mappings::protecting(pages(start, length)?, protection, || {
+        caller.with_space(&mut |space| space.protect(start, length, protection))
+    })
+}
+
+pub(super) fn madvise(caller: &mut dyn Caller, start: usize, length: usize, advice: c_int) -> Result<usize> {
+    /// The last advice that changes no byte.
+    const MADV_COLLAPSE: c_int = 25;
+    pages(start, length)?;
+    match advice {
+        // Linux frees such pages whenever it pleases, so here it is at once.
+        MADV_DONTNEED | MADV_FREE | MADV_DONTNEED_LOCKED => {
+            caller.with_space(&mut |space| space.discard(start, length))
         }
-        Address::Ip(SocketAddr::V6(ip)) => {
-            [&family(libc::AF_INET6)[..], &ip.port().to_be_bytes(), &[0; 4], &ip.ip().octets(), &[0; 4]].concat()
-        }
-        Address::Unix(name) => {
-            let terminator: &[u8] = if name.first().is_some_and(|&byte| byte != 0) { &[0] } else { &[] };
-            [&family(libc::AF_UNIX)[..], name, terminator].concat()
-        }
+        MADV_REMOVE => refuse("madvise(MADV_REMOVE)"),
+        // Libraries that would rely on it to notice a fork try it first.
+        MADV_WIPEONFORK => Err(Errno::INVAL),
+        0..=MADV_COLLAPSE => Ok(0),
+        _ => Err(Errno::INVAL),
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn any_bytes_are_refused_or_survive_a_round_trip(family in 0_u16..12, rest in prop::collection::vec(any::<u8>(), 0..40)) {
-            if let Ok(address) = decode_address(&[&family.to_ne_bytes()[..], &rest].concat()) {
-                prop_assert_eq!(decode_address(&encode_address(&address)), Ok(address));
-            }
-        }
+pub(super) fn msync(start: usize, length: usize, flags: c_int) -> Result<()> {
+    let (pages, syncs) = (pages(start, length)?, flags & MS_SYNC != 0);
+    if flags & !(MS_SYNC | MS_ASYNC | MS_INVALIDATE) != 0 || (syncs && flags & MS_ASYNC != 0) {
+        return Err(Errno::INVAL);
     }
+    let parts = mappings::on_disks(pages).into_iter().filter(|_| syncs);
+    parts.into_iter().try_for_each(|(inode, bytes)| contents::sync_part("msync", inode, bytes, Depth::Data))
 }
+
+/// Nothing is ever swapped out.
+pub(super) fn mlock() {}

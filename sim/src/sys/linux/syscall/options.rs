@@ -2,10 +2,11 @@
 
 use libc::*;
 
-use super::{memory, refuse};
-use crate::kernel::fd::{Fd, ready};
+use super::arguments::{Open, Ptr, Span};
+use super::refuse;
+use crate::kernel::fd::ready;
 use crate::kernel::net::{Direction, Family, Transport};
-use crate::kernel::{Errno, Kernel, Result};
+use crate::kernel::{Errno, FileId, Kernel, Result};
 use crate::sys::kernel;
 
 /// Linux's default for `net.core.rmem_default`, `wmem_default`, `rmem_max` and `wmem_max`.
@@ -17,8 +18,8 @@ const KEEPALIVE: [(i32, i32, i32); 3] =
 const SEGMENT: [i32; 2] = [536, 1448];
 
 /// Fails if the socket has no options of this level.
-fn check_level(kernel: &Kernel, fd: Fd, level: i32, is_setting: bool) -> Result<()> {
-    match (kernel.socket_kind(fd)?, level) {
+fn check_level(kernel: &Kernel, file: FileId, level: i32, is_setting: bool) -> Result<()> {
+    match (kernel.socket_kind(file)?, level) {
         _ if level == SOL_SOCKET => Ok(()),
         ((Family::Unix, ..), _) => Err(Errno::OPNOTSUPP),
         ((_, Transport::Datagram, _), IPPROTO_TCP)
@@ -39,18 +40,36 @@ fn tcp_info(state: u8, segment: i32) -> Vec<u8> {
     info
 }
 
-pub(super) unsafe fn set(fd: Fd, option: (i32, i32), value: usize, length: u32) -> Result<usize> {
-    if matches!(option, (IPPROTO_IP, IP_ADD_MEMBERSHIP) | (IPPROTO_IPV6, IPV6_ADD_MEMBERSHIP)) {
-        refuse("multicast");
-    }
-    // SAFETY: this is the call's value.
-    let bytes = unsafe { memory::slice::<u8>(value, length as usize) };
+/// The name of an option that would change a result, and that is not modelled.
+fn lacking(option: (i32, i32), is_on: bool) -> Option<&'static str> {
+    Some(match option {
+        (IPPROTO_IP, IP_ADD_MEMBERSHIP | IP_ADD_SOURCE_MEMBERSHIP | MCAST_JOIN_GROUP)
+        | (IPPROTO_IPV6, IPV6_ADD_MEMBERSHIP | MCAST_JOIN_GROUP) => "multicast",
+        (SOL_SOCKET, SO_ATTACH_FILTER | SO_ATTACH_BPF | SO_ATTACH_REUSEPORT_CBPF | SO_ATTACH_REUSEPORT_EBPF) => {
+            "a filter on a socket"
+        }
+        (SOL_SOCKET, SO_PEEK_OFF) => "SO_PEEK_OFF",
+        (SOL_SOCKET, SO_RCVLOWAT) if is_on => "SO_RCVLOWAT",
+        (SOL_SOCKET, SO_PASSCRED) if is_on => "SO_PASSCRED",
+        (IPPROTO_TCP, TCP_ULP) => "TCP_ULP",
+        (IPPROTO_IP, IP_FREEBIND | IP_TRANSPARENT) | (IPPROTO_IPV6, IPV6_FREEBIND | IPV6_TRANSPARENT) if is_on => {
+            "binding a foreign address"
+        }
+        _ => return None,
+    })
+}
+
+pub(super) fn set(Open(file): Open, level: i32, name: i32, value: Ptr<u8>, length: u32) -> Result<()> {
+    let (option, bytes) = ((level, name), value.slice(length as usize)?);
     let int = |at: usize| {
         bytes.get(at..).and_then(<[u8]>::first_chunk).map(|&int| i32::from_ne_bytes(int)).ok_or(Errno::INVAL)
     };
+    // A low-water mark of one is the usual one.
+    let is_on = int(0).is_ok_and(|value| value != 0 && (option, value) != ((SOL_SOCKET, SO_RCVLOWAT), 1));
+    lacking(option, is_on).inspect(|name| refuse(name));
     kernel(|kernel| {
-        check_level(kernel, fd, option.0, true)?;
-        let options = kernel.socket_options(fd)?;
+        check_level(kernel, file, option.0, true)?;
+        let options = kernel.socket_options(file)?;
         match option {
             (IPPROTO_TCP, name) => {
                 let keepalive = KEEPALIVE.iter().find(|it| it.0 == name).map(|&(.., most)| 1..=most);
@@ -61,31 +80,30 @@ pub(super) unsafe fn set(fd: Fd, option: (i32, i32), value: usize, length: u32) 
             (SOL_SOCKET, name @ (SO_RCVTIMEO | SO_SNDTIMEO)) => {
                 int(size_of::<timeval>() - 4)?;
                 let direction = if name == SO_RCVTIMEO { Direction::Receive } else { Direction::Send };
-                // SAFETY: the value has just been found long enough for a `timeval`.
-                options.timeouts[direction as usize] =
-                    Some(unsafe { memory::interval(value) }).filter(|time| !time.is_zero());
+                let timeout = value.cast::<timeval>().read()?.duration().unwrap_or_default();
+                options.timeouts[direction as usize] = Some(timeout).filter(|time| !time.is_zero());
             }
             (SOL_SOCKET, SO_LINGER) => options.resets_on_close = int(0)? != 0 && int(4)? == 0,
             (SOL_SOCKET, SO_REUSEPORT) => options.shares_port = int(0)? != 0,
+            (IPPROTO_IP, IP_RECVERR) | (IPPROTO_IPV6, IPV6_RECVERR) => options.reports_errors = int(0)? != 0,
             (IPPROTO_IPV6, IPV6_V6ONLY) => options.v6_only = int(0)? != 0,
             _ => {}
         }
         options.stored.retain(|(other, _)| *other != option);
         options.stored.push((option, bytes.to_vec()));
-        Ok(0)
+        Ok(())
     })
 }
 
-pub(super) unsafe fn get(fd: Fd, option: (i32, i32), out: usize, length: usize) -> Result<usize> {
-    // SAFETY: this is the call's length.
-    let room = unsafe { memory::read::<u32>(length) }? as usize;
+pub(super) fn get(Open(file): Open, level: i32, name: i32, out: Ptr<u8>, length: Ptr<u32>) -> Result<()> {
+    let (option, room) = ((level, name), length.read()? as usize);
     kernel(|kernel| {
-        check_level(kernel, fd, option.0, false)?;
-        let file = kernel.file_of(fd)?;
+        check_level(kernel, file, option.0, false)?;
+
         let is_connected = kernel.network().peer_address(file).is_ok();
-        let (family, transport, listening) = kernel.socket_kind(fd)?;
+        let (family, transport, listening) = kernel.socket_kind(file)?;
         let stored = kernel
-            .socket_options(fd)?
+            .socket_options(file)?
             .stored
             .iter()
             .find(|(other, _)| *other == option)
@@ -103,11 +121,12 @@ pub(super) unsafe fn get(fd: Fd, option: (i32, i32), out: usize, length: usize) 
                 Family::V6 => AF_INET6,
                 Family::Unix => AF_UNIX,
             }),
-            ((SOL_SOCKET, SO_PEERCRED), _) => {
-                // SAFETY: neither call takes an argument.
-                let (user, group) = unsafe { (getuid(), getgid()) };
-                [kernel.process_id(), user as i32, group as i32].map(int).concat()
-            }
+            ((SOL_SOCKET, SO_PEERCRED), _) => kernel
+                .network()
+                .peer_credentials(file)
+                .unwrap_or([0, u32::MAX, u32::MAX])
+                .map(u32::to_ne_bytes)
+                .concat(),
             ((SOL_SOCKET, name @ (SO_RCVBUF | SO_SNDBUF)), Some(bytes)) => {
                 // Linux doubles what was asked for, within its limits.
                 let asked = bytes.first_chunk().map_or(0, |&int| u32::from_ne_bytes(int)).min(BUFFER as u32) as i32;
@@ -132,7 +151,6 @@ pub(super) unsafe fn get(fd: Fd, option: (i32, i32), out: usize, length: usize) 
             ((IPPROTO_IP, IP_TTL) | (IPPROTO_IPV6, IPV6_UNICAST_HOPS), None) => int(64),
             (_, None) => vec![0; room.min(256)],
         };
-        // SAFETY: these are the call's value and its length.
-        unsafe { memory::write_sized(out, length, &bytes[..bytes.len().min(room)]) }
+        out.fill_sized(length, &bytes[..bytes.len().min(room)])
     })
 }

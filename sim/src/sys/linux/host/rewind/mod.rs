@@ -90,6 +90,7 @@ pub(in crate::sys) fn end_run() -> ! {
     // SAFETY: the keep is mapped once the process is marked, and ending the process is always sound.
     unsafe {
         if IS_MARKED.get() {
+            (upcalls().clear_files)();
             arch::call_on_stack(&mut 0, keep().stack.as_mut_ptr_range().end, rewind);
         }
         libc::_exit(0)

@@ -1,15 +1,13 @@
 //! Noticing the first system call of a run that may change what Linux keeps for the process.
 //!
-//! While the wire is intact every real call is trapped, whoever makes it: the program, the simulator, or glibc by itself.
-//! A few that only ask something are let through. Any other trips it: the usual [traps](signals) take its place, and the
-//! call is made again. Every run has the wire, rewound or not, so it is never what makes two runs differ.
-
-use std::ffi::c_void;
+//! While the wire is intact every system call is trapped. The program's own are simulated. Of the simulator's, a few that
+//! only ask something are let through. Any other trips it: from then on only the program's are trapped, and the call is
+//! made again. Every run has the wire, rewound or not, so it is never what makes two runs differ.
 
 use libc::*;
 
-use crate::sys::linux::base::arch;
 use crate::sys::linux::base::plain::Plain;
+use crate::sys::linux::base::{arch, mode};
 use crate::sys::linux::host::signals;
 use crate::sys::linux::host::upcalls::upcalls;
 
@@ -30,9 +28,7 @@ static QUESTIONS: Plain<u32> = Plain::new(0);
 
 /// Call it once in a seed's process. It does nothing where Linux cannot trap calls.
 pub(crate) fn lay() {
-    if signals::trap_all_but(arch::exempt::code(), IS_TRAPPING.address()) {
-        // Its frames must not be left on a simulated thread's stack.
-        arch::exempt::handle(SIGSYS, touched as *const () as usize, SA_ONSTACK);
+    if signals::trap_while(IS_TRAPPING.address()) {
         STATE.set(State::Laid);
     }
 }
@@ -51,6 +47,16 @@ pub(in crate::sys) fn set_trapping(is_trapping: bool) {
     IS_TRAPPING.set(is_trapping && is_intact());
 }
 
+/// Lets these calls through, whatever they are.
+#[inline]
+pub(in crate::sys) fn step_over<R>(calls: impl FnOnce() -> R) -> R {
+    let before = IS_TRAPPING.get();
+    IS_TRAPPING.set(false);
+    let result = calls();
+    set_trapping(before);
+    result
+}
+
 /// Gives up on rewinding this process.
 #[inline]
 pub(in crate::sys) fn trip() {
@@ -59,7 +65,7 @@ pub(in crate::sys) fn trip() {
         IS_TRAPPING.set(false);
         // The process may be about to share memory with another.
         (upcalls().lock_pads)();
-        signals::trap_system_calls();
+        signals::trap_while(mode::trapping());
     }
 }
 
@@ -78,20 +84,18 @@ fn only_asks(number: c_long, [_, b, c, ..]: [usize; 6]) -> bool {
     }
 }
 
-unsafe extern "C" fn touched(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
-    // SAFETY: Linux passes the interrupted context, and whoever made the call vouches for its arguments.
-    unsafe {
-        let context = &mut *context.cast::<ucontext_t>();
-        let is_simulated = signals::would_trap(*arch::interrupted_at(context) as usize);
-        let (number, arguments, result) = arch::trapped_call(context);
-        if !is_simulated && only_asks(number, arguments) && QUESTIONS.get() < MOST_QUESTIONS {
-            QUESTIONS.set(QUESTIONS.get() + 1);
-            IS_TRAPPING.set(false);
-            *result = arch::system_call(number, arguments) as i64;
-            IS_TRAPPING.set(true);
-        } else {
-            trip();
-            arch::exempt::restart_call(context, signals::libc_restorer());
-        }
+/// Answers a trapped call of the simulator's own.
+///
+/// # Safety
+/// The context must be the one that Linux gave the running handler.
+pub(in crate::sys) unsafe fn touched(context: &mut ucontext_t) {
+    let (number, arguments, result) = arch::trapped_call(context);
+    if only_asks(number, arguments) && QUESTIONS.get() < MOST_QUESTIONS {
+        QUESTIONS.set(QUESTIONS.get() + 1);
+        // SAFETY: whoever made the call vouches for its arguments.
+        *result = step_over(|| unsafe { arch::system_call(number, arguments) }) as i64;
+    } else {
+        trip();
+        arch::exempt::restart_call(context);
     }
 }

@@ -89,7 +89,7 @@ struct SignalFrame {
     vectors: usize,
     reserved: [usize; 8],
     mask: u64,
-    info: [u8; 128],
+    info: [u32; 32],
 }
 
 /// A call of a handler.
@@ -97,7 +97,7 @@ pub(in crate::sys) struct Delivery {
     pub handler: usize,
     pub returns_to: usize,
     pub signal: i32,
-    pub info: [u8; 128],
+    pub info: [u32; 32],
     /// The one to restore afterwards.
     pub mask: u64,
     pub alternate_stack: [usize; 3],
@@ -370,9 +370,9 @@ pub(in crate::sys) unsafe extern "C" fn site() {
     )
 }
 
-/// Handles, on the alternate stack, each signal that a program can cause.
+/// Handles, on the alternate stack, each trap and each fault.
 ///
-/// A system call that is not a program's may switch threads. So its frame is first moved to the stack that it
+/// A node's system call may switch threads. So its frame is first moved to the stack that it
 /// interrupted, where Linux would otherwise have put it.
 ///
 /// # Safety
@@ -380,33 +380,36 @@ pub(in crate::sys) unsafe extern "C" fn site() {
 #[unsafe(naked)]
 pub(in crate::sys) unsafe extern "C" fn on_signal() {
     naked_asm!(
-        "cmp qword ptr [rip + {running}], 0",
-        "je 2f",
-        "mov r12, rsi; mov r13, rdx",
-        "jmp {leave}",
-        "2: cmp edi, {sigsys}",
-        "je 3f",
-        "jmp qword ptr [rip + {faulted}]",
-        "3: mov rax, [rdx + {stack}]; mov rcx, {top}",
-        "mov r8, rcx; sub r8, rax; cmp r8, {size}",
-        "jb 4f",
-        "sub rax, {red_zone}; and rax, -64; sub rax, rcx",
-        "sub rcx, rsp; lea r8, [rsi + rax]; add rdx, rax",
-        "mov rsi, rsp; lea rdi, [rsp + rax]; rep movsb",
-        "add rsp, rax; add [rdx + {vectors}], rax",
-        "mov edi, {sigsys}; mov rsi, r8",
-        "4: jmp qword ptr [rip + {trapped}]",
-        running = sym RUNNING,
-        leave = sym leave,
-        faulted = sym ON_FAULT,
-        trapped = sym ON_SYSTEM_CALL,
-        sigsys = const libc::SIGSYS,
-        stack = const offset_of!(libc::ucontext_t, uc_mcontext.gregs) + 8 * REG_RSP as usize,
-        vectors = const offset_of!(libc::ucontext_t, uc_mcontext.fpregs),
-        top = const SIGNAL_STACK.0 + SIGNAL_STACK.1,
-        size = const SIGNAL_STACK.1,
-        red_zone = const RED_ZONE,
-    )
+            "cmp qword ptr [rip + {running}], 0",
+            "je 2f",
+            "mov r12, rsi; mov r13, rdx",
+            "jmp {leave}",
+            "2: cmp edi, {sigsys}",
+            "je 3f",
+            "jmp qword ptr [rip + {faulted}]",
+            "3: cmp byte ptr [rip + {mode} + 1], 0",
+    "je 4f",
+    "mov rax, [rdx + {stack}]; mov rcx, {top}",
+            "mov r8, rcx; sub r8, rax; cmp r8, {size}",
+            "jb 4f",
+            "sub rax, {red_zone}; and rax, -64; sub rax, rcx",
+            "sub rcx, rsp; lea r8, [rsi + rax]; add rdx, rax",
+            "mov rsi, rsp; lea rdi, [rsp + rax]; rep movsb",
+            "add rsp, rax; add [rdx + {vectors}], rax",
+            "mov edi, {sigsys}; mov rsi, r8",
+            "4: jmp qword ptr [rip + {trapped}]",
+            running = sym RUNNING,
+            leave = sym leave,
+            mode = sym mode::MODE,
+    faulted = sym ON_FAULT,
+            trapped = sym ON_SYSTEM_CALL,
+            sigsys = const libc::SIGSYS,
+            stack = const offset_of!(libc::ucontext_t, uc_mcontext.gregs) + 8 * REG_RSP as usize,
+            vectors = const offset_of!(libc::ucontext_t, uc_mcontext.fpregs),
+            top = const SIGNAL_STACK.0 + SIGNAL_STACK.1,
+            size = const SIGNAL_STACK.1,
+            red_zone = const RED_ZONE,
+        )
 }
 
 /// The system call by which a function that the simulator called gives its result, as the first argument.

@@ -1,0 +1,47 @@
+//! What the loader keeps for a program. All else about its process is the [kernel's](crate::kernel::process).
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::annex::Annex;
+use super::harness::Harness;
+use super::probe::Breakpoints;
+use crate::kernel::ThreadId;
+use crate::kernel::process::Pid;
+use crate::sys::Owner;
+use crate::sys::linux::base::arch::guest::Registers;
+use crate::sys::linux::base::mode::SeedCell;
+use crate::sys::linux::syscall::space::Space;
+
+pub(super) struct Program {
+    pub owner: Arc<dyn Owner>,
+    pub image: Image,
+    /// Those of its threads that have yet to have a turn.
+    pub starts: BTreeMap<ThreadId, Box<Registers>>,
+    /// Only if it is a test.
+    pub harness: Option<Harness>,
+}
+
+/// What an `execve` replaces.
+pub(super) struct Image {
+    pub space: Space,
+    pub annex: Option<Annex>,
+    pub breakpoints: Breakpoints,
+    /// If it is a copy of this executable, what to add to an address here to find it there.
+    pub shift: Option<usize>,
+}
+
+/// Those that are running.
+pub(super) static PROGRAMS: SeedCell<BTreeMap<Pid, Program>> = SeedCell::new(BTreeMap::new());
+
+/// `f` must not switch threads.
+#[inline]
+pub(super) fn with<R>(pid: Pid, f: impl FnOnce(&mut Program) -> R) -> R {
+    PROGRAMS.with(|all| f(all.get_mut(&pid).expect("no thread outlives its program")))
+}
+
+/// Removes the entries that match, and gives them in order.
+pub(super) fn extract<K: Ord + Copy, V>(map: &mut BTreeMap<K, V>, matches: impl Fn(K, &V) -> bool) -> Vec<(K, V)> {
+    let keys = Vec::from_iter(map.iter().filter(|&(&key, value)| matches(key, value)).map(|(&key, _)| key));
+    keys.iter().filter_map(|key| map.remove_entry(key)).collect()
+}
