@@ -67,7 +67,12 @@ fn take_turns(entries: &mut [Entry<'_>], turns: &mut Turns<'_>, options: &Option
     loop {
         let mut waiting = entries.len();
         let due = entries.iter_mut().zip(counts).filter(|(entry, count)| is_first || (!entry.is_done && *count > 0));
-        let mut due = due.peekable();
+        let mut due = Vec::from_iter(due);
+        // If time runs out, it is the dearest that go short.
+        for together in due.chunk_by_mut(|one, next| go_together(one.0, next.0)) {
+            together.sort_by(|one, other| one.0.cost.total_cmp(&other.0.cost));
+        }
+        let mut due = due.into_iter().peekable();
         while let Some(first) = due.next() {
             let mut batch = vec![first];
             while batch.iter().fold(0_u64, |sum, it| sum.saturating_add(it.1)) < SEEDS_TOGETHER

@@ -16,34 +16,41 @@ const WEIGHTS: [f64; 2] = [0.1, 1.0];
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Demand {
     seeds: u64,
+    /// The most of those to run before it is asked again whether its schedules vary.
+    at_once: u64,
     /// The CPU seconds of a seed.
     cost: f64,
+    /// The CPU seconds that it has had.
+    spent: f64,
     weight: f64,
 }
 
 impl Demand {
     /// `wanted` is the rest of its range, and `is_capped` says that the user has left the number of seeds to us.
     pub fn of(summary: &Summary, wanted: u64, cost: f64, is_capped: bool) -> Demand {
-        let varies = summary.explored.as_ref().is_some_and(|explored| explored.chance_of_new() >= VARIES);
-        let most = match summary.seeds {
-            ..SAMPLE => SAMPLE,
-            // A few times as many at once, so that it is asked again whether they vary.
-            seeds if is_capped => MOST_SEEDS[usize::from(varies)].min((4 * seeds).max(MOST_SEEDS[0])),
+        let (had, explored) = (summary.seeds, summary.explored.as_ref());
+        let varies = usize::from(had < SAMPLE || explored.is_some_and(|it| it.chance_of_new() >= VARIES));
+        let most = if is_capped { MOST_SEEDS[varies] } else { u64::MAX };
+        let at_once = match had {
+            ..SAMPLE => SAMPLE - had,
+            _ if is_capped => (4 * had).max(MOST_SEEDS[0]) - had,
             _ => u64::MAX,
         };
-        let weight = WEIGHTS[usize::from(varies || summary.seeds < SAMPLE)];
-        Demand { seeds: wanted.min(most.saturating_sub(summary.seeds)), cost: cost.max(1e-6), weight }
+        let seeds = wanted.min(most.saturating_sub(had));
+        Demand { seeds, at_once, cost: cost.max(1e-6), spent: summary.cpu_s, weight: WEIGHTS[varies] }
     }
 
     fn seeds_at(&self, level: f64) -> u64 {
-        self.seeds.min((level * self.weight / self.cost) as u64)
+        self.seeds.min(((level * self.weight - self.spent) / self.cost) as u64)
     }
 }
 
-/// The seeds that each gets of `cpu` seconds. All get the same time by weight, and what one cannot use goes to the rest.
+/// The seeds that each gets of `cpu` more seconds. All come to have had the same time by weight, and what one cannot use
+/// goes to the rest.
 pub(super) fn share_out(demands: &[Demand], cpu: f64) -> Vec<u64> {
     let spent = |level| demands.iter().map(|it| it.seeds_at(level) as f64 * it.cost).sum::<f64>();
-    let (mut affordable, mut too_much) = (0.0, 2.0 * cpu / WEIGHTS[0]);
+    let (mut affordable, mut too_much) =
+        (0.0, (2.0 * cpu + demands.iter().map(|it| it.spent).sum::<f64>()) / WEIGHTS[0]);
     for _ in 0..48 {
         let level = (affordable + too_much) / 2.0;
         *(if spent(level) <= cpu { &mut affordable } else { &mut too_much }) = level;
@@ -55,6 +62,7 @@ pub(super) fn share_out(demands: &[Demand], cpu: f64) -> Vec<u64> {
         if demand.seeds_at(too_much) > *seeds && demand.cost <= left {
             (*seeds, left) = (*seeds + 1, left - demand.cost);
         }
+        *seeds = demand.at_once.min(*seeds);
     }
     seeds
 }
@@ -73,7 +81,7 @@ mod tests {
         let seeds_of = |schedules: u64| {
             let target = Target::with_defaults(&scenario);
             let mut summary = Summary::new(&target, Default::default(), Mode::Sweep, Seeds::default(), Shard::WHOLE);
-            while let Demand { seeds: more @ 1.., .. } = Demand::of(&summary, u64::MAX, 1.0, true) {
+            while let [more @ 1..] = share_out(&[Demand::of(&summary, u64::MAX, 1.0, true)], 1e6)[..] {
                 for seed in summary.seeds..summary.seeds + more {
                     summary.record(seed, &Outcome { schedule: seed % schedules, ..Outcome::default() });
                 }
@@ -85,7 +93,7 @@ mod tests {
 
     #[test]
     fn time_goes_where_seeds_are_cheap_and_differ_and_none_is_wasted() {
-        let demand = |seeds, cost, weight| Demand { seeds, cost, weight };
+        let demand = |seeds, cost, weight| Demand { seeds, at_once: u64::MAX, cost, spent: 0.0, weight };
         let demands = [
             demand(1000, 0.01, 1.0),
             demand(1000, 0.1, 1.0),
@@ -96,5 +104,9 @@ mod tests {
         assert_eq!(share_out(&demands, 8.455), [400, 40, 40, 5, 0]);
         assert_eq!(share_out(&demands[..4], 1e6), [1000, 1000, 1000, 5]);
         assert_eq!(share_out(&[demand(9, 1.0, 1.0); 4], 2.5), [1, 1, 0, 0]);
+
+        let cheap = Demand { at_once: 15, ..demand(1000, 0.02, 1.0) };
+        let stress = Demand { spent: 8.0, ..demand(1000, 8.0, 1.0) };
+        assert_eq!(share_out(&[cheap, cheap, stress], 25.0), [15, 15, 0], "the cheap ones will want that time");
     }
 }

@@ -39,7 +39,7 @@ impl Asker {
         let answer = match &mut self.script {
             None => self.random.next_u64() % bound,
             Some(script) => match script.iter().position(|it| it.key == key).map(|at| script.remove(at).value) {
-                Some(Value::Number(number)) => number,
+                Some(Value::Number(number)) if number < bound => number,
                 _ => 0,
             },
         };
