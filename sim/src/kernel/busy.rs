@@ -1,7 +1,7 @@
 //! What happens while threads stay busy: the others get a turn, and time passes.
 //!
 //! Work is counted in units, of which an atomic operation is one, and the kernel is told of it once for each [`TICK`].
-//! A busy spell is all the work that is done without every thread having waited for time to pass.
+//! A busy spell is all the work that is done without every thread having waited for longer than that work takes.
 //!
 //! There is one rule for time. Beyond the scenario's free work, all work takes time, whatever it is, if a timer is set or
 //! the threads keep reading the clock. Nothing else could tell.
@@ -36,6 +36,8 @@ const SHORT_TURNS: Range<u64> = 256..400_000;
 const SHORT_TICK: u64 = 256;
 /// The nanoseconds that a unit costs at first, which is about what it does on a real machine.
 const PRICE: u64 = 25;
+/// If the threads wait for less than this in a tick, they spend more time working than waiting, and their spell goes on.
+const LEAST_REST: Duration = Duration::from_nanos(TICK * PRICE);
 /// What it takes a real machine to wake a thread, beyond the work of the calls. This part never doubles.
 const WAKE_PRICE: u64 = 10_000;
 /// The price stops doubling at about a millisecond.
@@ -60,7 +62,7 @@ const SPINNING_BEHIND_A_STALL: u64 = TICK;
 
 /// One busy spell.
 pub(super) struct Spell {
-    /// The clock at its latest tick. Invariant: if the clock differs at the next, every thread has waited in between.
+    /// The clock at its latest tick. Invariant: whatever time passes before the next, every thread has waited for.
     until: Time,
     work: u64,
     slice: u64,
@@ -103,9 +105,10 @@ impl Kernel {
     /// Counts a tick's work. If true, the running thread is back in the queue.
     pub fn tick(&mut self) -> bool {
         let activity = self.activity.take();
-        if self.spell.until != self.now() {
+        if self.now().since(self.spell.until) >= LEAST_REST {
             self.spell = Spell::at(self.now());
         }
+        self.spell.until = self.now();
         let (settings, next_alarm) = (self.run.settings, self.run.clock.next_alarm());
         let is_behind_a_stall = !settings.longest_stall.is_zero() && self.threads.has_a_timed_stall();
         self.spell.ticks_with_reads += u64::from(activity.has_read_a_clock);

@@ -89,6 +89,17 @@ fn time_passes_in_a_loop_whose_turns_block() {
 }
 
 #[rerace::test(seeds = 2)]
+fn work_takes_time_in_a_loop_whose_sleeps_are_shorter_than_its_work() {
+    let (count, start) = (AtomicU32::new(0), Instant::now());
+    for _ in 0..200 {
+        (0..10_000).for_each(|_| _ = count.fetch_add(1, SeqCst));
+        thread::sleep(std::time::Duration::from_micros(1));
+        assert!(start.elapsed() < ms(100));
+    }
+    assert!(start.elapsed() > ms(20), "{:?}", start.elapsed());
+}
+
+#[rerace::test(seeds = 2)]
 fn time_passes_in_a_loop_that_only_looks_at_a_file(sim: rerace::Sim) {
     let flag = sim.scratch().join("flag");
     thread::scope(|scope| {
