@@ -72,7 +72,9 @@ impl Choices {
         if ask.last() == 0 {
             return 0;
         }
-        if self.keep.questions && !matches!(ask, Ask::Preempt { at_allocation: true, .. } | Ask::Switch { .. }) {
+        if self.keep.questions
+            && !matches!(ask, Ask::Preempt { at_allocation: true, .. } | Ask::Switch { .. } | Ask::Fail { .. })
+        {
             self.keep_question(id, ask, step);
         }
         let answer = self.source.choose(&mut self.streams[id as usize].1, ask, step);

@@ -20,6 +20,7 @@
 
 mod busy;
 mod choices;
+pub(crate) mod conflicts;
 pub(crate) mod disk;
 mod errno;
 pub(crate) mod fd;

@@ -1,5 +1,6 @@
 //! What every part of the kernel needs: the time, the nodes, a way to take a step and a way to make a choice.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::surveyor::Surveyor;
 use super::time::{Clock, Time};
 use super::trace::{Findings, Step, Trace, mix};
 use crate::model::source::{Ask, HoldAim, Odds};
-use crate::model::{Class, EventKind, Failure, Outcome, Plan, Request, Settings, Tag};
+use crate::model::{Class, EventKind, Failure, Outcome, PlainSites, Plan, Request, Settings, Tag};
 
 /// The choice, the other thread's turn, and the return.
 const STEPS_OF_A_SWITCH: u64 = 3;
@@ -32,6 +33,10 @@ pub(crate) struct Run {
     pub(super) choices: Choices,
     /// Only in a survey's run.
     pub surveyor: Option<Box<Surveyor>>,
+    /// See [`Request::plain_sites`].
+    pub plain_sites: Option<Arc<PlainSites>>,
+    /// See [`Request::awaits_survey`].
+    awaits_survey: bool,
     /// See [`Outcome::needs_survey`].
     needs_survey: bool,
     /// The operations under way, by the step that began each.
@@ -45,9 +50,11 @@ impl Run {
             settings: Settings { allows_panics: settings.allows_panics || request.allows_panics, ..settings },
             relocation: request.relocation,
             surveyor: match request.plan {
-                Plan::Survey { most_work } => Some(Box::new(Surveyor::new(most_work))),
+                Plan::Survey { most_work, ref logging } => Some(Box::new(Surveyor::new(most_work, logging.clone()))),
                 _ => None,
             },
+            plain_sites: request.plain_sites.clone(),
+            awaits_survey: request.awaits_survey,
             needs_survey: false,
             clock: Clock::new(request.seed, settings.start_date),
             nodes: Nodes::new(request.seed),
@@ -148,9 +155,9 @@ impl Run {
         self.choices.is_scripted()
     }
 
-    /// Abandons the run if it is a search that has not been told where to aim.
+    /// Abandons the run if it has not been told its sites, or is a search that has not been told where to aim.
     pub(super) fn demand_aim(&mut self) {
-        if self.choices.search().is_some_and(|search| !search.has_aim()) {
+        if self.awaits_survey || self.choices.search().is_some_and(|search| !search.has_aim()) {
             self.needs_survey = true;
             self.trace.abandon();
         }
@@ -173,6 +180,11 @@ impl Run {
     /// The instructions whose every execution the search must see.
     pub fn watched_sites(&mut self) -> Vec<u32> {
         self.choices.search().and_then(|search| search.switches()).map_or(Vec::new(), |it| it.sites().collect())
+    }
+
+    /// Whether it must see the operations that do not move the work clock, wherever they are.
+    pub fn sees_every_operation(&mut self) -> bool {
+        self.surveyor.is_some() || self.choices.counts_atomics()
     }
 
     /// The reading of the work clock from which the next atomic operation must be seen, whatever its instruction.
@@ -208,7 +220,8 @@ impl Run {
 
     fn record_choice(&mut self, id: StreamId, ask: &Ask<'_>, answer: u64) {
         let &(node, ref stream) = self.choices.stream(id);
-        let which = if let Ask::Switch { clock, .. } = *ask { clock } else { stream.occurrence };
+        let which =
+            if let Ask::Switch { clock, .. } | Ask::Fail { clock, .. } = *ask { clock } else { stream.occurrence };
         let digest = mix(mix(stream.hash, which), answer);
         let step = Step { node, kind: EventKind::Choice, link: None, digest };
         let step = self.trace.record(&self.nodes, self.clock.now(), step, |_| {
@@ -221,7 +234,12 @@ impl Run {
                 self.trace.set_limit(|steps| (steps + STEPS_OF_A_SWITCH).min(most));
             }
         }
-        self.tag(step, Tag::Choice(stream.class));
+        let tag = match ask {
+            Ask::Defer { .. } => Tag::PutOff,
+            Ask::Fail { .. } => Tag::Spurious,
+            _ => Tag::Choice(stream.class),
+        };
+        self.tag(step, tag);
     }
 
     /// Closes the trace, and hands over all that was found. A failure is a last step of this node.

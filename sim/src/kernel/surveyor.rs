@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::ids::{HoldId, ThreadId};
+use super::sched::Describe;
 use super::time::{Time, nanos};
 use crate::model::source::{Access, PointKind};
-use crate::model::{Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
+use crate::model::{Discovery, Logging, Priority, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
 
 /// After this many visits a place has shown what it touches, and need not be watched any longer.
 const ENOUGH_VISITS: u64 = 2048;
@@ -21,7 +22,9 @@ const MOST_POINTS: usize = 256;
 pub(crate) struct Surveyor {
     survey: Survey,
     /// The reading of the work clock beyond which the survey ends.
-    pub(super) most_work: u64,
+    pub most_work: u64,
+    /// Only if the run is to log its accesses. The platform layer takes it.
+    pub logging: Option<Logging>,
     /// By a place's id: its index in the survey, and how often it was visited.
     places: FxHashMap<u64, (usize, u64)>,
     /// The places that are no longer watched, and the work clock when that was so decided.
@@ -38,31 +41,62 @@ struct Word {
     is_written: bool,
     /// The places that have touched it, and have not yet been marked as shared for that.
     places: SmallVec<[u32; 4]>,
+    /// The routine places that have touched it. `None` once a place of full priority has.
+    routine: Option<SmallVec<[u32; 4]>>,
 }
 
 impl Surveyor {
-    pub(super) fn new(most_work: u64) -> Surveyor {
-        Surveyor { most_work, ..Surveyor::default() }
+    pub(super) fn new(most_work: u64, logging: Option<Logging>) -> Surveyor {
+        Surveyor { most_work, logging, ..Surveyor::default() }
     }
 
-    /// Notes an operation. `owner` gives a hash of its crate's name. True once its place has been seen enough.
-    pub(super) fn see(
-        &mut self,
-        thread: ThreadId,
-        access: &Access,
-        can_switch: bool,
-        owner: impl FnOnce() -> u64,
-    ) -> bool {
+    pub fn report(&mut self, discovery: Discovery) {
+        self.survey.discovery = discovery;
+    }
+
+    /// Notes an operation. True once its place has been seen enough.
+    pub(super) fn see(&mut self, thread: ThreadId, access: &Access, can_switch: bool, place: &impl Describe) -> bool {
         let all = &mut self.survey.places;
         let (index, visits) = self.places.entry(access.place.id).or_insert_with(|| {
-            all.push(SurveyedPlace { place: access.place, owner: owner(), is_shared: false, arrivals: 0 });
+            let (owner, is_shared) = (place.owner(), place.is_shared());
+            all.push(SurveyedPlace {
+                place: access.place,
+                owner,
+                is_shared,
+                arrivals: 0,
+                threads: 0,
+                may_fail: false,
+                waits: place.waits(),
+            });
             (all.len() - 1, 0)
         });
         *visits += 1;
-        all[*index].arrivals += u64::from(can_switch);
+        let surveyed = &mut all[*index];
+        surveyed.arrivals += u64::from(can_switch);
+        surveyed.threads |= 1 << (thread % u64::BITS);
+        surveyed.may_fail |= place.may_fail();
         if access.word != 0 {
-            let untouched = Word { only_thread: Some(thread), is_written: false, places: SmallVec::new() };
-            let word = self.words.entry(access.word).or_insert(untouched);
+            let word = self.words.entry(access.word).or_insert_with(|| Word {
+                only_thread: Some(thread),
+                is_written: false,
+                places: SmallVec::new(),
+                routine: Some(SmallVec::new()),
+            });
+            // An `Arc`'s count is no mere bookkeeping once the program looks at it.
+            match (access.place.priority, &mut word.routine) {
+                (Priority::Full, routine) => {
+                    routine
+                        .take()
+                        .into_iter()
+                        .flatten()
+                        .for_each(|it| all[it as usize].place.priority = Priority::Full);
+                }
+                (Priority::Routine, None) => all[*index].place.priority = Priority::Full,
+                (Priority::Routine, Some(routine)) if !routine.contains(&(*index as u32)) => {
+                    routine.push(*index as u32)
+                }
+                _ => {}
+            }
             word.only_thread.take_if(|only| *only != thread);
             word.is_written |= access.writes;
             if !all[*index].is_shared && !word.places.contains(&(*index as u32)) {
@@ -77,7 +111,7 @@ impl Surveyor {
 
     /// The place of this operation will not be shown again, so its arrivals are extrapolated.
     pub fn stop_watching(&mut self, access: &Access) {
-        self.unwatched.extend(self.places.get(&access.place.id).map(|&(index, _)| (index, access.clock)));
+        self.unwatched.extend(self.places.get(&access.place.id).map(|&(index, ..)| (index, access.clock)));
     }
 
     pub fn forget(&mut self, freed: Range<usize>) {
@@ -106,7 +140,7 @@ impl Surveyor {
 
     pub(super) fn conclude(mut self, work: u64) -> Survey {
         for (index, clock) in self.unwatched {
-            self.survey.places[index].arrivals *= (work / clock).max(1);
+            self.survey.places[index].arrivals *= (work / clock.max(1)).max(1);
         }
         Survey { work, ..self.survey }
     }
@@ -115,14 +149,50 @@ impl Surveyor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Place, Priority};
+    use crate::model::Place;
+
+    struct Anywhere;
+
+    impl Describe for Anywhere {
+        fn sort(&self) -> &'static str {
+            "atomic"
+        }
+
+        fn label(&self) -> String {
+            String::new()
+        }
+
+        fn owner(&self) -> u64 {
+            0
+        }
+
+        fn is_shared(&self) -> bool {
+            false
+        }
+
+        fn may_fail(&self) -> bool {
+            false
+        }
+    }
+
+    #[test]
+    fn bookkeeping_gets_full_priority_only_on_a_word_that_the_program_looks_at() {
+        use Priority::{Full, Routine};
+        let mut surveyor = Surveyor::new(u64::MAX, None);
+        for (id, priority, word) in [(0, Routine, 8), (1, Routine, 16), (2, Full, 8), (3, Routine, 8)] {
+            let place = Place { id, site: 0, priority };
+            surveyor.see(0, &Access { place, word, writes: true, clock: 1, is_work: true }, true, &Anywhere);
+        }
+        let priorities = Vec::from_iter(surveyor.conclude(1).places.iter().map(|it| it.place.priority));
+        assert_eq!(priorities, [Full, Routine, Full, Full]);
+    }
 
     #[test]
     fn a_word_is_shared_once_two_threads_have_touched_it_and_one_has_written_it() {
-        let mut surveyor = Surveyor::new(u64::MAX);
+        let mut surveyor = Surveyor::new(u64::MAX, None);
         let touch = |surveyor: &mut Surveyor, thread, id, word, writes| {
             let place = Place { id, site: 0, priority: Priority::Full };
-            surveyor.see(thread, &Access { place, word, writes, clock: 1 }, true, || 0);
+            surveyor.see(thread, &Access { place, word, writes, clock: 1, is_work: true }, true, &Anywhere);
         };
         let (raced, read_only, private, reused) = (8, 16, 24, 32);
         for (thread, id, word, writes) in [(0, 0, raced, false), (0, 1, read_only, false), (0, 2, private, true)] {

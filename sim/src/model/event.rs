@@ -52,6 +52,10 @@ pub enum EventKind {
 pub(crate) enum Tag {
     /// A `Choice` of this class.
     Choice(Class),
+    /// A `Choice` that sent a task to the back of its runtime's queue.
+    PutOff,
+    /// A `Choice` that ended a wait, or failed an operation, for no reason.
+    Spurious,
     /// A `Fault` that killed its node, and so ended the node's operations.
     Crash,
     /// A `Fault` that is in force until it heals. Any other that has no `Heal` is over at once.

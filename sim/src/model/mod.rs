@@ -9,6 +9,7 @@ mod histogram;
 mod identity;
 mod numbers;
 mod outcome;
+mod plain_sites;
 mod recording;
 mod request;
 mod scene;
@@ -25,6 +26,7 @@ pub(crate) use histogram::Histogram;
 pub(crate) use identity::{Identity, gist, short_path};
 pub(crate) use numbers::{parse_date, parse_duration, parse_number, parse_seed};
 pub(crate) use outcome::{Failure, FailureKind, Outcome, RANDOM_ADDRESSES};
+pub(crate) use plain_sites::{Discovery, Logging, PlainPatches, PlainSites, SharedAccess};
 pub(crate) use recording::{
     Action, Actor, Instruction, Observation, Recording, SeenTask, SeenThread, Standing, Touch, Watch,
 };

@@ -105,6 +105,8 @@ pub(crate) struct Outcome {
     pub survey: Survey,
     /// A thread was busy for long enough that counts of its operations steered the run. Any rebuild may change those.
     pub was_busy: bool,
+    /// Address randomisation was on, so the run may differ in another launch.
+    pub has_random_addresses: bool,
     /// Nothing in it depended on its seed, so any other seed would make the same run.
     pub is_invariant: bool,
     /// These three are in step order, and empty unless the request kept them.

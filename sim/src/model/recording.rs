@@ -57,7 +57,7 @@ impl Actor {
     }
 }
 
-/// What an atomic instruction does.
+/// What the instruction at a site does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Instruction {
     Load,
@@ -65,9 +65,14 @@ pub(crate) enum Instruction {
     Swap,
     CompareAndSwap,
     Update,
+    /// Plain accesses. In an optimised build, atomic loads and stores look the same.
+    Read,
+    Write,
+    /// A program's call to a lock, a condition variable or a semaphore of its libc.
+    Lock,
 }
 
-/// An atomic operation.
+/// An operation on a word that threads may share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Touch {
     pub word: usize,
@@ -78,7 +83,7 @@ pub(crate) struct Touch {
 
 impl Touch {
     pub fn writes(self) -> bool {
-        self.instruction != Instruction::Load
+        !matches!(self.instruction, Instruction::Load | Instruction::Read)
     }
 
     /// Whether the order of the two could matter.

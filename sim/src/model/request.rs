@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::source::Aim;
-use super::{Choice, Watch};
+use super::{Choice, Logging, PlainSites, Watch};
 
 /// How a search draws its choices. It is part of what a seed means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -34,8 +35,8 @@ pub(crate) enum Plan {
     /// The script for the steps before `step`, then the strategy, drawing afresh for each `salt`.
     Branch { script: Vec<Choice>, step: u64, salt: u64 },
     /// Like `Search`, but no hold is taken, and the outcome has a [`Survey`](super::Survey). It ends early once the
-    /// work clock has passed `most_work`.
-    Survey { most_work: u64 },
+    /// work clock has passed `most_work`. With `logging` it looks for plain accesses that threads share.
+    Survey { most_work: u64, logging: Option<Logging> },
 }
 
 /// What to bring back beyond the verdict. None of it changes the run.
@@ -70,6 +71,10 @@ pub(crate) struct Request {
     pub keep: Keep,
     /// Where a strategy puts its switches and holds. The pool fills it in from a survey.
     pub aim: Option<Aim>,
+    /// The plain loads and stores at which threads can be switched. The pool fills it in too.
+    pub plain_sites: Option<Arc<PlainSites>>,
+    /// The pool has not yet worked those two out, so the run must end as soon as it needs either.
+    pub awaits_survey: bool,
     /// Stop at this step, on the simulated thread's stack, until a debugger attaches.
     pub break_at: Option<u64>,
     /// Unless zero, the heap and the stacks lie elsewhere than the seed puts them, as they would in another build.

@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Discovery;
 use super::source::PointKind;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,9 +17,12 @@ pub(crate) struct Survey {
     pub places: Vec<SurveyedPlace>,
     /// In the order in which they were armed.
     pub holds: Vec<SurveyedHold>,
+    /// Empty unless the run was asked to look for plain accesses that threads share.
+    pub discovery: Discovery,
 }
 
-/// An atomic instruction, together with the calls by which the program's own code reaches it through a lock or std.
+/// Where a thread may be switched: a kind of system call, or an instruction that touches shared memory, together with the
+/// calls by which the program's own code reaches it through a lock or std.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Place {
     /// A hash of those addresses. It means something within one build only.
@@ -33,7 +37,7 @@ pub(crate) struct Place {
 pub(crate) enum Priority {
     /// Bookkeeping, such as an `Arc`'s count, a `Once` or the start of a thread.
     Routine,
-    /// A thread that stops before an unlock mostly just makes the others wait. Only a `try_lock` can tell.
+    /// An unlock, or an access that a lock seems to guard. A thread that stops there mostly just makes the others wait.
     Low,
     Full,
 }
@@ -47,6 +51,12 @@ pub(crate) struct SurveyedPlace {
     pub is_shared: bool,
     /// How often a thread came here when it could have been switched.
     pub arrivals: u64,
+    /// A bit for each thread that came here, by its number modulo 64.
+    pub threads: u64,
+    /// The operation may fail for no reason, as a weak compare-and-swap may.
+    pub may_fail: bool,
+    /// It begins a wait, which would then end at once.
+    pub waits: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

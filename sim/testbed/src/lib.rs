@@ -8,6 +8,7 @@ mod endings;
 mod escapes;
 mod lasting;
 mod leaks;
+mod plain;
 mod programs;
 mod races;
 mod runner;
@@ -29,6 +30,7 @@ pub fn scenarios() -> Vec<Scenario> {
         busy::scenarios(),
         races::scenarios(),
         textbook::scenarios(),
+        plain::scenarios(),
         lasting::scenarios(),
         runner::scenarios(),
         stable::scenarios(),

@@ -4,6 +4,7 @@ mod building;
 mod files;
 mod first_run;
 mod harm;
+mod races;
 mod verdicts;
 
 use std::fs;

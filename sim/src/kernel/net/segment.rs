@@ -101,7 +101,7 @@ impl Network<'_> {
         let connection = &mut self.net.connections[from.connection];
         connection.ends[1 - from.side].buffer.extend(bytes);
         let path = connection.path(from.side);
-        let ahead = if path.has_latency() { self.draw_split(path.link, bytes.len()) } else { 0 };
+        let ahead = if path.is_tcp { self.draw_split(path.link, bytes.len()) } else { 0 };
         let (first, rest) = bytes.split_at(ahead);
         if !first.is_empty() {
             self.send_segment(from, path, Content::Bytes(first.len()), first, false);
@@ -121,11 +121,13 @@ impl Network<'_> {
             return self.accept_segment(from.peer(), content);
         }
         let sent = self.record_send(sender, receiver, content, bytes);
-        if !path.has_latency() {
+        // Within a node, only the rest of a write that was split takes time, and whatever is sent behind it.
+        if !path.has_latency() && !lags && self.net.end(from.peer()).flight.is_empty() {
             self.record_receive(sender, receiver, content, sent);
             return self.accept_segment(from.peer(), content);
         }
-        let at = self.now() + self.draw_latency(link);
+        let at =
+            self.now() + if path.has_latency() { self.draw_latency(link) } else { Duration::from_micros(lags.into()) };
         let end = self.net.end_mut(from.peer());
         let at = end.flight.back().map_or(at, |previous| at.max(previous.at + Duration::from_micros(lags.into())));
         end.flight.push_back(Segment { content, at, sent });

@@ -1,4 +1,4 @@
-//! Switching threads before atomic operations.
+//! Switching threads before atomic operations, shared plain accesses and system calls.
 //!
 //! A switch is a [`Stall`]. Its key counts only the thread's own operations under one label, whether or not another
 //! thread is ready, so dropping an earlier switch seldom moves it. A sweep sees too few operations to count them, and
@@ -17,10 +17,20 @@ use crate::model::{Class, EventKind, Priority, Tag};
 
 /// Says what lies at the place of an operation. That is slow, so it is asked once at most.
 pub(crate) trait Describe {
+    /// What sort of operation it is, as a choice's label has it: `atomic`, `plain` or `call`.
+    fn sort(&self) -> &'static str;
     /// As in `Mutex::lock in bank::transfer`.
     fn label(&self) -> String;
     /// A hash of the name of the crate.
     fn owner(&self) -> u64;
+    /// Whether it is known to touch what threads share, whatever a survey sees.
+    fn is_shared(&self) -> bool;
+    /// Whether it may fail for no reason.
+    fn may_fail(&self) -> bool;
+    /// Whether it begins a wait.
+    fn waits(&self) -> bool {
+        false
+    }
 }
 
 /// A thread has lost its turn before an operation, and must switch away.
@@ -40,7 +50,7 @@ impl Scheduler<'_> {
     /// Shows an operation to the survey. True once its place has been seen enough.
     pub fn survey_atomic(&mut self, access: &Access, place: &impl Describe) -> bool {
         let (thread, can_switch) = (self.threads.current, self.can_switch());
-        self.run.surveyor.as_mut().is_some_and(|surveyor| surveyor.see(thread, access, can_switch, || place.owner()))
+        self.run.surveyor.as_mut().is_some_and(|surveyor| surveyor.see(thread, access, can_switch, place))
     }
 
     /// The current thread is about to make this operation.
@@ -49,7 +59,9 @@ impl Scheduler<'_> {
         let drawn = if can_switch {
             self.draw_stall(access, longest)
         } else {
-            self.run.pass_atomic(access.clock);
+            if access.is_work {
+                self.run.pass_atomic(access.clock);
+            }
             None
         };
         if drawn.is_none() && !self.run.choices.counts_atomics() {
@@ -66,6 +78,23 @@ impl Scheduler<'_> {
         }
         let answer = self.run.choose_in(stream, &ask);
         (answer != 0).then(|| Switch { fault: self.stall(Stall::of(answer), access) })
+    }
+
+    /// Whether this operation, which may fail for no reason, does.
+    pub fn fails_spuriously(&mut self, access: &Access, place: &impl Describe) -> bool {
+        let switches = self.run.choices.search().and_then(|search| search.switches());
+        let drawn = switches.is_some_and(|switches| switches.fails(access.place));
+        if !drawn && !self.run.choices.counts_atomics() {
+            return false;
+        }
+        let label = self.threads.places.labels.entry(access.place.id).or_insert_with(|| place.label());
+        let label = format!("spurious return of {label} on {}", self.threads.labels[self.threads.current as usize]);
+        let stream = self.run.stream(self.threads.current_node(), Class::Atomic, &label);
+        let ask = Ask::Fail { drawn, clock: access.clock };
+        if self.run.choices.lists_preemptions() {
+            self.run.choices.keep_question(stream, &ask, self.run.trace.steps());
+        }
+        self.run.choose_in(stream, &ask) != 0
     }
 
     /// Takes the stalled thread that goes on, now that no other can run.
@@ -103,7 +132,7 @@ impl Scheduler<'_> {
         let Places { labels, streams } = &mut self.threads.places;
         *streams.entry((thread, access.place.id)).or_insert_with(|| {
             let label = labels.entry(access.place.id).or_insert_with(|| place.label());
-            let label = format!("preempt {} at atomic {label}", self.threads.labels[thread as usize]);
+            let label = format!("preempt {} at {} {label}", self.threads.labels[thread as usize], place.sort());
             self.run.stream(node, Class::Atomic, &label)
         })
     }

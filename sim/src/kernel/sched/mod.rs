@@ -81,6 +81,8 @@ struct Thread {
     awaits: Option<Object>,
     alarm: Option<AlarmId>,
     timed_out: bool,
+    /// Its next wait for a futex ends at once, though nothing has woken it.
+    wakes_spuriously: bool,
     /// It has a signal to take, so it must not begin a wait that a signal would end.
     is_signalled: bool,
     /// Other nodes may rely on it. See [`stranded`].
@@ -276,6 +278,7 @@ impl Scheduler<'_> {
             awaits: None,
             alarm: None,
             timed_out: false,
+            wakes_spuriously: false,
             is_signalled: false,
             is_shareable: false,
             woken_at: self.run.trace.steps(),

@@ -1,6 +1,6 @@
 //! Where a thread or a task may lose its turn without asking to, [atomics](super::atomic) aside.
 
-use super::{Decision, Scheduler};
+use super::{Call, Decision, Scheduler};
 use crate::model::source::Ask;
 
 impl Scheduler<'_> {
@@ -38,6 +38,17 @@ impl Scheduler<'_> {
         let stream = self.stream_of(self.threads.current, Decision::TaskOrder);
         self.run.choices.seek(stream, count);
         (self.run.choose_in(stream, &Ask::Defer { drawn }) != 0, passing)
+    }
+
+    /// Lets the other ready threads run, or if there is none and the current one `may_sleep`, lets the next timer ring. If
+    /// true, it must switch away. This is no choice, so it is only for a run that is never replayed.
+    pub fn step_aside(&mut self, may_sleep: bool) -> bool {
+        match self.run.clock.next_alarm() {
+            _ if self.threads.others_are_ready() => self.interrupt(None),
+            Some(alarm) if may_sleep => self.block(Call::Stall, Some(alarm)),
+            _ => return false,
+        }
+        true
     }
 
     fn offer_preemption(&mut self, decision: Decision) -> bool {

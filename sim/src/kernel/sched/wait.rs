@@ -82,8 +82,19 @@ fn is_live(threads: &Threads, (id, wakes): Waiter) -> bool {
 }
 
 impl Scheduler<'_> {
+    /// Has the current thread's next wait for a futex end at once.
+    pub fn wake_spuriously(&mut self) {
+        self.threads.get_mut(self.threads.current).wakes_spuriously = true;
+    }
+
     /// Blocks the current thread on an object.
     pub fn wait(&mut self, object: Object, call: Call, until: Option<Time>) {
+        let (id, ticks) = (self.threads.current, self.threads.ticks);
+        if call == Call::Futex && std::mem::take(&mut self.threads.get_mut(id).wakes_spuriously) {
+            let thread = self.stop_running(State::Ready);
+            (thread.timed_out, thread.ready_since) = (false, ticks);
+            return self.threads.ready.push_front(id);
+        }
         // Blocking is a point, and a hold that takes it wakes the hold's waiters. So the thread joins only afterwards.
         self.block(call, until);
         let mut list = self.threads.waits.remove(&object).unwrap_or_default();

@@ -14,6 +14,8 @@ pub(crate) struct Findings {
     notices: Vec<String>,
     /// See [`Outcome::was_busy`].
     pub was_busy: bool,
+    /// See [`Outcome::has_random_addresses`].
+    pub has_random_addresses: bool,
     /// See [`Outcome::is_invariant`].
     pub is_invariant: bool,
 }
@@ -50,6 +52,7 @@ impl Findings {
         };
         outcome.began = take(&mut self.began).into_iter().map(named).collect();
         (outcome.notices, outcome.was_busy) = (take(&mut self.notices), self.was_busy);
+        outcome.has_random_addresses = self.has_random_addresses;
         outcome.is_invariant = self.is_invariant;
     }
 }

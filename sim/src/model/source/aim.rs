@@ -13,6 +13,12 @@ use crate::model::{Place, Plan, Priority, Request, Strategy, Survey, SurveyedHol
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Aim {
     pub(super) targets: Vec<Target>,
+    /// A bit for each thread that runs ahead of the others until the first switch. They are those that come to the first
+    /// target, which a rival would otherwise often have passed already.
+    pub(super) leaders: u64,
+    pub(super) crowd: Option<Crowd>,
+    /// The places at which an operation fails for no reason.
+    pub(super) failures: Vec<Target>,
     /// The mean work between two switches that fall wherever the program happens to be.
     pub(super) scatter: Option<u64>,
     /// After how many switches the other threads are watched for a conflict.
@@ -32,13 +38,24 @@ pub(super) struct Target {
     pub period: u64,
 }
 
+/// A place at which every thread is held, from its own arrival number `first` on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Crowd {
+    pub place: Place,
+    pub first: u64,
+}
+
 /// A way to spend a run's switches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Style {
     /// A few places, at which a thread stops while the others go as far as they can.
     Few,
+    /// Like that, but the threads that come to the first place run ahead of the others until they stop.
+    Ahead,
     /// Every shared place, with priorities that decide which thread goes on.
     Dense,
+    /// One place, at which every thread stops, however many there are.
+    Crowd,
     /// At random instants of the work clock, which also reaches code that no survey saw.
     Scattered,
     None,
@@ -67,22 +84,33 @@ impl Aimer {
         let &Aimer { ref survey, slow, ref weights, ref dense } = self;
         let salt = if let Plan::Branch { salt, .. } = request.plan { salt.wrapping_add(1) } else { 0 };
         let draw = &mut generator(request.seed, salt, "aim", 0);
+        // The styles take turns, so that even a few seeds have them all.
+        let in_turn = |styles: &[Style]| styles[(request.seed.wrapping_add(salt) % styles.len() as u64) as usize];
         let style = match request.strategy {
-            Strategy::Default if slow => draw.one_of(&tuning::SLOW_STYLES),
-            Strategy::Default => draw.one_of(&tuning::STYLES),
+            Strategy::Default if slow => in_turn(&tuning::SLOW_STYLES),
+            Strategy::Default => in_turn(&tuning::STYLES),
             Strategy::Uniform => Style::Scattered,
             Strategy::Pct => draw.one_of(&tuning::PCT_STYLES),
             Strategy::Deadline => Style::None,
         };
+        let crowd = (style == Style::Crowd).then(|| crowd(draw, &survey.places, weights)).flatten();
+        let has_failures = request.strategy == Strategy::Default && draw.chance(tuning::SPURIOUS_FAILURES);
         let scatter = (survey.work / draw.one_of(&tuning::SCATTERED_SWITCHES)).max(tuning::LEAST_GAP);
+        let targets = match style {
+            Style::Crowd if crowd.is_some() => Vec::new(),
+            Style::Few | Style::Ahead | Style::Crowd => few_targets(draw, &survey.places, weights),
+            Style::Dense => dense_targets(draw, &dense.0, &dense.1),
+            Style::Scattered | Style::None => Vec::new(),
+        };
+        let first = targets.first().filter(|_| style == Style::Ahead);
+        let first = first.and_then(|first| survey.places.iter().find(|it| it.place.id == first.place.id));
         Aim {
+            targets,
+            leaders: first.map_or(0, |it| it.threads),
             holds: survey.holds.iter().map(|hold| (hold.key, aim_hold(draw, hold))).collect(),
             points: survey.holds.iter().flat_map(|hold| &hold.points).map(|point| point.name).collect(),
-            targets: match style {
-                Style::Few => few_targets(draw, &survey.places, weights),
-                Style::Dense => dense_targets(draw, &dense.0, &dense.1),
-                Style::Scattered | Style::None => Vec::new(),
-            },
+            crowd,
+            failures: if has_failures { failures(draw, &survey.places) } else { Vec::new() },
             scatter: (style == Style::Scattered).then_some(scatter),
             pursuits: draw.one_of(&tuning::PURSUITS),
             samples_partial_orders: style == Style::Dense,
@@ -92,8 +120,14 @@ impl Aimer {
 
 impl Aim {
     /// That of a survey's own run. It has some switches, so that it also sees the paths that contention takes.
-    pub(super) fn of_a_survey() -> Aim {
-        Aim { scatter: Some(tuning::SURVEY_GAP), ..Aim::default() }
+    /// `round` is for one that logs its accesses, or keeps to the fixed order of round 0 or 1.
+    pub(super) fn of_a_survey(round: Option<u64>) -> Aim {
+        let scatter = round.map_or(Some(tuning::SURVEY_GAP), |round| (round > 1).then_some(tuning::LOGGING_GAP));
+        Aim { scatter, ..Aim::default() }
+    }
+
+    pub(super) fn has_switches(&self) -> bool {
+        self.scatter.is_some() || self.crowd.is_some() || !self.targets.is_empty() || !self.failures.is_empty()
     }
 }
 
@@ -123,6 +157,22 @@ fn dense_targets(draw: &mut ChaCha8Rng, places: &[SurveyedPlace], weights: &[f64
     sample(draw, places, weights.to_vec(), tuning::DENSE_TARGETS).into_iter().map(target).collect()
 }
 
+/// `None` unless some place was reached by three threads. A few targets can hold two.
+fn crowd(draw: &mut ChaCha8Rng, places: &[SurveyedPlace], weights: &[f64]) -> Option<Crowd> {
+    let weight =
+        |(it, weight): (&SurveyedPlace, &f64)| weight * f64::from(it.threads.count_ones().saturating_sub(2)).sqrt();
+    let it = &places[draw.weighted(&Vec::from_iter(places.iter().zip(weights).map(weight)))?];
+    let later = draw.up_to((it.arrivals / u64::from(it.threads.count_ones())).saturating_sub(1));
+    Some(Crowd { place: it.place, first: if draw.chance(tuning::CROWD_FROM_FIRST) { 0 } else { later } })
+}
+
+/// A wait that no other thread ever ends is left alone. It is how a test sleeps, or blocks for ever, on any real machine.
+fn failures(draw: &mut ChaCha8Rng, places: &[SurveyedPlace]) -> Vec<Target> {
+    let weights = places.iter().map(|it| f64::from(u8::from(it.may_fail && (it.is_shared || !it.waits)))).collect();
+    let sampled = sample(draw, places, weights, tuning::FAILING_PLACES);
+    sampled.into_iter().map(|it| Target { place: it.place, period: 1 + draw.up_to(it.arrivals / 2) }).collect()
+}
+
 /// Only square roots and the four basic operations are used, which round alike on every machine.
 fn weights(places: &[SurveyedPlace], slow: bool) -> Vec<f64> {
     let mut siblings: BTreeMap<(u64, bool, Priority), f64> = BTreeMap::new();
@@ -131,7 +181,7 @@ fn weights(places: &[SurveyedPlace], slow: bool) -> Vec<f64> {
     let factor = |applies: bool, factor: f64| if applies { factor } else { 1.0 };
     let weight = |it: &SurveyedPlace| {
         factor(it.place.priority == Priority::Routine, tuning::ROUTINE_WEIGHT)
- * factor(it.place.priority == Priority::Low, tuning::UNLOCK_WEIGHT)
+            * factor(it.place.priority == Priority::Low, tuning::LOW_WEIGHT)
             * factor(it.arrivals == 0, tuning::UNCONTESTED_WEIGHT)
             * factor(!it.is_shared, if slow { tuning::SLOW_PRIVATE_WEIGHT } else { tuning::PRIVATE_WEIGHT })
             // A runtime has hundreds of places and the code under test a few, so a crate's share grows more slowly.
@@ -173,7 +223,15 @@ mod tests {
 
     fn place(id: u64, owner: u64, is_shared: bool, is_routine: bool, arrivals: u64) -> SurveyedPlace {
         let priority = if is_routine { Priority::Routine } else { Priority::Full };
-        SurveyedPlace { place: Place { id, site: 0, priority }, owner, is_shared, arrivals }
+        SurveyedPlace {
+            place: Place { id, site: 0, priority },
+            owner,
+            is_shared,
+            arrivals,
+            threads: 2,
+            may_fail: false,
+            waits: false,
+        }
     }
 
     /// How many of 2,000 seeds make each place their first target.

@@ -100,6 +100,12 @@ pub(crate) enum Ask<'a> {
         /// The work clock. It stands in the fingerprint for the occurrence, which a sweep does not count.
         clock: u64,
     },
+    /// Whether a weak compare-and-swap fails, or a wait ends, for no reason.
+    Fail {
+        drawn: bool,
+        /// As for a switch.
+        clock: u64,
+    },
     /// Which of several stalled threads goes on, as a place in their queue.
     Resume {
         stalled: &'a VecDeque<u32>,
@@ -141,6 +147,7 @@ impl Ask<'_> {
         match *self {
             Ask::Flag(probability) => u64::from(probability > 0.0),
             Ask::Preempt { .. } | Ask::Defer { .. } | Ask::Strike { .. } => 1,
+            Ask::Fail { .. } => 1,
             Ask::Loss { most, .. } => most,
             Ask::Switch { longest, .. } => Stall::For(longest).answer(),
             Ask::Number { first, last } | Ask::Duration { first, last, .. } => last - first,
@@ -157,6 +164,7 @@ impl Ask<'_> {
         let index = answer as usize;
         match *self {
             Ask::Flag(_) | Ask::Preempt { .. } | Ask::Defer { .. } | Ask::Strike { .. } => Value::Yes,
+            Ask::Fail { .. } => Value::Yes,
             Ask::Switch { .. } => match Stall::of(answer) {
                 Stall::For(nanos) => Value::Duration(Duration::from_nanos(nanos)),
                 _ => Value::Name(Stall::NAMES[index - 1].to_owned()),
@@ -250,6 +258,7 @@ mod tests {
             Ask::Hold { deadline: "lease end", kind: PointKind::Call, first: true, pull: Pull::Usual },
             Ask::Switch { drawn: None, longest: 30, clock: 0 },
             Ask::Defer { drawn: false },
+            Ask::Fail { drawn: false, clock: 0 },
             Ask::Loss { chance: 0.0, most: 3 },
             Ask::Strike { kind: PointKind::Send, pull: Pull::None },
             Ask::Resume { stalled: &queue, labels: &labels },

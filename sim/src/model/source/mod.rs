@@ -17,7 +17,7 @@ pub(crate) use aim::{Aim, Aimer};
 pub(crate) use ask::{Ask, PointKind, Stall};
 pub(crate) use holds::{HoldAim, Pull, name_hash};
 pub(crate) use odds::Odds;
-pub(crate) use strategy::Search;
+pub(crate) use strategy::{EAGER_SURVEY, Search};
 pub(crate) use stream::{Stream, generator};
 pub(crate) use switches::{Access, Openings};
 

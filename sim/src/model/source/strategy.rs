@@ -12,6 +12,9 @@ use super::tasks::Deferrals;
 use super::{Aim, Ask, HoldAim, Odds, PointKind, Pull, Source, Stall, Stream, tuning};
 use crate::model::{FaultKind, Plan, Request, Strategy};
 
+/// In a survey with this seed, a thread that is started or woken runs at once, and is not switched at atomics.
+pub(crate) const EAGER_SURVEY: u64 = 1;
+
 const MILLISECOND: u64 = 1_000_000;
 
 /// Who runs next.
@@ -62,7 +65,15 @@ impl Search {
         let mut draw = generator(seed, salt, "strategy", 0);
         let pct = || Schedule::Priority(Box::new(Priorities::new(generator(seed, salt, "priorities", 0))));
         let unpreempted = Schedule::Random { shuffle: 1.0, at_wake: 0.0, at_allocation: 0.0 };
+        let round = match &request.plan {
+            Plan::Survey { .. } if seed == EAGER_SURVEY => Some(EAGER_SURVEY),
+            Plan::Survey { logging: Some(logging), .. } => Some(logging.round),
+            _ => None,
+        };
         let schedule = match (strategy, draw.up_to(3)) {
+            // Between them, these two take both sides of most branches that depend on who came first.
+            _ if round == Some(0) => Schedule::Random { shuffle: 0.0, at_wake: 0.0, at_allocation: 0.0 },
+            _ if round == Some(EAGER_SURVEY) => Schedule::Random { shuffle: 0.0, at_wake: 1.0, at_allocation: 0.0 },
             (Strategy::Uniform, _) => Schedule::Random {
                 shuffle: 1.0,
                 at_wake: tuning::UNIFORM_AT_WAKE,
@@ -79,10 +90,10 @@ impl Search {
         let varied = strategy == Strategy::Default;
         let aimed = strategy == Strategy::Deadline || (varied && draw.chance(tuning::AIMED));
         let (aim, fixed_hold_aim) = match request.plan {
-            Plan::Survey { .. } => (Some(Aim::of_a_survey()), Some(HoldAim::Never)),
+            Plan::Survey { .. } => (Some(Aim::of_a_survey(round)), Some(HoldAim::Never)),
             _ => (request.aim.clone(), (!aimed).then_some(HoldAim::Early)),
         };
-        let switches = aim.as_ref().filter(|aim| aim.scatter.is_some() || !aim.targets.is_empty());
+        let switches = aim.as_ref().filter(|aim| aim.has_switches());
         Search {
             switches: switches.map(|aim| Box::new(Switches::new(aim, generator(seed, salt, "switches", 0)))),
             deferrals: None,
@@ -203,6 +214,22 @@ impl Search {
     }
 }
 
+/// The answer that lets the leading threads run ahead, where the question is between one of them and another.
+fn for_leaders(switches: &Switches, ask: &Ask<'_>) -> Option<u64> {
+    match *ask {
+        Ask::Order { thread, yielding: false, queue, .. } => {
+            let leads = switches.leads(thread)?;
+            let is_between_sorts = queue.iter().any(|&other| switches.leads(other) != Some(leads));
+            is_between_sorts.then_some(if leads { ask.last() } else { 0 })
+        }
+        Ask::Preempt { thread, next, at_allocation: false } => {
+            let next_leads = switches.leads(next)?;
+            (switches.leads(thread)? != next_leads).then_some(next_leads.into())
+        }
+        _ => None,
+    }
+}
+
 impl Source for Search {
     fn choose(&mut self, stream: &mut Stream, ask: &Ask<'_>, _: u64) -> u64 {
         // Every send asks this, so it is answered without fetching the stream if it can be.
@@ -211,11 +238,14 @@ impl Source for Search {
         }
         match *ask {
             Ask::Switch { drawn, .. } => return drawn.map_or(0, Stall::answer),
-            Ask::Defer { drawn } => return drawn.into(),
+            Ask::Defer { drawn } | Ask::Fail { drawn, .. } => return drawn.into(),
             Ask::Resume { stalled, .. } => return self.switches().map_or(0, |switches| switches.resume(stalled)),
             _ => {}
         }
-        let planned = stream.planned == Some(stream.occurrence);
+        if let Some(answer) = self.switches.as_ref().and_then(|switches| for_leaders(switches, ask)) {
+            return answer;
+        }
+        let (planned, occurrence) = (stream.planned == Some(stream.occurrence), stream.occurrence);
         let draw = stream.generator(self.seed, self.salt);
         match *ask {
             Ask::Flag(chance) => {
@@ -226,8 +256,12 @@ impl Source for Search {
             Ask::Number { .. } | Ask::Pick(_) => draw.up_to(ask.last()),
             Ask::Duration { first, last, aim } => self.duration(draw, first, last, aim),
             Ask::Fault { names, kind_of } => self.fault(draw, names.len(), kind_of),
-            Ask::Noise { last } if draw.chance(self.noise) => draw.up_to(last),
-            Ask::Noise { .. } | Ask::Switch { .. } | Ask::Defer { .. } | Ask::Resume { .. } => 0,
+            Ask::Noise { last }
+                if draw.chance(self.noise * if occurrence == 0 { tuning::FIRST_NOISE } else { 1.0 }) =>
+            {
+                draw.up_to(last)
+            }
+            Ask::Noise { .. } | Ask::Switch { .. } | Ask::Defer { .. } | Ask::Fail { .. } | Ask::Resume { .. } => 0,
             Ask::Hold { kind, first, pull, .. } => self.hold(draw, kind, first, pull),
             Ask::Strike { kind, pull } => self.hold(draw, kind, false, pull).min(1),
             Ask::Loss { chance, .. } if !draw.chance(chance) => 0,

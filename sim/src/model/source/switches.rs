@@ -1,10 +1,10 @@
-//! Deciding, as a run goes, at which atomic operations a thread is switched.
+//! Deciding, as a run goes, at which operations a thread is switched, and which fail for no reason.
 //!
 //! There are three reasons to switch. The operation is at one of the run's [targets](Target). Or the work clock has
 //! reached a scattered instant. Or the thread has just touched the word before which another was stopped, which is
 //! the idea of Sen, "Race Directed Random Testing of Concurrent Programs" (PLDI 2008). Unlike that paper, this finds
 //! out about the conflict only after the first switch. Under [partial order sampling](super::pos), a target is only a
-//! reason to compare priorities.
+//! reason to compare priorities. A run with a [`Crowd`] switches at that one place and nowhere else.
 //!
 //! Invariant: an operation for which none of these holds changes nothing here. A run that keeps its choices shows every
 //! operation to this module, and a sweep shows only those that it asks for, yet both must make the same run.
@@ -12,14 +12,15 @@
 use std::collections::VecDeque;
 
 use rand_chacha::ChaCha8Rng;
+use rustc_hash::FxHashMap;
 
-use super::aim::{Aim, Target};
+use super::aim::{Aim, Crowd, Target};
 use super::pos::Sampler;
 use super::stream::Draw;
 use super::{Stall, tuning};
 use crate::model::{Place, Priority};
 
-/// An atomic operation that is about to be made.
+/// An operation that is about to be made.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Access {
     pub place: Place,
@@ -28,6 +29,8 @@ pub(crate) struct Access {
     pub writes: bool,
     /// The work clock, this operation included.
     pub clock: u64,
+    /// Whether it moves that clock. If not, a sweep sees it only where it is aimed at.
+    pub is_work: bool,
 }
 
 impl Access {
@@ -75,10 +78,35 @@ struct Pursuit {
     rival: Option<u32>,
 }
 
+/// Places, each with the arrivals that it still lets pass. Invariant: in the order of their ids.
+struct Targets(Vec<(Place, Pace, u64)>);
+
+impl Targets {
+    fn new(targets: &[Target], quota: u64, draw: &mut ChaCha8Rng) -> Targets {
+        let begin = |&Target { place, period }| (place, Pace { period, made: 0, quota }, draw.up_to(period - 1));
+        let mut targets = Vec::from_iter(targets.iter().map(begin));
+        targets.sort_unstable_by_key(|target| target.0.id);
+        Targets(targets)
+    }
+
+    /// Counts an arrival.
+    fn is_due(&mut self, place: Place, draw: &mut ChaCha8Rng) -> bool {
+        let Ok(index) = self.0.binary_search_by_key(&place.id, |target| target.0.id) else { return false };
+        let (_, pace, passing) = &mut self.0[index];
+        let is_due = *passing == 0;
+        *passing = if is_due { pace.next_gap(draw) } else { *passing - 1 };
+        is_due
+    }
+}
+
 pub(crate) struct Switches {
     draw: ChaCha8Rng,
-    /// Each with the arrivals that it still lets pass. Invariant: in the order of their ids.
-    targets: Vec<(Place, Pace, u64)>,
+    targets: Targets,
+    failures: Targets,
+    /// See [`Aim::leaders`]. Zero once a thread has been switched.
+    leaders: u64,
+    /// With how often each thread has come there.
+    crowd: Option<(Crowd, FxHashMap<u32, u64>)>,
     /// With the reading of the work clock at which it is next due.
     scatter: Option<(Pace, u64)>,
     pursuit: Option<Pursuit>,
@@ -91,21 +119,35 @@ pub(crate) struct Switches {
 
 impl Switches {
     pub(super) fn new(aim: &Aim, mut draw: ChaCha8Rng) -> Switches {
-        let mut begin = |period, quota| (Pace { period, made: 0, quota }, draw.up_to(period - 1));
-        let scatter = aim.scatter.map(|gap| begin(gap, tuning::SCATTER_QUOTA));
-        let targets = aim.targets.iter().map(|&Target { place, period }| {
-            let (pace, passing) = begin(period, tuning::TARGET_QUOTA);
-            (place, pace, passing)
-        });
-        let mut targets = Vec::from_iter(targets);
-        targets.sort_unstable_by_key(|target| target.0.id);
-        let sampler = aim.samples_partial_orders.then(Sampler::default);
-        Switches { draw, targets, scatter, pursuit: None, pursuits_left: aim.pursuits, stalled_for: 0, sampler }
+        let pace = |period| Pace { period, made: 0, quota: tuning::SCATTER_QUOTA };
+        Switches {
+            scatter: aim.scatter.map(|gap| (pace(gap), draw.up_to(gap - 1))),
+            targets: Targets::new(&aim.targets, tuning::TARGET_QUOTA, &mut draw),
+            failures: Targets::new(&aim.failures, tuning::FAILURE_QUOTA, &mut draw),
+            crowd: aim.crowd.map(|crowd| (crowd, FxHashMap::default())),
+            leaders: aim.leaders,
+            pursuit: None,
+            pursuits_left: aim.pursuits,
+            stalled_for: 0,
+            sampler: aim.samples_partial_orders.then(Sampler::default),
+            draw,
+        }
     }
 
     /// The instructions whose every execution it must see.
     pub fn sites(&self) -> impl Iterator<Item = u32> {
-        self.targets.iter().map(|(place, ..)| place.site)
+        let targets = self.targets.0.iter().chain(&self.failures.0).map(|(place, ..)| place.site);
+        targets.chain(self.crowd.as_ref().map(|(crowd, _)| crowd.place.site))
+    }
+
+    /// Whether this thread runs ahead of the others. `None` if no thread does.
+    pub(super) fn leads(&self, thread: u32) -> Option<bool> {
+        (self.leaders != 0).then_some(self.leaders >> (thread % u64::BITS) & 1 == 1)
+    }
+
+    /// Whether an operation that may fail for no reason does.
+    pub fn fails(&mut self, place: Place) -> bool {
+        self.failures.is_due(place, &mut self.draw)
     }
 
     /// The reading of the work clock from which it must see the next operation, whatever its instruction.
@@ -127,12 +169,21 @@ impl Switches {
         access: &Access,
         openings: impl FnOnce() -> Openings<'a>,
     ) -> Option<Stall> {
-        let scattered = self.pass(access.clock)
+        if let Some((Crowd { place, first }, arrivals)) = &mut self.crowd {
+            let earlier = (access.place.id == place.id).then(|| arrivals.entry(thread).or_default())?;
+            *earlier += 1;
+            return (*first..*first + tuning::CROWD_HOLDS).contains(&(*earlier - 1)).then_some(Stall::UntilOthersWait);
+        }
+        let scattered = access.is_work
+            && self.pass(access.clock)
             && (access.place.priority == Priority::Full || self.draw.chance(tuning::AT_ROUTINE));
         // None of the three may be skipped, since each keeps count.
-        if !(scattered | self.is_target(access.place) | self.is_rival(thread, access)) {
+        let is_target = self.targets.is_due(access.place, &mut self.draw);
+        let is_rival = access.is_work && self.is_rival(thread, access);
+        if !(scattered || is_target || is_rival) {
             return None;
         }
+        self.leaders = 0;
         let openings = openings();
         if let Some(sampler) = &mut self.sampler {
             let stalls = sampler.stalls(&mut self.draw, thread, access, openings.stalled, openings.others_are_queued);
@@ -146,14 +197,6 @@ impl Switches {
     /// Which of several stalled threads goes next, as a place in their queue.
     pub(super) fn resume(&mut self, stalled: &VecDeque<u32>) -> u64 {
         self.sampler.as_mut().map_or(0, |sampler| sampler.next(&mut self.draw, stalled) as u64)
-    }
-
-    fn is_target(&mut self, place: Place) -> bool {
-        let Ok(index) = self.targets.binary_search_by_key(&place.id, |target| target.0.id) else { return false };
-        let (_, pace, passing) = &mut self.targets[index];
-        let is_due = *passing == 0;
-        *passing = if is_due { pace.next_gap(&mut self.draw) } else { *passing - 1 };
-        is_due
     }
 
     fn is_rival(&mut self, thread: u32, access: &Access) -> bool {
@@ -208,6 +251,7 @@ mod tests {
             word: 8 + id as usize,
             writes: true,
             clock,
+            is_work: id != 5,
         }
     }
 
@@ -218,8 +262,9 @@ mod tests {
         let mut switches = Switches::new(&aim, generator(seed, 0, "", 0));
         let is_switched = |&clock: &u64| {
             let access = access(clock % 7, clock);
-            let is_seen =
-                sees_all || clock >= switches.next_look() || switches.sites().any(|it| it == access.place.site);
+            let is_seen = sees_all
+                || (access.is_work && clock >= switches.next_look())
+                || switches.sites().any(|it| it == access.place.site);
             is_seen && switches.decide((clock / 50 % 3) as u32, &access, READY).is_some()
         };
         (1..length).filter(is_switched).collect()
@@ -230,6 +275,17 @@ mod tests {
         for seed in 0..50 {
             assert_eq!(switches(seed, 5000, true), switches(seed, 5000, false));
         }
+    }
+
+    #[test]
+    fn a_crowd_holds_every_thread_a_few_times_at_its_place_alone() {
+        let aim = Aim { crowd: Some(Crowd { place: access(3, 0).place, first: 0 }), ..Aim::default() };
+        let mut switches = Switches::new(&aim, generator(0, 0, "", 0));
+        let mut stalls = |thread, id| switches.decide(thread, &access(id, 1), READY);
+        assert!(
+            (0..1000).all(|thread| stalls(thread, 3) == Some(Stall::UntilOthersWait) && stalls(thread, 4).is_none())
+        );
+        assert_eq!((0..100).filter_map(|_| stalls(7, 3)).count() as u64, tuning::CROWD_HOLDS - 1);
     }
 
     #[test]

@@ -4,7 +4,7 @@
 //! program: a race in a long run needs rare switches, and one in a short run needs frequent ones. Varying the rates by
 //! seed covers both. A `"drawn"` seed file is replayed with these numbers, so changing one breaks such files.
 
-use super::aim::Style;
+use super::aim::Style::{self, Ahead, Crowd, Dense, Few, Scattered};
 
 /// How often a thread joins the queue at a random place. A low rate keeps long stretches first in, first out.
 pub const SHUFFLE: [f64; 3] = [0.1, 1.0, 1.0];
@@ -47,6 +47,8 @@ pub const FIXED_CHAOS: f64 = 0.5;
 /// How often a write is split or a buffer shrunk. Half of the seeds have none, since it lengthens every story.
 pub const NOISE: [f64; 4] = [0.0, 0.0, 0.02, 0.2];
 pub const FIXED_NOISE: f64 = 0.02;
+/// How many times as likely that is for the first on a link. A small test may make no other write.
+pub const FIRST_NOISE: f64 = 2.5;
 
 /// PCT guesses a run's chances to preempt as this, doubled up to `PCT_DOUBLINGS` times: from 4 to 2,048.
 pub const PCT_SHORTEST: u64 = 4;
@@ -54,13 +56,20 @@ pub const PCT_DOUBLINGS: u64 = 9;
 /// The most changes of priority. The paper found real bugs to need at most two or three.
 pub const PCT_CHANGES: u64 = 3;
 
-/// How a `default` seed spends its switches at atomics. One with none leaves the stage to its faults.
-pub const STYLES: [Style; 8] =
-    [Style::Few, Style::Few, Style::Few, Style::Dense, Style::Dense, Style::Dense, Style::Scattered, Style::None];
+/// The share of `default` seeds in which waits end and weak compare-and-swaps fail for no reason,
+/// and at how many places at most.
+pub const SPURIOUS_FAILURES: f64 = 0.33;
+pub const FAILING_PLACES: u64 = 4;
+/// After this many failures, and after as many again, a place's rate is halved. A loop that retries thus soon gets through.
+pub const FAILURE_QUOTA: u64 = 2;
+
+/// How a `default` seed spends its switches. One with none leaves the stage to its faults. Seeds take these in turn, and
+/// their number is prime, so that it does not fall in step with whatever else goes by a seed's number.
+pub const STYLES: [Style; 11] = [Few, Dense, Ahead, Dense, Crowd, Ahead, Dense, Few, Scattered, Ahead, Style::None];
 /// A switch disturbs the order of priorities that `pct` is chosen for, so most of its seeds have none.
-pub const PCT_STYLES: [Style; 3] = [Style::Few, Style::None, Style::None];
+pub const PCT_STYLES: [Style; 3] = [Few, Style::None, Style::None];
 /// Partial order sampling takes no time, so a scenario with slow threads has less of it.
-pub const SLOW_STYLES: [Style; 6] = [Style::Few, Style::Few, Style::Few, Style::Few, Style::Dense, Style::Scattered];
+pub const SLOW_STYLES: [Style; 7] = [Few, Dense, Ahead, Few, Crowd, Ahead, Scattered];
 /// How many targets are few. Most races need one switch, and each further one may use up the rival too early.
 pub const TARGETS: [u64; 6] = [1, 1, 2, 2, 3, 6];
 /// The most targets of a dense run, and the most switches that each makes in one that is as long as its survey.
@@ -70,11 +79,14 @@ pub const DENSE_SWITCHES: u64 = 16;
 pub const SWITCHES_AT_A_TARGET: [u64; 4] = [1, 2, 4, 32];
 /// After this many, and after as many again, a target's rate is halved.
 pub const TARGET_QUOTA: u64 = 32;
+/// How many of its arrivals at a crowd's place each thread is held at, and how often those are its very first.
+pub const CROWD_HOLDS: u64 = 4;
+pub const CROWD_FROM_FIRST: f64 = 0.75;
 /// How a place ranks as a target, beside one that is shared and is reached while another thread could run.
 pub const ROUTINE_WEIGHT: f64 = 0.02;
-pub const UNLOCK_WEIGHT: f64 = 0.1;
+pub const LOW_WEIGHT: f64 = 0.1;
 pub const UNCONTESTED_WEIGHT: f64 = 0.25;
-/// Optimised code hides plain loads and stores, so a word that looks private may not be.
+/// A survey sees one schedule, so a word that looks private may not be.
 pub const PRIVATE_WEIGHT: f64 = 0.05;
 /// A slow thread races with timers, which touch no word.
 pub const SLOW_PRIVATE_WEIGHT: f64 = 0.3;
@@ -86,6 +98,8 @@ pub const SCATTER_QUOTA: u64 = 256;
 pub const LEAST_GAP: u64 = 4;
 /// That of a survey's own run, which cannot know its length.
 pub const SURVEY_GAP: u64 = 48;
+/// That of a run which logs its accesses. Threads that overlap are seldom put in order by luck.
+pub const LOGGING_GAP: u64 = 12;
 /// How often a scattered switch is made when it falls on an unlock or a routine operation.
 pub const AT_ROUTINE: f64 = 0.25;
 

@@ -12,7 +12,7 @@ pub(crate) use folders::{expand, file_name, folder_of, folders_of, list};
 use serde::{Deserialize, Serialize};
 pub(crate) use store::{Provisional, Stored, save};
 
-use crate::model::{Choice, Class, FailureKind, Outcome, Plan, RANDOM_ADDRESSES, Request, Strategy};
+use crate::model::{Choice, Class, FailureKind, Outcome, Plan, Request, Strategy};
 use crate::runner::build::{Build, RELEASE};
 use crate::runner::catalog::Params;
 use crate::runner::words::truncate;
@@ -70,7 +70,7 @@ impl SeedFile {
             message: String::new(),
             fingerprint: 0,
             has_hidden_ties: false,
-            has_random_addresses: outcome.notices.iter().any(|notice| notice == RANDOM_ADDRESSES),
+            has_random_addresses: outcome.has_random_addresses,
             build: None,
             cargo: Vec::new(),
             choices: None,

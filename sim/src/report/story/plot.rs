@@ -347,7 +347,7 @@ fn is_failure(event: &Event) -> bool {
 }
 
 pub(super) fn puts_off_a_task(event: &Event) -> bool {
-    event.tag == Some(Tag::Choice(Class::Order)) && event.text.starts_with("order of tasks on ")
+    event.tag == Some(Tag::PutOff)
 }
 
 fn is_logged(event: &Event) -> bool {

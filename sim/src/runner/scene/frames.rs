@@ -2,6 +2,8 @@
 //!
 //! A frame is judged by its file, or without debug information by the name of its function.
 
+use std::path::Path;
+
 use crate::model::{Frame, Instruction, Origin, Shown};
 
 /// The ranks of frames, after the one that a remark cannot do without.
@@ -61,14 +63,27 @@ pub(super) fn origin(frame: &Frame) -> Origin {
     if ["/rustc/", "/rust/deps/", "/rustlib/src/"].iter().any(|part| file.contains(part)) {
         return Origin::Standard;
     }
-    let Some((_, within)) = file.split_once("/registry/src/") else {
+    let Some(within) = within_a_dependency(file) else {
         return if file.contains("/git/checkouts/") { Origin::Library } else { Origin::Own };
     };
-    // As in `index.crates.io-1949cf8c6b5b557f/tokio-1.52.0/src/sync/mutex.rs`.
-    let mut parts = within.split('/').skip(1);
+    let mut parts = within.split('/');
     let name = parts.next().unwrap_or_default().split('-').take_while(|part| !part.contains('.'));
     let module = parts.nth(1).unwrap_or_default().trim_end_matches(".rs");
     of_crate(&Vec::from_iter(name).join("_"), module, Origin::Library)
+}
+
+/// The path of a registry's or a vendored crate's file, from the crate's folder on, as in `tokio-1.52.0/src/sync/mutex.rs`.
+fn within_a_dependency(file: &str) -> Option<&str> {
+    if let Some((_, within)) = file.split_once("/registry/src/") {
+        return Some(within.split_once('/')?.1);
+    }
+    // `cargo vendor` takes any folder, and leaves this file in each crate's.
+    let is_vendored = |folder: &&Path| {
+        folder.parent().is_some_and(|it| it.ends_with("vendor")) || folder.join(".cargo-checksum.json").exists()
+    };
+    let mut crates = file.rmatch_indices("/src/").map(|(end, _)| Path::new(&file[..end]));
+    let parent = crates.find(is_vendored)?.parent()?;
+    Path::new(file).strip_prefix(parent).ok()?.to_str()
 }
 
 /// What the frames of one library have in common.
@@ -208,10 +223,13 @@ pub(super) fn operation(stack: &Stack, instruction: Instruction) -> (&'static st
         (Some(Locking::Releases), _) => ("releases a lock", "releasing a lock"),
         _ if has("condvar") => ("uses a condition variable", "using a condition variable"),
         _ if has("mpmc") || has("mpsc") => ("uses a channel", "using a channel"),
-        (_, Instruction::Load) if is_counted => ("reads an Arc's count", "reading an Arc's count"),
+        (_, Instruction::Lock) => ("uses a pthread lock", "using a pthread lock"),
+        (_, Instruction::Read) if !has("atomic") => ("reads memory", "reading memory"),
+        (_, Instruction::Write) if !has("atomic") => ("writes memory", "writing memory"),
+        (_, Instruction::Load | Instruction::Read) if is_counted => ("reads an Arc's count", "reading an Arc's count"),
         _ if is_counted => ("changes an Arc's count", "changing an Arc's count"),
-        (_, Instruction::Load) => ("loads an atomic", "loading an atomic"),
-        (_, Instruction::Store) => ("stores to an atomic", "storing to an atomic"),
+        (_, Instruction::Load | Instruction::Read) => ("loads an atomic", "loading an atomic"),
+        (_, Instruction::Store | Instruction::Write) => ("stores to an atomic", "storing to an atomic"),
         (_, Instruction::Swap) => ("swaps an atomic", "swapping an atomic"),
         // A `fetch_or` is compiled to a loop of these, so the source may have either.
         (_, Instruction::CompareAndSwap | Instruction::Update) => ("updates an atomic", "updating an atomic"),
@@ -288,6 +306,10 @@ mod tests {
             ("park", "/c/registry/src/r-1/tokio-1.52.0/src/runtime/park.rs", Origin::Runtime),
             ("recv", "/c/registry/src/r-1/tokio-1.52.0/src/sync/mpsc/chan.rs", Origin::Tokio),
             ("reset", "/c/registry/src/r-1/tokio-util-0.7.18-rc.1/src/time/wheel.rs", Origin::Library),
+            ("park", "/home/me/bank/vendor/tokio/src/runtime/park.rs", Origin::Runtime),
+            ("recv", "vendor/tokio-1.52.0/src/sync/mpsc/chan.rs", Origin::Tokio),
+            ("get", "/home/me/bank/vendor/deadpool/src/lib.rs", Origin::Library),
+            ("pay", "/home/me/bank/src/vendor/acme/pay.rs", Origin::Own),
             ("core::ops::FnOnce::call_once", "/home/me/bank/src/main.rs", Origin::Own),
             ("tokio::runtime::park::park", "", Origin::Runtime),
             ("rerace::sys::suspend", "", Origin::Simulator),
@@ -296,6 +318,16 @@ mod tests {
         ] {
             assert_eq!(origin(&frame(function, file)), wanted, "{function} in {file}");
         }
+    }
+
+    #[test]
+    fn a_vendored_crate_is_known_in_any_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let (tokio, file) = (folder.path().join("tokio"), folder.path().join("tokio/src/runtime/park.rs"));
+        let judged = || origin(&frame("park", file.to_str().unwrap()));
+        assert_eq!(judged(), Origin::Own);
+        std::fs::create_dir(&tokio).and_then(|()| std::fs::write(tokio.join(".cargo-checksum.json"), "{}")).unwrap();
+        assert_eq!(judged(), Origin::Runtime);
     }
 
     #[test]

@@ -222,7 +222,7 @@ impl<'a> Window<'a> {
         (Passage { title, remarks }, !rivals.is_empty())
     }
 
-    /// Plain memory and the kernel's objects are not watched, so the race may be on those.
+    /// The kernel's objects are not watched, nor is all plain memory, so the race may be on those.
     fn without_rivals(&self) -> Remark {
         let record = self.record;
         match self.meanwhile.iter().rev().take(4 * NEAR).find(|(at, _)| record.is_telling(*at)) {

@@ -7,7 +7,9 @@ use std::ops::{Index, Range};
 use std::rc::Rc;
 
 use super::frames::{self, Locking, Stack};
-use crate::model::{Action, Actor, Observation, Origin, Recording, Remark, SeenThread, Shown, Touch, Watch};
+use crate::model::{
+    Action, Actor, Instruction, Observation, Origin, Recording, Remark, SeenThread, Shown, Touch, Watch,
+};
 
 /// A lock that is held for more lines than this is not shown with them.
 const LONGEST_SECTION: u32 = 7;
@@ -74,12 +76,20 @@ impl<'a> Record<'a> {
         actor.task.map_or_else(|| thread.description.clone(), |task| format!("task {task} on {}", thread.label))
     }
 
-    /// The atomic operations among these observations.
+    /// The operations on shared words among these observations.
     pub fn touches<I>(&self, among: I) -> impl DoubleEndedIterator<Item = (usize, Touch)>
     where
         I: DoubleEndedIterator<Item = usize>,
     {
         among.filter_map(|at| Some((at, self[at].touch()?)))
+    }
+
+    /// The same without plain accesses. Who waits for whom is told by atomics alone.
+    pub fn atomics<I>(&self, among: I) -> impl DoubleEndedIterator<Item = (usize, Touch)>
+    where
+        I: DoubleEndedIterator<Item = usize>,
+    {
+        self.touches(among).filter(|(_, it)| !matches!(it.instruction, Instruction::Read | Instruction::Write))
     }
 
     /// The observations on either side of this one in which its actor ran without waiting.

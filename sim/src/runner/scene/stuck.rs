@@ -71,7 +71,7 @@ fn thread(record: &Record<'_>, id: u32) -> Waiter {
 
     // The future that it runs is no task, so only its last operation tells where that has got to.
     let is_inside = |&(at, _): &(usize, _)| record[at].actor == actor && frames::is_inside_block_on(&record.stack(at));
-    match record.touches(own()).find(is_inside) {
+    match record.atomics(own()).find(is_inside) {
         Some((at, _)) => {
             let is_sure =
                 record.watch.covers(record[at].clock, record[place].clock) && frames::is_polling(&record.stack(at));
@@ -84,7 +84,7 @@ fn thread(record: &Record<'_>, id: u32) -> Waiter {
 fn task(record: &Record<'_>, task: &SeenTask) -> Waiter {
     let is_in_poll = |&at: &usize| record[at].actor.is(task.actor) && record[at].clock >= task.poll.start;
     let is_shown = |&(at, _): &(usize, _)| frames::innermost(&record.stack(at), Origin::Tokio).is_some();
-    let touches = Vec::from_iter(record.touches(record.all().filter(is_in_poll)).filter(is_shown));
+    let touches = Vec::from_iter(record.atomics(record.all().filter(is_in_poll)).filter(is_shown));
     let last = touches.last().map(|&(at, _)| at);
     let clones = touches.iter().filter(|(_, touch)| touch.word == task.word && touch.writes()).map(|&(at, _)| at);
     let clones = clones.filter(|&at| !frames::is_dropping_a_future(&record.stack(at)));
@@ -123,7 +123,7 @@ fn lock_call(record: &Record<'_>, waiter: &Waiter) -> Option<(usize, Vec<usize>)
     };
     let line = caller(place)?;
     let own = (0..=place).rev().filter(|&at| record[at].actor.is(waiter.actor));
-    let in_call = record.touches(own).filter(|(_, it)| !it.is_routine).take_while(|&(at, _)| {
+    let in_call = record.atomics(own).filter(|(_, it)| !it.is_routine).take_while(|&(at, _)| {
         // An earlier call from the same line may have got the lock, and has then let go of it or been let go on.
         caller(at).as_ref() == Some(&line) && !is_final_release(record, at)
     });
@@ -145,7 +145,7 @@ fn is_final_release(record: &Record<'_>, at: usize) -> bool {
 fn holder(record: &Record<'_>, waiter: &Waiter, calls: &[(Actor, usize)]) -> Option<usize> {
     let (_, words) = lock_call(record, waiter)?;
     let is_waiting_call = |at: usize| calls.iter().any(|&(actor, first)| record[at].actor.is(actor) && at >= first);
-    let writes = record.touches(record.all().rev()).filter(|(_, it)| it.writes() && words.contains(&it.word));
+    let writes = record.atomics(record.all().rev()).filter(|(_, it)| it.writes() && words.contains(&it.word));
     let takes = |&(at, _): &(usize, _)| frames::outer_locking(&record.stack(at)) == Some(Locking::Takes);
     // Of those that have tried since it was last released, the first has got it.
     let (taken, _) = writes.filter(|&(at, _)| !is_waiting_call(at)).take_while(takes).last()?;
@@ -158,11 +158,11 @@ fn holder(record: &Record<'_>, waiter: &Waiter, calls: &[(Actor, usize)]) -> Opt
 fn unheard_change(record: &Record<'_>, waiter: &Waiter) -> Option<usize> {
     let &place = waiter.places.last().filter(|_| waiter.is_sure && waiter.standing == Standing::Waiting)?;
     let line = |at: usize| frames::innermost(&record.stack(at), Origin::Own).cloned();
-    let looks = record.touches(record.turn(place).into_iter().rev()).filter(|(_, it)| !it.is_routine).take(MOST);
+    let looks = record.atomics(record.turn(place).into_iter().rev()).filter(|(_, it)| !it.is_routine).take(MOST);
     let is_in_wait =
         |at: usize| line(at) == line(place) || frames::are_in_one_wait(&record.stack(at), &record.stack(place));
     let words = Vec::from_iter(looks.filter(|&(at, _)| record.is_telling(at) && is_in_wait(at)).map(|it| it.1.word));
-    let later = record.touches((place..record.all().end).rev());
+    let later = record.atomics((place..record.all().end).rev());
     let mut changes =
         later.filter(|&(at, it)| it.writes() && words.contains(&it.word) && !record[at].actor.is(waiter.actor));
     let (at, _) = changes.find(|&(at, _)| record.is_telling(at) && !frames::is_polling(&record.stack(at)))?;

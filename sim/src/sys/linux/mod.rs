@@ -125,6 +125,7 @@ pub(crate) fn run(launch: Launch) -> ! {
         );
     }
     if !HAS_FIXED_ADDRESSES.get() {
+        kernel.run.findings.has_random_addresses = true;
         kernel.run.findings.notice(RANDOM_ADDRESSES);
     }
     patch::begin();

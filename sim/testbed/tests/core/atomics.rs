@@ -96,11 +96,12 @@ fn a_stripped_program_still_switches_at_locks_and_is_told_what_it_loses() {
     ran.says("deadlock").says("the program is stripped").says(" in the code at 0x");
 }
 
+/// The block is too large to be guarded, so only its contents give it away.
 #[rerace::test(seeds = 100, known_failure = "reads-what-it-wrote")]
 fn some_seeds_show_a_read_of_freed_memory() {
     // SAFETY: it is not, which is the point. The block stays mapped, and the read is volatile.
     let read = unsafe {
-        let block = std::hint::black_box(libc::malloc(64).cast::<u64>());
+        let block = std::hint::black_box(libc::malloc(64 << 10).cast::<u64>());
         block.add(4).write_volatile(7);
         libc::free(block.cast());
         block.add(4).read_volatile()

@@ -60,7 +60,7 @@ fn with_personality_refused_libraries_and_mappings_stay_put_too() {
 #[test]
 fn where_addresses_cannot_be_fixed_the_report_and_the_seed_file_give_the_remedy() {
     let driver = driver!();
-    let mut command = driver.command("sweep stable-until-seed-17 --save-dir found --json");
+    let mut command = driver.command("sweep stable-until-seed-17 --save-dir found --json --jobs 1");
     refusing(&mut command, libc::SYS_personality);
     // The low half of the address at which a worker would load itself again.
     let report = Ran::of(refusing_if(&mut command, libc::SYS_mmap, Some(0x5555_4000))).exits(1).scenarios();

@@ -16,6 +16,7 @@ mod linking;
 mod logging;
 mod manual;
 mod outside;
+mod plain;
 mod races;
 mod rewinding;
 mod tasks;

@@ -8,9 +8,13 @@ use tempfile::TempDir;
 use crate::with_program;
 
 fn compile(folder: &TempDir, options: &[&str]) -> PathBuf {
+    compile_named("process", folder, &[&["-O2"], options].concat())
+}
+
+pub(crate) fn compile_named(name: &str, folder: &TempDir, options: &[&str]) -> PathBuf {
     let (source, program) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/process.c"), folder.path().join("process"));
-    let status = Command::new("cc").args(options).args(["-O2", "-pthread", source, "-o"]).arg(&program).status();
+        (format!("{}/tests/programs/{name}.c", env!("CARGO_MANIFEST_DIR")), folder.path().join(name));
+    let status = Command::new("cc").args(options).args(["-pthread", &source, "-o"]).arg(&program).status();
     assert!(status.unwrap().success());
     program
 }

@@ -4,6 +4,7 @@ mod c;
 mod endings;
 mod functions;
 mod manual;
+mod races;
 mod search;
 mod servers;
 mod sharing;

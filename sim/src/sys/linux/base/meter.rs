@@ -11,7 +11,10 @@ pub(in crate::sys) const FAR: i32 = i32::MAX;
 /// Meaningless unless the program's code is running.
 pub(in crate::sys) static COUNTDOWN: Plain<i32> = Plain::new(FAR);
 /// What the count was when the program's code last stopped.
-static SAVED: Plain<i32> = Plain::new(FAR);
+pub(in crate::sys) static SAVED: Plain<i32> = Plain::new(FAR);
+/// Whether the run has had a second thread. Until then the sites of plain accesses do nothing, so a run with one thread is
+/// the same whether or not it has been given them.
+pub(in crate::sys) static IS_THREADED: Plain<bool> = Plain::new(false);
 /// What the clock will read when the count reaches -1.
 static EXPIRY: Plain<u64> = Plain::new(FAR as u64 + 1);
 
@@ -29,6 +32,12 @@ pub(in crate::sys) fn resume() {
 #[inline(always)]
 pub(in crate::sys) fn now() -> u64 {
     EXPIRY.get().wrapping_add_signed(-1 - i64::from(SAVED.get()))
+}
+
+/// Whether the count, which must be stopped, has run out.
+#[inline(always)]
+pub(in crate::sys) fn has_expired() -> bool {
+    SAVED.get() < 0
 }
 
 /// Has the first operation from this reading on call the simulator. The count must be stopped.

@@ -99,6 +99,12 @@ impl<T> SeedCell<T> {
         f(&self.0.borrow())
     }
 
+    /// Whether [`with`](SeedCell::with) may be called now.
+    #[inline(always)]
+    pub fn is_free(&self) -> bool {
+        self.0.try_borrow_mut().is_ok()
+    }
+
     /// Reaches the value even if it is borrowed.
     ///
     /// # Safety

@@ -11,6 +11,7 @@ use crate::sys::linux::base::names::Name;
 use crate::sys::linux::base::plain::Plain;
 
 const OURS: [&str; 2] = ["rerace::", "rerace_hooks::"];
+const OUR_SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/");
 const LIBRARIES: [&str; 8] = ["std::", "core::", "alloc::", "tokio::", "mio::", "parking_lot", "lock_api::", "_"];
 
 /// An unoptimised chain of awaits can be a hundred frames deep.
@@ -38,9 +39,7 @@ impl Frame {
         Frame {
             function: symbol.name().map(|name| format!("{name:#}")).unwrap_or_default(),
             place: place.unwrap_or_default(),
-            is_in_this_crate: symbol
-                .filename()
-                .is_some_and(|it| it.starts_with(concat!(env!("CARGO_MANIFEST_DIR"), "/src"))),
+            is_in_this_crate: symbol.filename().is_some_and(|it| it.starts_with(OUR_SOURCES)),
         }
     }
 
@@ -53,7 +52,7 @@ impl Frame {
         let is_foreign = !self.function.contains("::") && !self.place.contains(".rs");
         let is_library = self.is_among(&LIBRARIES)
             || self.place.starts_with("library/")
-            || self.place.starts_with("tokio-1.")
+            || ["tokio-1.", "/tokio/src/"].iter().any(|folder| self.place.contains(folder))
             || is_foreign;
         !self.is_among(&OURS) && !self.is_in_this_crate && (with_libraries || !is_library)
     }
@@ -78,18 +77,35 @@ pub(in crate::sys) fn innermost() -> Option<String> {
     Some(if place.is_empty() { function } else { place.trim_start_matches("./").to_owned() })
 }
 
+/// The frames of a stack that [`addresses`] gave, one to a line. Libraries are left out unless there is nothing else.
+pub(super) fn describe(addresses: &[u32], limit: usize) -> String {
+    let frames =
+        Some(look_up(addresses, false)).filter(|it| !it.is_empty()).unwrap_or_else(|| look_up(addresses, true));
+    frames.iter().take(limit).map(|frame| format!("  {frame}\n")).collect()
+}
+
+fn look_up(addresses: &[u32], with_libraries: bool) -> Vec<Frame> {
+    let working_folder = format!("{}/", std::env::current_dir().unwrap_or_default().display());
+    let found = sources::resolve(addresses, &sources::programs()).into_iter().flatten();
+    let mut frames = Vec::from_iter(found.map(|model::Frame { function, line }| {
+        let is_in_this_crate = line.as_ref().is_some_and(|(file, _)| file.starts_with(OUR_SOURCES));
+        let place = line.map(|(file, line)| format!("{}:{line}", short_path(file.trim_start_matches(&working_folder))));
+        Frame { function, place: place.unwrap_or_default(), is_in_this_crate }
+    }));
+    // A node's stack begins with the frames of the walk itself.
+    if unwind::of_this_thread().is_none() {
+        frames.drain(..frames.iter().position(|it| it.is_in_this_crate || it.is_among(&OURS)).unwrap_or(0));
+    }
+    frames.retain(|frame| !frame.function.is_empty() && frame.is_shown(with_libraries));
+    frames
+}
+
 /// At least `limit` of the innermost frames, if there are so many.
 #[inline(never)]
 fn frames(with_libraries: bool, limit: usize) -> Vec<Frame> {
     let (working_folder, mut frames) = (std::env::current_dir().unwrap_or_default(), Vec::new());
     if let Some((returns, executable)) = unwind::of_this_thread() {
-        let found = sources::resolve(&addresses_in(returns, executable), &sources::programs());
-        frames.extend(found.into_iter().flatten().map(|model::Frame { function, line }| {
-            let place = line.map(|(file, line)| format!("{}:{line}", short_path(&file))).unwrap_or_default();
-            Frame { function, place, is_in_this_crate: false }
-        }));
-        frames.retain(|frame| !frame.function.is_empty() && frame.is_shown(with_libraries));
-        return frames;
+        return look_up(&addresses_in(returns, executable), with_libraries);
     }
     // The walk's own frames are known by where they lie. Their names and files depend on the build.
     let mut is_in_walk = true;

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use super::observer::{self, Happening};
 use super::rewind::{self, tripwire};
 use super::upcalls::{IS_RECORDED, upcalls};
 use super::{backtrace, coverage, output, threads};
@@ -29,6 +30,7 @@ pub(crate) fn finish(failure: Option<Failure>) -> ! {
     mode::set(Mode::Kernel);
     if let Some(parent) = PARENT.get() {
         parent.is_ending();
+        observer::tell(|| Happening::Ending);
         // SAFETY: this function never returns to whatever it interrupted.
         parent.deliver(&match unsafe { KERNEL.seize() } {
             Some(kernel) => {

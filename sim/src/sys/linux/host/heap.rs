@@ -11,10 +11,12 @@ use std::{io, ptr};
 
 use rand_chacha::rand_core::RngCore;
 
+use super::observer::{self, Happening};
 use super::rewind::tripwire;
-use super::threads;
+use super::{ending, guard, threads};
 use crate::kernel::Kernel;
 use crate::model::source::generator;
+use crate::model::{Failure, FailureKind};
 use crate::sys::linux::base::mode::{self, Mode};
 use crate::sys::linux::base::plain::Plain;
 use crate::sys::linux::base::{arch, code, real};
@@ -42,6 +44,8 @@ const RELOCATION: usize = 24_593;
 const HEADER: usize = 16;
 const CLASSES: usize = 160;
 const CLASS_BITS: u32 = 8;
+/// The class in the header of a block that has been freed.
+const FREED: usize = (1 << CLASS_BITS) - 1;
 /// Blocks of this size and above go back to the system when freed.
 const LARGE: usize = 4 << 20;
 
@@ -131,6 +135,7 @@ pub(in crate::sys) fn reserve() -> io::Result<()> {
         let heap = unsafe { heap(which) };
         (heap.start, heap.next, heap.limit) = (base, base, base + size);
     }
+    guard::reserve();
     Ok(())
 }
 
@@ -151,6 +156,7 @@ pub(in crate::sys) fn open(kernel: &Kernel, cap: u64) {
     } else if draw.next_u32().is_multiple_of(POISONING_SEEDS) {
         ON_FREE.set(OnFree::Poison);
     }
+    guard::open(kernel, offset);
     // SAFETY: the reference ends with this function, which allocates nothing more.
     let heap = unsafe { heap(PROGRAM) };
     heap.start += offset;
@@ -193,16 +199,23 @@ pub(in crate::sys) fn is_surveyed() -> bool {
 pub(in crate::sys) fn forget(start: usize, size: usize) {
     // The simulator frees memory too, while it has the kernel in hand.
     if mode::get() == Mode::Simulated {
+        observer::tell(|| Happening::Freed(start..start.saturating_add(size)));
         mode::kernel(|kernel| {
             kernel.run.surveyor.iter_mut().for_each(|it| it.forget(start..start.saturating_add(size)))
         });
     }
 }
 
+/// Whether this address lies in the heap that the simulator has for itself.
+pub(in crate::sys) fn is_simulators(address: usize) -> bool {
+    owner(address as *mut c_void) == Some(SIMULATOR)
+}
+
 /// Whether Rust's global allocator comes here.
 pub(in crate::sys) fn serves_rust() -> bool {
     let mut probe = std::hint::black_box(Box::new(0_u8));
-    owner(ptr::from_mut(&mut *probe).cast()).is_some()
+    let pointer = ptr::from_mut(&mut *probe).cast();
+    owner(pointer).is_some() || guard::contains(pointer as usize)
 }
 
 /// Returns the allocation, and whether its memory has never been used and so is zero.
@@ -212,6 +225,12 @@ fn allocate(size: usize, align: usize, caller: usize) -> (*mut c_void, bool) {
     // Shared libraries, glibc above all, allocate under locks that we cannot see.
     if simulated && code::of_executable().contains(&caller) {
         offer_preemption();
+        if align <= HEADER
+            && guard::is_due()
+            && let Some(address) = guard::allocate(size)
+        {
+            return (address as *mut c_void, true);
+        }
     }
     if size > LARGEST || align > LARGEST {
         real::set_errno(libc::ENOMEM);
@@ -339,10 +358,19 @@ pub(in crate::sys) extern "C" fn posix_memalign(
 }
 
 pub(in crate::sys) unsafe extern "C" fn free(pointer: *mut c_void) {
-    let Some(which) = owner(pointer) else { return };
+    let Some(which) = owner(pointer) else {
+        if guard::contains(pointer as usize) {
+            guard::free(pointer as usize);
+        }
+        return;
+    };
     // SAFETY: the pointer came from `allocate`, which wrote its header, and the block is no longer in use.
     unsafe {
         let (block, class, counted) = header(pointer);
+        if class == FREED {
+            freed_twice();
+        }
+        *pointer.cast::<usize>().sub(1) = FREED;
         heap(which).room += counted as isize;
         if !matches!(ON_FREE.get(), OnFree::Nothing) && which == PROGRAM {
             let size = block + size_of_class(class) - pointer as usize;
@@ -361,7 +389,21 @@ pub(in crate::sys) unsafe extern "C" fn free(pointer: *mut c_void) {
     }
 }
 
+#[cold]
+fn freed_twice() -> ! {
+    // SAFETY: the run ends here.
+    let thread = unsafe { ending::last_thread() };
+    let message = format!("{}: {thread} freed a block that had been freed", guard::DOUBLE_FREE);
+    ending::finish(Some(Failure {
+        place: Some(guard::DOUBLE_FREE.to_owned()),
+        ..Failure::new(FailureKind::Crash, message)
+    }))
+}
+
 pub(in crate::sys) unsafe extern "C" fn malloc_usable_size(pointer: *mut c_void) -> usize {
+    if guard::contains(pointer as usize) {
+        return guard::size_of(pointer as usize);
+    }
     if owner(pointer).is_none() {
         let before = mode::set(Mode::Outside);
         // SAFETY: the pointer is null, or came from libc's allocator before the fork.
@@ -371,6 +413,9 @@ pub(in crate::sys) unsafe extern "C" fn malloc_usable_size(pointer: *mut c_void)
     }
     // SAFETY: the pointer came from `allocate`, which wrote its header.
     let (block, class, _) = unsafe { header(pointer) };
+    if class == FREED {
+        freed_twice();
+    }
     block + size_of_class(class) - pointer as usize
 }
 

@@ -7,6 +7,7 @@ use std::{io, ptr};
 use libc::{c_int, siginfo_t};
 use nix::sys::signal::{SigSet, Signal};
 
+use super::guard;
 use super::real_io::REAL_IO;
 use super::rewind::tripwire;
 use super::upcalls::upcalls;
@@ -72,6 +73,10 @@ unsafe extern "C" fn fatal(signal: c_int, info: *mut siginfo_t, context: *mut c_
     let at = arch::interrupted_at(unsafe { &mut *context.cast() });
     *at = (upcalls().origin_of)(*at as usize).map_or(*at, |origin| origin as i64);
     backtrace::INTERRUPTED.set(*at as usize);
+    if signal == libc::SIGSEGV {
+        // SAFETY: Linux passes a valid `info`, and it has an address for this signal.
+        guard::check_fault(unsafe { (*info).si_addr() } as usize);
+    }
     let kind = if signal == OVERRUN { FailureKind::Timeout } else { FailureKind::Crash };
     ending::fail(kind, |thread| match signal {
         OVERRUN if in_real_io => {
@@ -169,8 +174,12 @@ unsafe extern "C" fn faulted(signal: c_int, info: *mut siginfo_t, context: *mut 
             (libc::SIGSEGV, _) => (upcalls().is_mapped_write)((*info).si_addr() as usize),
             _ => false,
         };
-        let is_handled =
-            || signal != OVERRUN && mode::is_program_running() && (upcalls().handle_fault)(signal, info, context);
+        let is_handled = || {
+            signal != OVERRUN
+                && !guard::contains((*info).si_addr() as usize)
+                && mode::is_program_running()
+                && (upcalls().handle_fault)(signal, info, context)
+        };
         if !is_answered && !is_handled() {
             fatal(signal, info, context);
         }

@@ -8,12 +8,14 @@ use libc::{pthread_attr_t, pthread_t};
 use rand_chacha::rand_core::RngCore;
 
 use super::ending;
+use super::observer::{self, Happening};
 use super::prebuilt::{Prebuilt, Stack, Supply};
 use super::upcalls::{IS_RECORDED, upcalls};
 use crate::kernel::process::FIRST_THREAD_ID;
 use crate::kernel::{Call, NodeId, Object, ThreadId};
 use crate::model::source::generator;
 use crate::sys::linux::base::arch::{self, Start};
+use crate::sys::linux::base::meter;
 use crate::sys::linux::base::mode::{self, Mode, SeedCell, kernel, privately};
 use crate::sys::{local, wait_until};
 
@@ -169,7 +171,15 @@ fn create(node: NodeId, size: usize, nature: Nature, start: Start, argument: *mu
         io::Result::Ok(prebuilt.handle)
     });
     match built {
-        Ok(handle) => (handle, kernel(|kernel| kernel.sched().add_thread(node))),
+        Ok(handle) => {
+            let thread = kernel(|kernel| kernel.sched().add_thread(node));
+            if thread == 1 {
+                meter::IS_THREADED.set(true);
+                mode::peek(super::guard::widen);
+            }
+            observer::tell(|| Happening::Created { thread, in_node: !is_bare && is_in_node() });
+            (handle, thread)
+        }
         Err(error) => ending::refuse(&privately(|| format!("a thread that the system cannot create ({error})"))),
     }
 }
@@ -285,7 +295,14 @@ pub(in crate::sys) fn abandon_for(thread: ThreadId) -> ! {
 fn arrive(mode: Mode) {
     ending::continue_deadlock_tour();
     kernel(|_| ());
+    observer::tell(|| Happening::Arrived { in_node: mode == Mode::Simulated && is_in_node() });
     mode::set(mode);
+}
+
+/// Whether the current thread is a node's own, and not a program's.
+fn is_in_node() -> bool {
+    // SAFETY: each `Native` is leaked.
+    !unsafe { (*native(mode::peek(|kernel| kernel.threads.current()))).is_bare }
 }
 
 /// The subscriber that the program has set for the whole process. Simulated threads have ours in front of it, so this

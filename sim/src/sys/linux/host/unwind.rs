@@ -58,6 +58,11 @@ pub(in crate::sys) fn add(pages: Range<usize>) {
     MODULES.with(|modules| modules.insert(pages.start, Module { end: pages.end, rules: FxHashMap::default() }));
 }
 
+/// The pages of the ELF file that begins here.
+pub(in crate::sys) fn module_at(start: usize) -> Option<Range<usize>> {
+    MODULES.with(|modules| modules.get(&start).map(|module| start..module.end))
+}
+
 pub(in crate::sys) fn forget(pages: Range<usize>) {
     MODULES.with(|modules| modules.retain(|start, _| !pages.contains(start)));
 }

@@ -95,6 +95,7 @@ pub(super) unsafe fn call(caller: &mut dyn Caller, number: c_long, row: Row, arg
     if is_work(number) {
         busy::count_call();
     }
+    super::instrument::watch::before_call(number);
     // SAFETY: by the caller's promise.
     unsafe { row(caller, arguments) }
 }
@@ -140,8 +141,8 @@ pub(super) fn as_raw(result: Result<usize>) -> isize {
 /// # Safety
 /// The arguments must suit the call.
 pub(super) unsafe fn trapped(number: c_long, arguments: [usize; 6], is_in_libc: bool) -> isize {
-    // glibc wakes futexes under locks of its own, and in one-time set-up that the simulator may have done for it.
-    let _whole = (is_in_libc && number == libc::SYS_futex).then(Unpreempted::begin);
+    // glibc makes calls under locks of its own, and in one-time set-up that the simulator may have done for it.
+    let _whole = is_in_libc.then(Unpreempted::begin);
     // SAFETY: by the caller's promise.
     as_raw(unsafe { call_in_node(number, table::row_of(number), arguments) })
 }

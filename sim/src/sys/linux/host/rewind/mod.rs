@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use snapshot::Snapshot;
 
+use super::guard;
 use super::heap;
 use super::upcalls::upcalls;
 use crate::sys::linux::base::arch;
@@ -73,6 +74,7 @@ unsafe extern "C" fn take_snapshot() -> ! {
 pub(in crate::sys) fn end_run() -> ! {
     unsafe extern "C" fn rewind() -> ! {
         let heaps = heap::used();
+        guard::clear();
         // SAFETY: no thread of the run goes on, so nothing refers to its memory. `usage` is a local of the right type.
         unsafe {
             let mut usage = std::mem::zeroed::<libc::rusage>();

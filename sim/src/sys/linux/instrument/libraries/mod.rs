@@ -5,3 +5,11 @@
 
 pub(in crate::sys) mod go;
 pub(in crate::sys) mod helpers;
+pub(in crate::sys) mod std;
+pub(in crate::sys) mod tokio;
+
+/// Answers a check's questions about an executable that has the functions with these names.
+#[cfg(test)]
+fn among<'a>(names: &'a [&'a str]) -> impl Fn(&str, std::Symbol) -> bool + 'a {
+    move |start, (_, end)| names.iter().any(|name| name.starts_with(start) && name.ends_with(end))
+}

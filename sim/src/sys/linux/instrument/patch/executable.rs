@@ -29,22 +29,8 @@ pub(in crate::sys) struct Executable<'a> {
 
 impl<'a> Executable<'a> {
     pub(super) fn parse(bytes: &'a [u8]) -> Result<Executable<'a>, String> {
+        let mut executable = Executable::without_functions(bytes)?;
         let file = ElfFile64::<Le>::parse(bytes).map_err(|error| error.to_string())?;
-        let loaded = file.elf_program_headers().iter().filter(|header| header.p_type(Le) == elf::PT_LOAD);
-        let end = loaded.clone().map(|it| it.p_vaddr(Le) + it.p_memsz(Le)).max().unwrap_or(0).next_multiple_of(4096);
-        let segments = Vec::from_iter(loaded.map(|it| (it.p_vaddr(Le), it.data(Le, bytes).unwrap_or_default())));
-        let text = file.section_by_name(".text").ok_or("the executable has no .text section")?;
-        let start = segments.first().map_or(0, |segment| segment.0 / 4096 * 4096);
-        let mut executable = Executable {
-            start,
-            pages: start..end,
-            is_go: file.section_by_name(go::SECTION).is_some(),
-            segments,
-            text: text.address()..text.address() + text.size(),
-            counters: file.section_by_name("__llvm_prf_cnts").map_or(0..0, |it| it.address()..it.address() + it.size()),
-            functions: Vec::new(),
-            names: &[],
-        };
         let symbols = file.elf_symbol_table();
         for symbol in symbols.symbols().iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC) {
             executable.add(symbol.st_value(Le), symbol.st_size(Le), symbol.st_name(Le));
@@ -63,6 +49,26 @@ impl<'a> Executable<'a> {
         Ok(executable)
     }
 
+    /// Far quicker, for whoever has its functions already.
+    pub(super) fn without_functions(bytes: &'a [u8]) -> Result<Executable<'a>, String> {
+        let file = ElfFile64::<Le>::parse(bytes).map_err(|error| error.to_string())?;
+        let loaded = file.elf_program_headers().iter().filter(|header| header.p_type(Le) == elf::PT_LOAD);
+        let end = loaded.clone().map(|it| it.p_vaddr(Le) + it.p_memsz(Le)).max().unwrap_or(0).next_multiple_of(4096);
+        let segments = Vec::from_iter(loaded.map(|it| (it.p_vaddr(Le), it.data(Le, bytes).unwrap_or_default())));
+        let text = file.section_by_name(".text").ok_or("the executable has no .text section")?;
+        let start = segments.first().map_or(0, |segment| segment.0 / 4096 * 4096);
+        Ok(Executable {
+            start,
+            pages: start..end,
+            is_go: file.section_by_name(go::SECTION).is_some(),
+            segments,
+            text: text.address()..text.address() + text.size(),
+            counters: file.section_by_name("__llvm_prf_cnts").map_or(0..0, |it| it.address()..it.address() + it.size()),
+            functions: Vec::new(),
+            names: &[],
+        })
+    }
+
     fn add(&mut self, address: u64, size: u64, name: u32) {
         if size > 0 && self.text.contains(&address) {
             self.functions.push(Function { start: self.offset(address), end: self.offset(address + size), name });
@@ -74,7 +80,7 @@ impl<'a> Executable<'a> {
         (address - self.start) as u32
     }
 
-    pub(super) fn address(&self, offset: u32) -> u64 {
+    pub fn address(&self, offset: u32) -> u64 {
         self.start + u64::from(offset)
     }
 

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::planning::{self, Selection};
-use super::{Executable, Kind, MOST_SITES, ROOM};
+use super::{Executable, Kind, MOST_SITES, ROOM, supplement};
 use crate::sys::linux::instrument::libraries::go;
 use crate::sys::linux::instrument::x86_64::pads::{Anchors, Pads, jump};
 
@@ -15,18 +15,42 @@ pub(in crate::sys) const COUNTDOWN: usize = 0;
 pub(in crate::sys) const GATE: usize = 8;
 /// It stays zero, so the program learns nothing of the time-stamp counter.
 const COUNTER_FEATURES: usize = 16;
-pub(in crate::sys) const WATCHED: usize = 4096;
-pub(in crate::sys) const PADS: usize = WATCHED + MOST_SITES;
+/// How many more allocations go to its libc before one comes to the simulator.
+pub(in crate::sys) const PASSING: usize = 20;
+/// The simulator's own notes on the program.
+pub(in crate::sys) const STATE: usize = 24;
+/// The addresses of its libc's [`ALLOCATOR`](crate::sys::linux::instrument::x86_64::pads::ALLOCATOR).
+pub(in crate::sys) const ALLOCATOR: usize = 64;
+const HITS: usize = 4096 - 4 * supplement::MOST_PLAIN_SITES;
+pub(super) const WATCHED: usize = 4096;
+pub(super) const SUPPLEMENT: usize = WATCHED + MOST_SITES;
+pub(in crate::sys) const PADS: usize = SUPPLEMENT + supplement::ROOM;
 
 /// A C program's locks lie in its libc, which is not patched, so its calls to these are sites.
-const LOCKS: [&str; 6] = [
+const LOCKS: [&str; 14] = [
     "pthread_mutex_lock",
     "pthread_mutex_trylock",
     "pthread_mutex_unlock",
     "pthread_rwlock_rdlock",
     "pthread_rwlock_wrlock",
     "pthread_rwlock_unlock",
+    "pthread_cond_wait",
+    "pthread_cond_timedwait",
+    "pthread_cond_signal",
+    "pthread_cond_broadcast",
+    "sem_wait",
+    "sem_trywait",
+    "sem_timedwait",
+    "sem_post",
 ];
+
+/// Its pads begin with the gate, which stands in for both thunks.
+pub(super) fn anchors(executable: &Executable<'_>) -> Anchors {
+    let [pads, countdown, watched, counter_features, hits] =
+        [PADS, COUNTDOWN, WATCHED, COUNTER_FEATURES, HITS].map(|offset| executable.pages.end + offset as u64);
+    let (thunk, wide_thunk, scratch, switches, wrapper) = (pads, pads, None, Vec::new(), Box::new(|_| None));
+    Anchors { pads, countdown, watched, thunk, wide_thunk, scratch, counter_features, switches, hits, wrapper }
+}
 
 /// The table or the reason why there is none, the first `length` bytes of the file with their patches, and the pads.
 pub(in crate::sys) fn plan(file: &[u8], length: usize) -> [Vec<u8>; 3] {
@@ -41,12 +65,10 @@ fn try_plan(file: &[u8], length: usize) -> Result<[Vec<u8>; 3], String> {
     } else if end - start > i32::MAX as u64 - 2 * ROOM as u64 {
         return Err("it is over 2 GiB".to_owned());
     }
-    let [pads, countdown, watched, gate, counter_features] =
-        [PADS, COUNTDOWN, WATCHED, GATE, COUNTER_FEATURES].map(|offset| end + offset as u64);
-    let (thunk, wide_thunk, scratch, wrapper) = (pads, pads, None, Box::new(|_| None));
-    let anchors = Anchors { pads, countdown, watched, thunk, wide_thunk, scratch, counter_features, wrapper };
-    let mut pads = Pads::new(&executable, anchors);
+    let mut pads = Pads::new(&executable, anchors(&executable));
+    let [gate, passing, allocator] = [GATE, PASSING, ALLOCATOR].map(|offset| end + offset as u64);
     pads.put_gate(gate);
+    pads.put_allocator(passing, allocator);
     let stubs = Vec::from_iter(executable.stubs_of(file, &LOCKS).into_iter().map(|stub| (stub, Kind::Lock)));
     let table = planning::gather(&executable, file, &mut pads, Selection { has_c: true, stubs })?;
 

@@ -8,12 +8,16 @@
 //! | [`executable`] | Reads the functions of an ELF file |
 //! | [`planning`] | Picks the functions to patch, and has the architecture's code write their pads |
 //! | [`foreign`] | Does the same for the executable of a program that a node runs |
+//! | [`supplement`] | Adds the sites of plain accesses, once a run has found which are shared |
+//! | [`patched`] | An executable in memory, with both kinds of site |
 //! | [`unlocked`] | Swaps in the pads that take no bus locks |
 //! | [`table`] | The plan, as plain data that a worker uses where it lies |
 
 mod executable;
 pub(in crate::sys) mod foreign;
+mod patched;
 mod planning;
+pub(super) mod supplement;
 mod table;
 mod unlocked;
 
@@ -23,10 +27,12 @@ use std::io;
 
 pub(in crate::sys) use executable::{Executable, find_functions};
 use memmap2::Mmap;
-pub(in crate::sys) use table::{Kind, Patch, Site, Table};
+pub(in crate::sys) use patched::Patched;
+pub(in crate::sys) use table::{Kind, Patch, Site, Table, Traits};
 pub(in crate::sys) use unlocked::{lock, prepare, unlock};
 
 use super::x86_64::pads::jump;
+use super::x86_64::sites::JUMP;
 use crate::sys::linux::base::code;
 use crate::sys::linux::base::elf::PAGE;
 use crate::sys::linux::base::plain::Plain;
@@ -38,14 +44,18 @@ pub(in crate::sys) const MOST_SITES: usize = 1 << 18;
 
 /// A static, so that a jump from the program's code can always reach it.
 #[repr(align(4096))]
-struct Room(Plain<[u8; ROOM]>);
+struct Room<const SIZE: usize>(Plain<[u8; SIZE]>);
 
-static PADS: Room = Room(Plain::new([0; ROOM]));
+static PADS: Room<ROOM> = Room(Plain::new([0; ROOM]));
+static SUPPLEMENT: Room<{ supplement::ROOM }> = Room(Plain::new([0; supplement::ROOM]));
 /// By site: whether each of its executions calls the simulator.
-pub(in crate::sys) static WATCHED: [Plain<bool>; MOST_SITES] = [const { Plain::new(false) }; MOST_SITES];
+static WATCHED: [Plain<bool>; MOST_SITES] = [const { Plain::new(false) }; MOST_SITES];
+/// By plain site: how often it has been executed.
+static HITS: [Plain<u32>; supplement::MOST_PLAIN_SITES] = [const { Plain::new(0) }; supplement::MOST_PLAIN_SITES];
 static SCRATCH: Plain<u64> = Plain::new(0);
 static COUNTER_FEATURES: Plain<u32> = Plain::new(u32::MAX);
 static APPLIED: Plain<Result<&'static Table<'static>, &'static str>> = Plain::new(Err("no plan reached the worker"));
+static OWN: Plain<Option<&Patched>> = Plain::new(None);
 
 /// The plan for this executable, or the reason why there is none.
 pub(crate) fn plan() -> Vec<u8> {
@@ -57,6 +67,12 @@ pub(crate) fn plan() -> Vec<u8> {
 #[inline(always)]
 pub(in crate::sys) fn applied() -> Result<&'static Table<'static>, &'static str> {
     APPLIED.get()
+}
+
+/// This process's executable, if it has been patched.
+#[inline(always)]
+pub(in crate::sys) fn own() -> Option<&'static Patched> {
+    OWN.get()
 }
 
 /// Call it as a run begins. Libraries such as quanta read the time-stamp counter only if the processor says that it is
@@ -98,37 +114,64 @@ pub(in crate::sys) unsafe fn apply() {
             .and_then(|table| write(&table).map(|()| table).map_err(|error| format!("cannot change the code: {error}")))
     };
     APPLIED.set(table.map(|table| &*Box::leak(Box::new(table))).map_err(|reason| &*reason.leak()));
+    OWN.set(applied().ok().map(|table| &*Box::leak(Box::new(Patched::own(table)))));
 }
 
 /// # Safety
 /// The table must be this executable's, and the process must have one thread.
 unsafe fn write(table: &Table<'_>) -> io::Result<()> {
-    let (Some(first), Some(last)) = (table.patches.first(), table.patches.last()) else { return Ok(()) };
-    let (image, pads) = (code::image(), PADS.0.address());
-    let protect = |start: usize, end: usize, rights| {
-        // SAFETY: the code stays executable throughout.
-        let result =
-            unsafe { libc::mprotect((start / PAGE * PAGE) as _, end - start / PAGE * PAGE, libc::PROT_READ | rights) };
-        if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-    };
-    // SAFETY: the plan fits the room, which nothing else uses.
-    unsafe { (pads as *mut u8).copy_from_nonoverlapping(table.pads.as_ptr(), table.pads.len()) };
-    protect(pads, pads + table.pads.len(), libc::PROT_EXEC)?;
-    let (start, end) = (image + first.at as usize, image + last.at as usize + jump(0, 0).len());
-    protect(start, end, libc::PROT_WRITE | libc::PROT_EXEC)?;
-    for patch in table.patches {
-        let at = image + patch.at as usize;
-        // SAFETY: the pad does all that the instructions under the jump did. They may be those of a function that is
-        // about to be called, so the jump is written in one piece.
-        unsafe { (at as *mut [u8; 5]).write(jump(at, pads + patch.pad as usize)) };
+    let pads = PADS.0.address();
+    // SAFETY: the plan fits the room, which nothing else uses, and the code stays executable throughout.
+    unsafe {
+        // A rewind restores whatever could be written at the start, and a supplement must outlive that.
+        protect(SUPPLEMENT.0.address(), supplement::ROOM, libc::PROT_EXEC)?;
+        (pads as *mut u8).copy_from_nonoverlapping(table.pads.as_ptr(), table.pads.len());
+        protect(pads, table.pads.len(), libc::PROT_EXEC)?;
+        overwrite(code::image(), table.patches, |_, at, patch| jump(at, pads + patch.pad as usize))
     }
-    protect(start, end, libc::PROT_EXEC)
+}
+
+/// Lets these bytes be read, and gives them these other rights.
+///
+/// # Safety
+/// Nothing may need the rights that they lose.
+unsafe fn protect(start: usize, length: usize, rights: i32) -> io::Result<()> {
+    let (first, rights) = (start / PAGE * PAGE, libc::PROT_READ | rights);
+    // SAFETY: by the caller's promise.
+    let result = unsafe { libc::mprotect(first as _, start + length - first, rights) };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Writes over the code at each patch, given its index and its address.
+///
+/// # Safety
+/// The new bytes must do all that the old ones did.
+unsafe fn overwrite(
+    image: usize,
+    patches: &[Patch],
+    bytes: impl Fn(usize, usize, &Patch) -> [u8; JUMP],
+) -> io::Result<()> {
+    /// Changing the rights of this much code between two patches costs about what two more calls do.
+    const GAP: u32 = 256 << 10;
+    let mut index = 0;
+    for group in patches.chunk_by(|one, next| next.at.wrapping_sub(one.at) < GAP) {
+        let (start, length) = (image + group[0].at as usize, (group[group.len() - 1].at - group[0].at) as usize + JUMP);
+        // SAFETY: the code stays executable throughout. It may be that of a function that is about to be called, so each
+        // jump is written in one piece.
+        unsafe {
+            protect(start, length, libc::PROT_WRITE | libc::PROT_EXEC)?;
+            for patch in group {
+                let at = image + patch.at as usize;
+                *(at as *mut [u8; JUMP]) = bytes(index, at, patch);
+                index += 1;
+            }
+            protect(start, length, libc::PROT_EXEC)?;
+        }
+    }
+    Ok(())
 }
 
 /// The place in the program's code that an address in a pad stands for. A pad has no unwind table of its own.
 pub(in crate::sys) fn origin_of(address: usize) -> Option<usize> {
-    let table = applied().ok()?;
-    let offset = address.checked_sub(PADS.0.address()).filter(|&offset| offset < table.pads.len())?;
-    let patch = table.patches[table.patches.partition_point(|patch| patch.pad as usize <= offset) - 1];
-    Some(code::image() + patch.at as usize)
+    own()?.origin_of(address)
 }

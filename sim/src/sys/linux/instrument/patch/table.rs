@@ -24,26 +24,84 @@ pub(in crate::sys) enum Kind {
     Allocate,
     /// Or reallocates.
     Free,
-    /// A program's call to one of its libc's locks.
+    /// A program's call to one of its libc's locks, condition variables or semaphores.
     Lock,
+    /// A compare-and-swap that std allows to fail for no reason.
+    WeakCompareAndSwap,
+    /// An update in `thread::park`, which std allows to return for no reason.
+    Park,
+    /// The unlock in `Condvar::wait`, which may too.
+    Wait,
+    /// Plain accesses, which only a [supplement](super::supplement) has.
+    Read,
+    Write,
+    /// One that loads and then stores, without locking the bus.
+    Modify,
+}
+
+impl Kind {
+    pub fn is_plain(self) -> bool {
+        matches!(self, Kind::Read | Kind::Write | Kind::Modify)
+    }
+}
+
+/// What more is known of a site.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub(in crate::sys) struct Traits {
+    /// The bytes that a [`Kind::Modify`] changes.
+    pub size: u8,
+    pub flags: u8,
+}
+
+impl Traits {
+    /// Locks or atomics seemed to order it with the accesses that it conflicts with.
+    pub const ORDERED: u8 = 1;
+    /// It does not move the work clock, because the simulator may call its function too, and not alike in every run.
+    pub const UNCOUNTED: u8 = 2;
+    /// It is taken for the program's own code, whatever its function is called.
+    pub const IN_THE_PROGRAM: u8 = 4;
+
+    #[inline(always)]
+    pub fn has(self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
 }
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(in crate::sys) struct Site {
     pub at: u32,
-    kind: u32,
+    kind: u16,
+    pub traits: Traits,
 }
 
 impl Site {
-    pub fn new(at: u32, kind: Kind) -> Site {
-        Site { at, kind: kind as u32 }
+    pub fn new(at: u32, kind: Kind, traits: Traits) -> Site {
+        Site { at, kind: kind as u16, traits }
     }
 
     #[inline(always)]
     pub fn kind(self) -> Kind {
         use Kind::*;
-        [Load, Store, Swap, CompareAndSwap, Update, Spin, Poll, Allocate, Free, Lock][self.kind as usize]
+        [
+            Load,
+            Store,
+            Swap,
+            CompareAndSwap,
+            Update,
+            Spin,
+            Poll,
+            Allocate,
+            Free,
+            Lock,
+            WeakCompareAndSwap,
+            Park,
+            Wait,
+            Read,
+            Write,
+            Modify,
+        ][self.kind as usize]
     }
 }
 
@@ -69,13 +127,14 @@ pub(in crate::sys) struct Function {
 #[repr(C)]
 struct Header {
     magic: u64,
+    hides_loads: u64,
     /// Where the executable's file has its names.
     names: [u64; 2],
     /// Of the lists that follow.
-    lengths: [u64; 5],
+    lengths: [u64; 6],
 }
 
-// SAFETY: each is `repr(C)` with integer fields of one size, so it has no padding and no invalid value.
+// SAFETY: each is `repr(C)` with only integer fields, which leave no padding, so it has no invalid value.
 unsafe impl Pod for Site {}
 // SAFETY: as above.
 unsafe impl Pod for Patch {}
@@ -96,15 +155,27 @@ pub(in crate::sys) struct Table<'a> {
     pub unlocked: &'a [u8],
     /// Empty if the executable is stripped.
     pub names: &'a [u8],
+    /// What the user must be told of it, a line each.
+    pub notes: &'a str,
+    /// It is Rust, and so optimised that it has no site for an atomic load.
+    pub hides_loads: bool,
+    /// All of the executable.
+    pub file: &'a [u8],
 }
 
 impl<'a> Table<'a> {
-    /// `names` must lie within the executable.
-    pub(super) fn write(&self, executable: &[u8]) -> Vec<u8> {
-        let Table { sites, patches, functions, schedulers, pads, unlocked, names } = *self;
-        let start = if names.is_empty() { 0 } else { names.as_ptr() as usize - executable.as_ptr() as usize };
-        let lengths = [sites.len(), patches.len(), functions.len(), schedulers.len(), pads.len()].map(|it| it as u64);
-        let header = Header { magic: MAGIC, names: [start, start + names.len()].map(|it| it as u64), lengths };
+    /// `names` must lie within the file.
+    pub(super) fn write(&self) -> Vec<u8> {
+        let Table { sites, patches, functions, schedulers, pads, unlocked, names, notes, hides_loads, file } = *self;
+        let start = if names.is_empty() { 0 } else { names.as_ptr() as usize - file.as_ptr() as usize };
+        let lengths = [sites.len(), patches.len(), functions.len(), schedulers.len(), pads.len(), notes.len()]
+            .map(|it| it as u64);
+        let header = Header {
+            magic: MAGIC,
+            hides_loads: hides_loads.into(),
+            names: [start, start + names.len()].map(|it| it as u64),
+            lengths,
+        };
         [
             bytes_of(&header),
             bytes_of_slice(sites),
@@ -113,22 +184,36 @@ impl<'a> Table<'a> {
             bytes_of_slice(schedulers),
             pads,
             unlocked,
+            notes.as_bytes(),
         ]
         .concat()
     }
 
     /// Whatever is not a plan is the reason why there is none.
-    pub fn read(plan: &'a [u8], executable: &'a [u8]) -> Result<Table<'a>, String> {
+    pub fn read(plan: &'a [u8], file: &'a [u8]) -> Result<Table<'a>, String> {
         let parse = || {
-            let (Header { names: [start, end], lengths, .. }, rest) =
+            let (Header { names: [start, end], lengths, hides_loads, .. }, rest) =
                 from_bytes::<Header>(plan).ok().filter(|it| it.0.magic == MAGIC)?;
             let (sites, rest) = slice_from_bytes(rest, lengths[0] as usize).ok()?;
             let (patches, rest) = slice_from_bytes(rest, lengths[1] as usize).ok()?;
             let (functions, rest) = slice_from_bytes(rest, lengths[2] as usize).ok()?;
             let (schedulers, rest) = slice_from_bytes(rest, lengths[3] as usize).ok()?;
             let (pads, rest) = rest.split_at_checked(lengths[4] as usize)?;
-            let (unlocked, names) = (rest.get(..pads.len())?, executable.get(*start as usize..*end as usize)?);
-            Some(Table { sites, patches, functions, schedulers, pads, unlocked, names })
+            let (unlocked, rest) = rest.split_at_checked(pads.len())?;
+            let notes = str::from_utf8(rest.get(..lengths[5] as usize)?).ok()?;
+            let names = file.get(*start as usize..*end as usize)?;
+            Some(Table {
+                sites,
+                patches,
+                functions,
+                schedulers,
+                pads,
+                unlocked,
+                names,
+                notes,
+                hides_loads: *hides_loads != 0,
+                file,
+            })
         };
         parse().ok_or_else(|| String::from_utf8_lossy(&plan[..plan.len().min(200)]).into_owned())
     }

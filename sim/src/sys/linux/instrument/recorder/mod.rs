@@ -9,7 +9,7 @@ mod tasks;
 use rustc_hash::FxHashMap;
 
 use self::tasks::Tasks;
-use super::watch::TaskHeader;
+use super::libraries::tokio::Header as TaskHeader;
 use crate::kernel::Kernel;
 use crate::model::{Action, Actor, Observation, Recording, Touch, Watch};
 use crate::sys::linux::base::meter;

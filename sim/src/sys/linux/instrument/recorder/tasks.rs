@@ -1,8 +1,6 @@
 //! Following a stock tokio runtime's tasks: which is running, which were spawned, and which have not finished.
 //!
-//! Beyond [`TaskHeader`], this relies on three things that hold from tokio 1.40 on: the offsets that follow the functions
-//! of a task's table, the low bits of its state, and the counter that numbers tasks. A task that does not look so is
-//! not followed.
+//! A task that is not laid out as [`tokio`] expects is not followed.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,14 +10,11 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{Action, Actor, Instruction, Observation, SeenTask, Standing, Touch};
 use crate::sys::linux::base::code;
+use crate::sys::linux::instrument::libraries::tokio::{
+    self, COMPLETE, Header as TaskHeader, NOTIFIED, REFERENCES, RUNNING,
+};
 use crate::sys::linux::instrument::patch::{self, Kind};
-use crate::sys::linux::instrument::watch::{TASK_FUNCTIONS, TaskHeader};
 
-const RUNNING: u64 = 1;
-const COMPLETE: u64 = 2;
-const NOTIFIED: u64 = 4;
-/// The rest of the state counts references, of which a task that lives has a modest number.
-const REFERENCES: std::ops::Range<u64> = 1 << 6..1 << 32;
 /// Tasks are numbered from 1. No run has this many, so a larger number is something else.
 const MOST_TASKS: u64 = 1 << 30;
 
@@ -55,7 +50,7 @@ impl Tasks {
     }
 
     pub fn enter(&mut self, thread: u32, header: &TaskHeader, clock: u64) {
-        let task = id_offset(header).and_then(|id_offset| {
+        let task = tokio::id_offset(header, code::of_image()).and_then(|id_offset| {
             let address = std::ptr::from_ref(header).expose_provenance();
             // SAFETY: the task is about to be polled, so it lives, and its table says that it is longer than this.
             let id = unsafe { ((address + id_offset) as *const u64).read_unaligned() };
@@ -102,7 +97,7 @@ impl Tasks {
         if self.has_strays || !sees_polls {
             return;
         }
-        let Some(counter) = patch::find_static(&["5tokio", "4task", "7NEXT_ID"]) else { return };
+        let Some(counter) = patch::find_static(&tokio::TASK_COUNTER) else { return };
         for &(at, task) in &self.counted {
             if let Some(observation) =
                 observations.get_mut(at).filter(|it| it.touch().is_some_and(|it| it.word == counter))
@@ -138,16 +133,4 @@ impl Tasks {
         tasks.sort_by_key(|task| task.actor.task);
         tasks
     }
-}
-
-/// The table has the offsets of the scheduler, the number and the trailer, which lie in that order in the task.
-fn id_offset(task: &TaskHeader) -> Option<usize> {
-    if !code::of_image().contains(&task.table) || !task.table.is_multiple_of(align_of::<usize>()) {
-        return None;
-    }
-    // SAFETY: it is aligned and in the image, far from the image's end, where the pads and other statics lie.
-    let mut offsets = unsafe { (task.table as *const usize).add(TASK_FUNCTIONS).cast::<[usize; 3]>().read() };
-    offsets.sort_unstable();
-    let [scheduler, id, trailer] = offsets;
-    (scheduler >= size_of::<TaskHeader>() && id - scheduler <= 64 && id < trailer && id < 4096).then_some(id)
 }

@@ -2,15 +2,19 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | This one | Counts work, and puts each atomic operation that the search wants to see to the kernel |
+//! | This one | Counts work, and puts each operation that the search wants to see to the kernel |
 //! | [`places`], [`labels`] | Says whose operation it is, by looking up the stack past std and the locks |
 //! | [`tasks`] | Puts off the poll of a tokio task |
 //! | [`programs`] | Does the same for a program that a node runs |
+//! | [`calls`] | Offers a switch before a system call |
+//! | [`guarding`] | Gives some of a program's allocations to the [guard](crate::sys::linux::host::guard) |
 //! | [`allocator`] | Keeps the simulator out of a program's own global allocator |
 //!
 //! Each tells the [recorder](super::recorder), if there is one.
 
 mod allocator;
+mod calls;
+mod guarding;
 mod labels;
 mod places;
 mod programs;
@@ -18,17 +22,20 @@ mod tasks;
 
 use std::io;
 
+pub(in crate::sys) use super::patch::Patched;
 pub(in crate::sys) use allocator::before_destructors;
+pub(in crate::sys) use calls::before_call;
 use places::Trail;
-pub(in crate::sys) use programs::{Patched, run_program};
-pub(in crate::sys) use tasks::{FUNCTIONS as TASK_FUNCTIONS, Header as TaskHeader};
+pub(in crate::sys) use programs::run_program;
 
-use super::patch::{self, Kind, Table, WATCHED};
-use super::recorder;
-use crate::kernel::{Kernel, Switch, TICK};
+use super::libraries::std::PARKER_NOTIFIED;
+use super::patch::{self, Kind, MOST_SITES, Traits, supplement};
+use super::x86_64::translation::PAUSE_SITE;
+use super::{discovery, recorder};
+use crate::kernel::{Describe, Kernel, Switch, TICK};
 use crate::model::EventKind;
 use crate::model::source::Access;
-use crate::sys::linux::base::mode::{self, kernel};
+use crate::sys::linux::base::mode::{self, KERNEL, as_program, kernel};
 use crate::sys::linux::base::plain::Plain;
 use crate::sys::linux::base::{meter, real};
 use crate::sys::linux::host::{heap, threads};
@@ -61,9 +68,15 @@ pub(in crate::sys) fn begin() {
             Ok(table) if table.names.is_empty() && !serves_rust => {
                 kernel.run.findings.notice(&unpatched("the program is stripped, and has its own global allocator"));
             }
-            Ok(table) => begin_switching(kernel, table, serves_rust),
+            Ok(_) => begin_switching(kernel, serves_rust),
         }
         recorder::begin(kernel, IS_SWITCHING.get());
+        if let Some(own) = patch::own().filter(|_| IS_SWITCHING.get()) {
+            // SAFETY: the run has no other thread yet, and this one is in no pad.
+            unsafe { prepare_sites(kernel, own) };
+            calls::begin(kernel);
+            discovery::begin(kernel, !serves_rust);
+        }
         look_again(kernel);
     });
 }
@@ -72,24 +85,41 @@ fn unpatched(reason: &str) -> String {
     format!("threads are not switched at atomics and locks, and tasks keep their order: {reason}")
 }
 
-fn begin_switching(kernel: &mut Kernel, table: &Table<'_>, serves_rust: bool) {
+fn begin_switching(kernel: &mut Kernel, serves_rust: bool) {
     IS_SWITCHING.set(true);
-    if table.names.is_empty() {
-        kernel.run.findings.notice(
-            "the program is stripped, so tasks keep their order, threads are not switched at atomic loads and stores, \
-             and other switches are named by address; set strip = \"debuginfo\" or less",
-        );
-    }
     if !serves_rust {
         allocator::IS_OWN.set(true);
         kernel.run.findings.notice(allocator::OWN_ADDRESSES);
     }
     tasks::begin(kernel);
-    if kernel.run.surveyor.is_some() {
-        WATCHED[..table.sites.len()].iter().for_each(|watched| watched.set(true));
+}
+
+/// Gives an executable its plain sites, watches those that this run must see, and says what cannot be seen in it.
+///
+/// # Safety
+/// No thread may have stopped inside one of its pads.
+unsafe fn prepare_sites(kernel: &mut Kernel, patched: &Patched) {
+    const PARTIAL: &str = "this build is optimised, so atomic loads and stores are hidden among plain ones, and the run \
+                           is too long for a survey to look at them all; sweep an unoptimised build too";
+    patched.table.notes.lines().for_each(|note| kernel.run.findings.notice(note));
+    let sites = kernel.run.plain_sites.clone();
+    let patches = sites.as_ref().and_then(|sites| sites.patches.iter().find(|it| it.executable == patched.key()));
+    // SAFETY: the key says that they were planned for this executable.
+    if let Err(error) = unsafe { supplement::install(patched, patches.map(|it| &*it.code)) } {
+        kernel.run.findings.notice(&format!("threads are not switched at plain loads and stores: {error}"));
     }
-    // The rest are those of programs.
-    kernel.run.watched_sites().into_iter().filter_map(|site| WATCHED.get(site as usize)).for_each(|it| it.set(true));
+    if patched.table.hides_loads && sites.is_some_and(|sites| sites.is_partial) && !patched.plain_sites().is_empty() {
+        kernel.run.findings.notice(PARTIAL);
+    }
+    if kernel.run.surveyor.is_some() {
+        patched.watch_all();
+    } else if kernel.run.sees_every_operation() || recorder::is_present() {
+        // The work clock brings up all the others.
+        let uncounted = patched.plain_sites().filter(|&site| patched.site(site).traits.has(Traits::UNCOUNTED));
+        uncounted.for_each(|site| patched.watched(site).set(true));
+    }
+    let wanted = kernel.run.watched_sites().into_iter().map(|site| site.wrapping_sub(patched.tag));
+    wanted.filter(|&site| site < MOST_SITES as u32).for_each(|site| patched.watched(site).set(true));
 }
 
 /// Counts work that is no atomic operation. The thread may lose its turn.
@@ -145,59 +175,90 @@ fn sample(word: usize) {
     }
 }
 
-/// The program is about to touch this word at this site. `stack` is its stack pointer.
-pub(in crate::sys) extern "C" fn reach(word: usize, site: u32, stack: usize) {
+/// A node is about to touch this word at this site, with this stack pointer and this value in the register of results.
+/// The thunk has entered the simulator's mode.
+pub(in crate::sys) extern "C" fn reach(word: usize, site: u32, stack: usize, result: &mut usize) {
+    // An optimised build may have inlined the simulator's own reading of the kernel beside a plain site.
+    let Some(own) = patch::own().filter(|_| KERNEL.is_free()) else { return };
+    if site == PAUSE_SITE {
+        return discovery::pause(may_switch(true));
+    }
     // Most arrivals at a watched site find no other thread to switch to.
-    let is_idle = meter::COUNTDOWN.get() >= 0
+    let is_idle = !meter::has_expired()
         && mode::peek(|kernel| {
             !kernel.threads.others_are_ready()
                 && kernel.run.surveyor.is_none()
                 && kernel.run.settings.longest_stall.is_zero()
         });
-    if !is_idle || patch::applied().is_ok_and(|table| table.sites[site as usize].kind() == Kind::Spin) {
-        attend(word, site, stack);
+    let matters_alone = |site: patch::Site| {
+        matches!(site.kind(), Kind::Spin | Kind::WeakCompareAndSwap | Kind::Park | Kind::Wait)
+            || site.traits.has(Traits::UNCOUNTED)
+    };
+    if !is_idle || matters_alone(own.site(site)) {
+        attend(own, word, site, stack, result);
     }
 }
 
 #[inline(never)]
-fn attend(word: usize, site: u32, stack: usize) {
-    let Ok(table) = patch::applied() else { return };
+fn attend(own: &Patched, word: usize, site: u32, stack: usize, result: &mut usize) {
     if local::with(|local| local.is_allocating.get()) {
         return;
     }
     let errno = real::errno();
-    if table.sites[site as usize].kind() == Kind::Spin {
-        busy::pause();
+    if own.site(site).kind() == Kind::Spin {
+        as_program(busy::pause);
     } else {
-        mode::privately(|| {
-            offer_switch(&WATCHED[site as usize], word, || Trail::follow(table, site, stack));
-            if recorder::is_present() {
-                recorder::touches(word, || Trail::follow(table, site, stack).map(|trail| trail.touch(word)));
-            }
-        });
+        visit(own, site, word, result, || Trail::follow(own, site, word, stack));
     }
     real::set_errno(errno);
+    if discovery::is_present() {
+        discovery::resume_node();
+    }
 }
 
-fn offer_switch(watched: &Plain<bool>, word: usize, follow: impl FnOnce() -> Option<Trail>) {
-    tick_if_due();
-    sample(word);
+/// Offers a switch before the operation at a site, and then tells whoever is watching that it is made.
+fn visit(patched: &Patched, site: u32, word: usize, result: &mut usize, follow: impl Fn() -> Option<Trail>) {
+    offer_switch(patched, site, word, result, &follow);
+    if recorder::is_present() {
+        recorder::touches(word, || follow().map(|trail| trail.touch()));
+    }
+}
+
+/// Whether the current thread may lose its turn. The simulator calls into SQLite, which must not be left halfway.
+fn may_switch(is_anywhere: bool) -> bool {
+    IS_SWITCHING.get()
+        && local::with(|it| {
+            it.unpreempted.get() == 0 && !(is_anywhere && it.sqlite_calls.get() + it.sqlite_locks.get() > 0)
+        })
+}
+
+fn offer_switch(patched: &Patched, number: u32, word: usize, result: &mut usize, follow: impl Fn() -> Option<Trail>) {
+    let (site, watched) = (patched.site(number), patched.watched(number));
+    let (kind, is_work) = (site.kind(), !site.traits.has(Traits::UNCOUNTED));
+    if is_work {
+        tick_if_due();
+        sample(word);
+    }
     let clock = meter::now();
-    let may_switch = IS_SWITCHING.get() && local::with(|local| local.unpreempted.get() == 0);
     // A tick alone is no reason to look up the stack.
-    let is_wanted = may_switch && (watched.get() || clock >= kernel(|kernel| kernel.run.next_look()));
+    let is_wanted = may_switch(kind.is_plain()) && (watched.get() || clock >= kernel(|kernel| kernel.run.next_look()));
     let trail = if is_wanted { follow() } else { None };
     // It stays where it is, since moving it stalls the processor.
     let Some(trail) = &trail else {
-        return kernel(|kernel| {
-            kernel.run.pass_atomic(clock);
-            look_again(kernel);
-        });
+        if is_work {
+            kernel(|kernel| {
+                kernel.run.pass_atomic(clock);
+                look_again(kernel);
+            });
+        }
+        return;
     };
-    let access = Access { place: trail.place(), word, writes: trail.kind() != Kind::Load, clock };
+    let writes = !matches!(kind, Kind::Load | Kind::Read);
+    let access = Access { place: trail.place(), word, writes, clock, is_work };
     let switch = kernel(|kernel| {
-        // Where many places share an instruction, one that has been seen enough says nothing of the others.
-        if kernel.sched().survey_atomic(&access, trail) && !trail.is_outlined() {
+        // Where many places share an atomic instruction, one that has been seen enough says nothing of the others.
+        let is_enough = !discovery::is_present() && kernel.sched().survey_atomic(&access, trail);
+        if is_enough && (!trail.is_outlined() || kind.is_plain()) {
             watched.set(false);
             kernel.run.surveyor.iter_mut().for_each(|surveyor| surveyor.stop_watching(&access));
         }
@@ -205,13 +266,39 @@ fn offer_switch(watched: &Plain<bool>, word: usize, follow: impl FnOnce() -> Opt
         look_again(kernel);
         switch
     });
-    if let Some(Switch { fault }) = switch {
+    if let Some(switch) = switch {
         if recorder::is_present() {
-            recorder::stops_before(trail.touch(word));
+            recorder::stops_before(trail.touch());
         }
-        threads::suspend();
-        if fault.is_some() {
-            kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Heal, fault, "goes on"));
+        // Another processor can come between the load and the store of one instruction that does not lock the bus. So the
+        // instruction is given the value that it would have loaded before the switch.
+        let (mut loaded, size) =
+            ([0_u8; 8], if kind == Kind::Modify && word != 0 { site.traits.size.min(8) } else { 0 });
+        // SAFETY: the program is about to read and write those bytes, or there are none.
+        let copy = |from: *const u8, to: *mut u8| (size > 0).then(|| unsafe { from.copy_to(to, size.into()) });
+        copy(word as _, loaded.as_mut_ptr());
+        give_way(switch);
+        copy(loaded.as_ptr(), word as _);
+    }
+    if trail.may_fail() && kernel(|kernel| kernel.sched().fails_spuriously(&access, trail)) {
+        // SAFETY: the program is about to update the word.
+        unsafe {
+            match kind {
+                Kind::Wait => kernel(|kernel| kernel.sched().wake_spuriously()),
+                Kind::Park => *(word as *mut u32) = PARKER_NOTIFIED,
+                // It now expects another value than the word has, so it fails, and yields the word's.
+                _ => *result = usize::from(!*(word as *const u8)),
+            }
         }
+    }
+    if discovery::is_present() {
+        discovery::atomic(word, writes, trail.acquires());
+    }
+}
+
+fn give_way(Switch { fault }: Switch) {
+    threads::suspend();
+    if fault.is_some() {
+        kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Heal, fault, "goes on"));
     }
 }

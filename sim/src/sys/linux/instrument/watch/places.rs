@@ -1,4 +1,4 @@
-//! Saying whose atomic operation this is.
+//! Saying whose operation this is.
 //!
 //! An unoptimised build makes all its atomic operations in a few functions of std. So a [`Place`] is the instruction
 //! together with the calls that lead to it from the first function that is neither std's nor a lock's.
@@ -11,7 +11,7 @@ use std::io;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Patched, labels};
+use super::labels;
 use crate::kernel::Describe;
 use crate::model::{Instruction, Place, Priority, Touch};
 use crate::sys::linux::base::mode::SeedCell;
@@ -19,95 +19,13 @@ use crate::sys::linux::base::names::Name;
 use crate::sys::linux::base::plain::{self, Plain};
 use crate::sys::linux::base::{arch, code};
 use crate::sys::linux::host::backtrace;
-use crate::sys::linux::instrument::patch::{Kind, MOST_SITES, Table};
+use crate::sys::linux::instrument::libraries::std::{PARKER_EMPTY, Role};
+use crate::sys::linux::instrument::libraries::tokio;
+use crate::sys::linux::instrument::patch::{Kind, MOST_SITES, Patched, Site, Table, Traits};
 
 /// How many frames are passed over at most.
 const DEEPEST: usize = 24;
 const CACHED_FRAMES: usize = 1 << 13;
-
-/// Whose function it is. The first three end a trail.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Role {
-    Program,
-    /// Of the simulator's interface, into which an optimised build may inline the program's closures.
-    Interface,
-    /// Of the simulator's insides.
-    Simulator,
-    /// Of `core::sync::atomic`.
-    Atomic,
-    /// Of a lock or a channel of std's, or of a library that stands in for them.
-    Lock,
-    /// One of those that releases a lock.
-    Unlock,
-    /// Bookkeeping.
-    Routine,
-    /// Any other of std's.
-    Library,
-}
-
-impl Role {
-    const ALL: [Role; 8] = [
-        Role::Program,
-        Role::Interface,
-        Role::Simulator,
-        Role::Atomic,
-        Role::Lock,
-        Role::Unlock,
-        Role::Routine,
-        Role::Library,
-    ];
-
-    fn of(name: &Name) -> Role {
-        const ROUTINE: [&str; 15] = [
-            "alloc::sync::Arc::clone",
-            "alloc::sync::Arc::drop",
-            "alloc::sync::Weak::drop",
-            "std::sync::once",
-            "std::sync::lazy_lock",
-            "std::sync::poison::once",
-            "std::sync::poison::Flag",
-            "std::sys::sync::once",
-            "std::panicking",
-            "std::io::stdio",
-            "std_detect::",
-            "tracing",
-            "log::",
-            "sharded_slab::",
-            "thread_local::",
-        ];
-        const LOCKS: [&str; 7] = [
-            "std::sync::",
-            "std::sys::sync::",
-            "alloc::sync::",
-            "std::thread::",
-            "parking_lot",
-            "lock_api::",
-            "tokio::loom::",
-        ];
-        let text = name.as_str();
-        match () {
-            // An optimised build has a thread's whole body inside it.
-            () if text.ends_with("__rust_begin_short_backtrace") => Role::Program,
-            () if text.starts_with("rerace::sys::") => Role::Simulator,
-            () if name.starts_with_any(&["rerace::", "rerace_hooks::"]) => Role::Interface,
-            () if text.starts_with("core::sync::atomic::") => Role::Atomic,
-            () if text.starts_with("std::thread::local::") => Role::Library,
-            () if name.starts_with_any(&ROUTINE) || (text.starts_with("std::thread::") && !text.contains("park")) => {
-                Role::Routine
-            }
-            () if name.starts_with_any(&LOCKS) => {
-                if text.ends_with("Guard::drop") || name.tail().contains("unlock") {
-                    Role::Unlock
-                } else {
-                    Role::Lock
-                }
-            }
-            () if text.starts_with("std::sys::") => Role::Routine,
-            () if name.starts_with_any(&["core::", "alloc::", "std::"]) => Role::Library,
-            () => Role::Program,
-        }
-    }
-}
 
 /// What is known of an address in the code.
 #[derive(Clone, Copy)]
@@ -120,7 +38,7 @@ struct Frame {
 }
 
 impl Frame {
-    const SIZE_BITS: u32 = 29;
+    const SIZE_BITS: u32 = 28;
 
     fn pack(self) -> u64 {
         u64::from(self.at) << 32 | (self.role as u64) << Frame::SIZE_BITS | u64::from(self.size)
@@ -146,16 +64,22 @@ pub(super) fn prepare() -> io::Result<()> {
 #[inline(always)]
 fn frame_at(table: &Table<'_>, at: u32, stack: usize) -> Frame {
     let slot = &CACHE.get()[(at.wrapping_mul(0x9e37_79b9) >> (32 - CACHED_FRAMES.ilog2())) as usize];
-    if Frame::unpack(slot.get()).at != at {
-        slot.set(study(table, at, stack).pack());
+    if Frame::unpack(slot.get()).at == at {
+        return Frame::unpack(slot.get());
     }
-    Frame::unpack(slot.get())
+    let (frame, is_final) = study(table, at, stack);
+    if is_final {
+        slot.set(frame.pack());
+    }
+    frame
 }
 
+/// With the frame comes false if its size could not be found this time.
+///
 /// It allocates nothing, since a program's own allocator would then depend on what earlier seeds had looked up.
 #[cold]
-fn study(table: &Table<'_>, at: u32, stack: usize) -> Frame {
-    let Some(function) = table.function_at(at - 1) else { return Frame { at, role: Role::Program, size: 0 } };
+fn study(table: &Table<'_>, at: u32, stack: usize) -> (Frame, bool) {
+    let Some(function) = table.function_at(at - 1) else { return (Frame { at, role: Role::Program, size: 0 }, true) };
     let role = Name::of(table.name_of(function)).map_or(Role::Program, |name| Role::of(&name));
     // SAFETY: these are the function's own bytes.
     let code = unsafe {
@@ -166,15 +90,20 @@ fn study(table: &Table<'_>, at: u32, stack: usize) -> Frame {
     };
     let is_needed = role > Role::Simulator && !arch::aligns_its_stack(code);
     let size = is_needed.then(|| backtrace::frame_size(stack)).flatten().filter(|size| size >> Frame::SIZE_BITS == 0);
-    Frame { at, role, size: size.unwrap_or(0) as u32 }
+    (Frame { at, role, size: size.unwrap_or(0) as u32 }, is_needed == size.is_some())
 }
 
-/// The way from an atomic instruction up to the program's own code.
+/// The way from a site up to the program's own code.
 pub(super) struct Trail {
     table: &'static Table<'static>,
     place: Place,
-    kind: Kind,
+    site: Site,
+    word: usize,
     is_outlined: bool,
+    /// Whether it is more than bookkeeping, and so puts this thread after those that came to the word before.
+    acquires: bool,
+    /// Whether the program called the atomic's method itself, and not through a lock.
+    is_direct: bool,
     /// The outermost frame of a lock or an atomic, which is what the program called.
     operation: Option<u32>,
     /// The frame that ended the trail.
@@ -184,8 +113,9 @@ pub(super) struct Trail {
 impl Trail {
     /// `None` if the operation is the simulator's own.
     #[inline(always)]
-    pub fn follow(table: &'static Table<'static>, site: u32, mut stack: usize) -> Option<Trail> {
-        Trail::walk(table, site, 0, frame_at(table, table.sites[site as usize].at + 1, stack), |frame| {
+    pub fn follow(own: &Patched, site: u32, word: usize, mut stack: usize) -> Option<Trail> {
+        let table = own.table;
+        Trail::walk(own, site, word, frame_at(table, own.site(site).at + 1, stack), |frame| {
             stack += (frame.size > 0).then_some(frame.size as usize).or_else(|| backtrace::frame_size(stack))?;
             // SAFETY: a call has put its return address just below its caller's stack pointer.
             let address = unsafe { *((stack - size_of::<usize>()) as *const usize) };
@@ -194,9 +124,14 @@ impl Trail {
     }
 
     /// `returns` are the addresses of the program's frames, from the site's own.
-    pub fn follow_in_program(patched: &Patched, site: u32, returns: impl Iterator<Item = usize>) -> Option<Trail> {
+    pub fn follow_in_program(
+        patched: &Patched,
+        site: u32,
+        word: usize,
+        returns: impl Iterator<Item = usize>,
+    ) -> Option<Trail> {
         static ROLES: SeedCell<BTreeMap<(usize, u32), Role>> = SeedCell::new(BTreeMap::new());
-        let &Patched { table, tag, start, end, .. } = patched;
+        let &Patched { table, start, end, .. } = patched;
         let frame = |address: usize| {
             let at = (address - start) as u32;
             let role = || {
@@ -213,45 +148,61 @@ impl Trail {
         };
         let mut frames = returns.take_while(|address| (start..end).contains(address)).map(frame);
         let first = frames.next()?;
-        let role = if table.sites[site as usize].kind() == Kind::Lock { Role::Lock } else { first.role };
-        Trail::walk(table, site, tag, Frame { role, ..first }, |_| frames.next())
+        let role = if patched.site(site).kind() == Kind::Lock { Role::Lock } else { first.role };
+        Trail::walk(patched, site, word, Frame { role, ..first }, |_| frames.next())
     }
 
     #[inline(always)]
     fn walk(
-        table: &'static Table<'static>,
-        site: u32,
-        tag: u32,
+        patched: &Patched,
+        number: u32,
+        word: usize,
         mut frame: Frame,
         mut caller_of: impl FnMut(Frame) -> Option<Frame>,
     ) -> Option<Trail> {
-        let kind = table.sites[site as usize].kind();
-        let (is_outlined, mut id, mut owner, mut operation) = (frame.role == Role::Atomic, u64::from(tag), None, None);
+        let site = patched.site(number);
+        if site.traits.has(Traits::IN_THE_PROGRAM) {
+            frame.role = Role::Program;
+        }
+        let is_outlined = frame.role == Role::Atomic || (frame.role == Role::Library && site.kind().is_plain());
+        let (mut id, mut owner, mut operation) = (u64::from(patched.tag), None, None);
+        let (mut acquires, mut is_direct) = (true, true);
         for _ in 0..DEEPEST {
             id = (id.rotate_left(26) ^ u64::from(frame.at)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            // The innermost frame that has a purpose says what the operation is for.
-            if owner.is_none_or(|owner| owner == Role::Lock && frame.role == Role::Unlock) {
+            // The innermost frame that has a purpose says what the operation is for, unless bookkeeping has called it.
+            let overrules = matches!((owner, frame.role), (Some(Role::Lock), Role::Unlock) | (_, Role::Routine));
+            if owner.is_none() || overrules {
                 owner = Some(frame.role).filter(|role| !matches!(role, Role::Atomic | Role::Library));
             }
             match frame.role {
-                Role::Program | Role::Interface | Role::Simulator => break,
+                Role::Program | Role::Wrapper | Role::Interface | Role::Simulator => break,
                 Role::Library => {}
-                Role::Atomic | Role::Lock | Role::Unlock | Role::Routine => operation = Some(frame.at),
+                Role::Atomic => operation = Some(frame.at),
+                Role::Lock | Role::Unlock | Role::Routine | Role::Release => {
+                    (operation, is_direct) = (Some(frame.at), false)
+                }
             }
+            acquires &= frame.role != Role::Routine;
             let Some(caller) = caller_of(frame) else { break };
             frame = caller;
         }
         let priority = match owner {
-            Some(Role::Routine) => Priority::Routine,
+            Some(Role::Routine | Role::Release) => Priority::Routine,
+            _ if frame.role == Role::Interface => Priority::Routine,
             Some(Role::Unlock) => Priority::Low,
+            _ if site.traits.has(Traits::ORDERED) => Priority::Low,
             _ => Priority::Full,
         };
-        let is_ours = frame.role == Role::Simulator || (frame.role == Role::Interface && is_outlined);
+        let is_ours =
+            frame.role == Role::Simulator || (matches!(frame.role, Role::Wrapper | Role::Interface) && is_outlined);
         (!is_ours).then_some(Trail {
-            table,
-            place: Place { id, site: tag + site, priority },
-            kind,
-            is_outlined: is_outlined || kind == Kind::Lock,
+            table: patched.table,
+            place: Place { id, site: patched.tag + number, priority },
+            site,
+            word,
+            is_outlined: is_outlined || site.kind() == Kind::Lock,
+            acquires,
+            is_direct,
             operation,
             caller: frame.at,
         })
@@ -261,8 +212,8 @@ impl Trail {
         self.place
     }
 
-    pub fn kind(&self) -> Kind {
-        self.kind
+    pub fn acquires(&self) -> bool {
+        self.acquires
     }
 
     /// Whether many places share the instruction, as all of an unoptimised build does.
@@ -271,15 +222,20 @@ impl Trail {
     }
 
     /// The operation, as a recorder tells of it.
-    pub fn touch(&self, word: usize) -> Touch {
-        let instruction = match self.kind {
+    pub fn touch(&self) -> Touch {
+        let instruction = match self.site.kind() {
+            Kind::Read => Instruction::Read,
+            Kind::Write | Kind::Modify => Instruction::Write,
+            Kind::Lock => Instruction::Lock,
             Kind::Load => Instruction::Load,
             Kind::Store => Instruction::Store,
-            Kind::Swap => Instruction::Swap,
-            Kind::CompareAndSwap => Instruction::CompareAndSwap,
+            Kind::Swap | Kind::Wait => Instruction::Swap,
+            Kind::CompareAndSwap | Kind::WeakCompareAndSwap => Instruction::CompareAndSwap,
             _ => Instruction::Update,
         };
-        Touch { word, instruction, is_routine: self.place.priority == Priority::Routine }
+        // The lock that guards an access tells a reader more than the access does.
+        let is_routine = self.place.priority == Priority::Routine || self.site.traits.has(Traits::ORDERED);
+        Touch { word: self.word, instruction, is_routine }
     }
 
     fn name(&self, at: u32) -> Option<Name> {
@@ -289,6 +245,33 @@ impl Trail {
 }
 
 impl Describe for Trail {
+    fn sort(&self) -> &'static str {
+        if self.site.kind().is_plain() { "plain" } else { "atomic" }
+    }
+
+    fn is_shared(&self) -> bool {
+        self.site.kind().is_plain() && !self.is_outlined
+    }
+
+    fn waits(&self) -> bool {
+        matches!(self.site.kind(), Kind::Park | Kind::Wait)
+    }
+
+    fn may_fail(&self) -> bool {
+        match self.site.kind() {
+            // std's own locks all retry.
+            Kind::WeakCompareAndSwap => self.word != 0 && self.is_direct,
+            Kind::Wait => self.place.priority == Priority::Full,
+            Kind::Park => {
+                // SAFETY: the program is about to update the word, which has at least 32 bits.
+                self.word != 0
+                    && self.place.priority == Priority::Full
+                    && unsafe { *(self.word as *const u32) } == PARKER_EMPTY
+            }
+            _ => false,
+        }
+    }
+
     fn label(&self) -> String {
         // A program's places are numbered by its name, which another may have too.
         let id = Some(self.place.id).filter(|_| (self.place.site as usize) < MOST_SITES);
@@ -296,9 +279,11 @@ impl Describe for Trail {
             return label;
         }
         let called = self.operation.and_then(|at| self.name(at));
-        let instruction = match self.kind {
-            Kind::Swap => "swap",
-            Kind::CompareAndSwap => "compare-and-swap",
+        let instruction = match self.site.kind() {
+            Kind::Read => "read",
+            Kind::Write => "write",
+            Kind::Swap | Kind::Wait => "swap",
+            Kind::CompareAndSwap | Kind::WeakCompareAndSwap => "compare-and-swap",
             Kind::Lock => "a pthread lock",
             _ => "update",
         };
@@ -320,7 +305,7 @@ impl Describe for Trail {
     fn owner(&self) -> u64 {
         let name = self.name(self.caller).unwrap_or_default();
         // tokio's scheduler is seldom what a test is about, and its channels and locks often are.
-        let is_runtime = name.starts_with_any(&["tokio::runtime::"]);
+        let is_runtime = name.starts_with_any(&[tokio::RUNTIME]);
         xxh3_64(name.as_str().split("::").next().unwrap_or_default().as_bytes()) ^ u64::from(is_runtime)
     }
 }

@@ -4,27 +4,29 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::places::Trail;
-use super::{IS_SWITCHING, offer_switch, tasks};
-use crate::sys::busy;
-use crate::sys::linux::base::arch::guest::{self, Registers, Stop};
+use super::{IS_SWITCHING, Patched, guarding, prepare_sites, tasks, visit};
+use crate::sys::linux::base::arch::guest::{self, Position, Registers, Stop};
 use crate::sys::linux::base::meter;
 use crate::sys::linux::base::mode::{as_program, kernel};
 use crate::sys::linux::base::plain::Plain;
+use crate::sys::linux::host::guard;
 use crate::sys::linux::host::unwind::{self, Executable, STOPPED};
-use crate::sys::linux::instrument::patch::foreign::{COUNTDOWN, GATE, WATCHED};
-use crate::sys::linux::instrument::patch::{Kind, MOST_SITES, Table};
-use crate::sys::linux::instrument::recorder;
+use crate::sys::linux::instrument::discovery;
+use crate::sys::linux::instrument::patch::foreign::{COUNTDOWN, GATE, PASSING, STATE};
+use crate::sys::linux::instrument::patch::{Kind, Table};
+use crate::sys::linux::instrument::x86_64::pads::ALLOCATOR_SITE;
+use crate::sys::linux::instrument::x86_64::translation::PAUSE_SITE;
+use crate::sys::{busy, local};
 
-/// A program's patched executable, in memory.
-#[derive(Clone, Copy)]
-pub(in crate::sys) struct Patched {
-    pub(super) table: &'static Table<'static>,
-    /// What is added to the numbers of its sites, to tell them from other executables'.
-    pub(super) tag: u32,
-    pub(super) start: usize,
-    /// Its annex begins here.
-    pub(super) end: usize,
-    path: Option<&'static Path>,
+/// What is noted of a program, in its annex.
+#[derive(Clone, Copy, Default)]
+struct State {
+    /// Its allocations are to be guarded, and its libc has not been found yet.
+    seeks_libc: bool,
+    /// Its last call was one by which a loader maps a library.
+    maps_library: bool,
+    /// A thread that can be switched has started another.
+    is_threaded: bool,
 }
 
 impl Patched {
@@ -39,41 +41,37 @@ impl Patched {
         image: Range<usize>,
         path: Option<&'static Path>,
     ) -> Patched {
-        let patched = Patched { table, tag, start: image.start, end: image.end, path };
+        // SAFETY: by the caller's promise.
+        let patched = unsafe { Patched::of_a_program(table, tag, image, path) };
         patched.word(GATE).set(guest::site as *const () as usize);
+        patched.word(STATE).set(State { seeks_libc: guard::guards_programs(), ..State::default() });
         if IS_SWITCHING.get() {
-            patched.watch_sites();
+            // SAFETY: it has no thread yet.
+            kernel(|kernel| unsafe { prepare_sites(kernel, &patched) });
+            let polls = (0..).zip(table.sites).filter(|(_, site)| site.kind() == Kind::Poll);
+            polls.for_each(|(number, _)| patched.watched(number).set(true));
+        }
+        if discovery::is_present() {
+            discovery::add_program(&patched);
         }
         patched
     }
 
-    /// A value in its annex.
-    fn word<T>(&self, offset: usize) -> &'static Plain<T> {
+    /// A value in a program's annex.
+    pub(super) fn word<T>(&self, offset: usize) -> &'static Plain<T> {
         // SAFETY: the annex is mapped, and each offset is used with the one type that the annex's layout gives it.
         unsafe { &*((self.end + offset) as *const Plain<T>) }
     }
 
-    fn watched(&self, site: u32) -> &'static Plain<bool> {
-        self.word(WATCHED + site as usize)
-    }
-
-    fn watch_sites(&self) {
-        let (is_surveyed, wanted) = kernel(|kernel| (kernel.run.surveyor.is_some(), kernel.run.watched_sites()));
-        let always = (0..).zip(self.table.sites).filter(|(_, site)| is_surveyed || site.kind() == Kind::Poll);
-        let own = wanted.into_iter().map(|site| site.wrapping_sub(self.tag)).filter(|&site| site < MOST_SITES as u32);
-        always.map(|(number, _)| number).chain(own).for_each(|site| self.watched(site).set(true));
-    }
-
-    fn executable(&self) -> Executable {
-        Executable { start: self.start, end: self.end, path: self.path }
+    fn stop_at(&self, position: Position) {
+        STOPPED.set(Some((position, Some(Executable { start: self.start, end: self.end, path: self.path }))));
     }
 
     /// The program is about to touch this word at this site.
     fn reach(&self, registers: &mut Registers, word: usize, site: u32) {
-        let position = registers.position_at_site(self.start + self.table.sites[site as usize].at as usize + 1);
-        STOPPED.set(Some((position, Some(self.executable()))));
-        let follow = || Trail::follow_in_program(self, site, unwind::returns(position));
-        match self.table.sites[site as usize].kind() {
+        let position = registers.position_at_site(self.start + self.site(site).at as usize + 1);
+        self.stop_at(position);
+        match self.site(site).kind() {
             Kind::Spin => as_program(busy::pause),
             Kind::Poll => {
                 as_program(|| super::spend(0));
@@ -85,12 +83,63 @@ impl Patched {
                 }
             }
             _ => {
-                offer_switch(self.watched(site), word, follow);
-                if recorder::is_present() {
-                    recorder::touches(word, || follow().map(|trail| trail.touch(word)));
-                }
+                let mut result = registers.result();
+                visit(self, site, word, &mut result, || {
+                    Trail::follow_in_program(self, site, word, unwind::returns(position))
+                });
+                registers.set_result(result);
             }
         }
+    }
+
+    /// # Safety
+    /// As for [`Registers::run`].
+    unsafe fn run(&self, registers: &mut Registers) -> Stop {
+        let mut state: State = self.word(STATE).get();
+        if std::mem::take(&mut state.maps_library)
+            && let Some(pages) = unwind::module_at(registers.result())
+        {
+            // SAFETY: the call that has just returned has mapped it.
+            state.seeks_libc = !unsafe { guarding::interpose(self, pages) };
+        }
+        // A test's harness is never switched, and is not under test.
+        let is_tested = local::with(|local| local.unpreempted.get() == 0);
+        if state.is_threaded && is_tested && discovery::is_present() {
+            discovery::resume_program(registers, self);
+        }
+        self.word(PASSING).set(if is_tested { guard::PASSING.get() } else { i32::MAX });
+        meter::lend(self.word(COUNTDOWN));
+        // SAFETY: by the caller's promise.
+        let stop = unsafe { registers.run() };
+        meter::take_back(self.word(COUNTDOWN));
+        discovery::leave_program();
+        if is_tested {
+            guard::PASSING.set(self.word::<i32>(PASSING).get().max(0));
+        }
+        if let Stop::SystemCall = stop {
+            let (number, [_, _, _, flags, _, offset]) = registers.system_call();
+            let is_first_mapping = flags as i32 & (libc::MAP_DENYWRITE | libc::MAP_FIXED) == libc::MAP_DENYWRITE;
+            state.maps_library = state.seeks_libc && number == libc::SYS_mmap && is_first_mapping && offset == 0;
+            state.is_threaded |= is_tested && matches!(number, libc::SYS_clone | libc::SYS_clone3);
+        }
+        self.word(STATE).set(state);
+        let position = registers.position();
+        self.stop_at(position);
+        match stop {
+            Stop::Site { site: PAUSE_SITE, .. } => discovery::pause(true),
+            Stop::Site { word, site: site @ ALLOCATOR_SITE.. } => {
+                guarding::answer(self, registers, (site - ALLOCATOR_SITE) as usize, word, is_tested);
+            }
+            Stop::Site { word, site } => self.reach(registers, word, site),
+            Stop::Signal { number: libc::SIGSEGV, address, .. } => {
+                // Like a return address, it must lie after the start of its instruction.
+                let at = self.origin_of(position.address).unwrap_or(position.address) + 1;
+                self.stop_at(Position { address: at, ..position });
+                guard::check_fault(address);
+            }
+            _ => {}
+        }
+        stop
     }
 }
 
@@ -99,13 +148,15 @@ impl Patched {
 /// # Safety
 /// As for [`Registers::run`].
 pub(in crate::sys) unsafe fn run_program(registers: &mut Registers, patched: Option<&Patched>) -> Stop {
-    patched.inspect(|patched| meter::lend(patched.word(COUNTDOWN)));
     // SAFETY: by the caller's promise.
-    let stop = unsafe { registers.run() };
-    patched.inspect(|patched| meter::take_back(patched.word(COUNTDOWN)));
-    STOPPED.set(Some((registers.position(), patched.map(Patched::executable))));
-    if let Stop::Site { word, site } = stop {
-        patched.expect("only a patched executable has pads").reach(registers, word, site);
+    unsafe {
+        match patched {
+            Some(patched) => patched.run(registers),
+            None => {
+                let stop = registers.run();
+                STOPPED.set(Some((registers.position(), None)));
+                stop
+            }
+        }
     }
-    stop
 }

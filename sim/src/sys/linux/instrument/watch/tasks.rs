@@ -3,32 +3,19 @@
 //! A runtime polls a task through a table of functions, and has one in the same table that puts the task in its queue.
 //! Each takes over the caller's reference to the task. So calling the second in place of the first sends the task to the
 //! back of the queue, exactly as if it had been woken a little later.
-//!
-//! This relies on the first four words of a task, which are as [`Header`] has them from tokio 1.40 on. Each is checked
-//! before it is trusted.
 
 use std::ops::Range;
 
 use crate::kernel::Kernel;
 use crate::sys::linux::base::plain::Plain;
 use crate::sys::linux::base::{code, mode};
+use crate::sys::linux::instrument::libraries::tokio::{self, FUNCTIONS, Header};
 use crate::sys::linux::instrument::patch::{self, Table};
 use crate::sys::linux::instrument::recorder;
 use crate::sys::{kernel, local};
 
-/// The functions of a task's table come first, in any order.
-pub(in crate::sys) const FUNCTIONS: usize = 7;
 /// Kinds of task beyond this many share their counts.
 const KINDS: usize = 1024;
-
-#[repr(C)]
-pub(in crate::sys) struct Header {
-    state: usize,
-    next: usize,
-    pub table: usize,
-    /// Zero for a blocking task, which has no queue to go back to.
-    owner: u64,
-}
 
 type Function = unsafe extern "C-unwind" fn(*const Header);
 
@@ -96,8 +83,7 @@ pub(super) fn put_off(table: &Table<'_>, image: Range<usize>, task: &Header, sit
 #[inline(never)]
 fn offer_deferral(scheduler: Option<usize>, task: &Header, site: u32, count: u64, is_due: bool) -> Option<usize> {
     let Some(schedule) = scheduler else {
-        const NOTICE: &str = "this release of tokio lays out its tasks in an unknown way, so they keep their order";
-        kernel(|kernel| kernel.run.findings.notice(NOTICE));
+        kernel(|kernel| kernel.run.findings.notice(tokio::UNKNOWN_LAYOUT));
         IS_REORDERING.set(false);
         return None;
     };
@@ -114,11 +100,7 @@ fn offer_deferral(scheduler: Option<usize>, task: &Header, site: u32, count: u64
 
 #[inline(never)]
 fn scheduler_of(table: &Table<'_>, image: Range<usize>, task: &Header, site: u32) -> Option<usize> {
-    if !image.contains(&task.table) || !task.table.is_multiple_of(align_of::<usize>()) {
-        return None;
-    }
-    // SAFETY: it is aligned and in the image, whose constants are followed by its statics.
-    let functions = unsafe { &*(task.table as *const [usize; FUNCTIONS]) };
+    let functions = &tokio::table_of(task, image.clone())?[..FUNCTIONS];
     let offset = |function: &usize| u32::try_from(function.wrapping_sub(image.start)).unwrap_or(0);
     let schedule = functions.iter().find(|function| table.schedulers.binary_search(&offset(function)).is_ok())?;
     let polls_it = functions.iter().any(|function| offset(function) == table.sites[site as usize].at);

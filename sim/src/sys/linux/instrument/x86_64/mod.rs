@@ -3,3 +3,5 @@
 pub(super) mod pads;
 pub(super) mod sites;
 pub(super) mod thunks;
+pub(super) mod translation;
+pub(super) mod translator;

@@ -18,7 +18,8 @@ use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register}
 
 use super::sites::{Hook, JUMP, Window, Word, is_plain_call};
 use crate::sys::linux::base::arch::guest::ABOVE_SAVED;
-use crate::sys::linux::instrument::patch::{Executable, Kind, Patch, Site};
+use crate::sys::linux::host::guard::{ARENA_BITS, ARENA_PREFIX};
+use crate::sys::linux::instrument::patch::{Executable, Kind, Patch, Site, Traits};
 
 /// The addresses that pads refer to, as the executable's own addresses count.
 pub(in crate::sys) struct Anchors {
@@ -31,6 +32,10 @@ pub(in crate::sys) struct Anchors {
     pub scratch: Option<u64>,
     /// The bits that `cpuid` may report of the time-stamp counter.
     pub counter_features: u64,
+    /// The bytes that must all be set, or else the sites of plain accesses do nothing.
+    pub switches: Vec<u64>,
+    /// Where each of those sites has 32 bits in which to count its executions.
+    pub hits: u64,
     /// What takes the place of a function of this kind.
     pub wrapper: Box<dyn Fn(Kind) -> Option<u64>>,
 }
@@ -39,6 +44,9 @@ const JMP: &[u8] = &[0xe9];
 const JMP_SHORT: u8 = 0xeb;
 const INT3: u8 = 0xcc;
 const JS: &[u8] = &[0x0f, 0x88];
+const JE: &[u8] = &[0x0f, 0x84];
+const SUB_DWORD_RIP: &[u8] = &[0x83, 0x2d];
+const CMP_BYTE_RIP: &[u8] = &[0x80, 0x3d];
 const JNE: &[u8] = &[0x0f, 0x85];
 const CALL: &[u8] = &[0xe8];
 const LEA_RSP: &[u8] = &[0x48, 0x8d, 0xa4, 0x24];
@@ -57,6 +65,35 @@ const PUSH_RDI_RSI: &[u8] = &[0x57, 0x56];
 const PUSH_RSI: &[u8] = &[0x56];
 const POP_RSI_RSI_RDI: &[u8] = &[0x5e, 0x5e, 0x5f];
 const RED_ZONE: i32 = 128;
+/// After so many executions, a plain site is one only once in this many, which is a power of two.
+const HOT_HITS: u32 = 4096;
+const HOT_PERIOD: u8 = 128;
+
+/// The functions of a program's libc that have a stub. Those of the first two call the simulator when a count runs out,
+/// and the others when they are given a guarded block.
+pub(in crate::sys) const ALLOCATOR: [&str; 5] = ["malloc", "calloc", "free", "realloc", "malloc_usable_size"];
+/// The first stub calls as if from the site of this number, with its second argument as the third. No real site has it.
+pub(in crate::sys) const ALLOCATOR_SITE: u32 = u32::MAX - 16;
+
+/// Where a stub lies, counted from the first pad.
+pub(in crate::sys) const fn allocator_stub(index: usize) -> usize {
+    16 + 48 * index
+}
+
+/// An instruction between a 64-bit register and the memory that `instruction` names, which must not be relative to rip.
+/// `lowered` is how far the stack pointer has been moved meanwhile.
+pub(super) fn with_operand_of(instruction: &Instruction, opcode: u8, register: Register, lowered: i32) -> [u8; 8] {
+    const NO_INDEX: u8 = 4;
+    const NO_BASE: u8 = 5;
+    let number = |register: Register| (register != Register::None).then(|| register.full_register().number() as u8);
+    let (base, index) = (number(instruction.memory_base()), number(instruction.memory_index()).unwrap_or(NO_INDEX));
+    let (mode, base) = base.map_or((0x04, NO_BASE), |base| (0x84, base));
+    let scale = instruction.memory_index_scale().ilog2() as u8;
+    let lowered = if instruction.memory_base() == Register::RSP { lowered } else { 0 };
+    let [a, b, c, d] = (instruction.memory_displacement32() as i32).wrapping_add(lowered).to_le_bytes();
+    let (rex, mode) = (0x48 | (index >> 3) << 1 | base >> 3, mode | (register.number() as u8) << 3);
+    [rex, opcode, mode, scale << 6 | (index & 7) << 3 | base & 7, a, b, c, d]
+}
 
 /// The bytes of a jump between two addresses.
 pub(in crate::sys) fn jump(from: usize, to: usize) -> [u8; JUMP] {
@@ -70,6 +107,8 @@ pub(in crate::sys) struct Pads<'a> {
     pub bytes: Vec<u8>,
     pub patches: Vec<Patch>,
     pub sites: Vec<Site>,
+    /// For a supplement, the sites that have numbers already.
+    planned: Option<&'a [Site]>,
     /// Where the unlocked form differs, and what it has there.
     unlocked: Vec<(usize, Vec<u8>)>,
 }
@@ -86,7 +125,34 @@ struct Detour<'w> {
 
 impl<'a> Pads<'a> {
     pub fn new(executable: &'a Executable<'a>, anchors: Anchors) -> Pads<'a> {
-        Pads { executable, anchors, bytes: Vec::new(), patches: Vec::new(), sites: Vec::new(), unlocked: Vec::new() }
+        let (bytes, patches, sites, unlocked) = Default::default();
+        Pads { executable, anchors, bytes, patches, sites, planned: None, unlocked }
+    }
+
+    /// Those of a supplement to a plan that has these sites.
+    pub fn beside(executable: &'a Executable<'a>, anchors: Anchors, planned: &'a [Site]) -> Pads<'a> {
+        Pads { planned: Some(planned), ..Pads::new(executable, anchors) }
+    }
+
+    /// The planned sites from this offset on. Those of the stubs of locks come first, and are in no order with the rest.
+    pub fn planned_from(&self, at: u32) -> &'a [Site] {
+        let planned = self.planned.unwrap_or_default();
+        &planned[planned.partition_point(|site| site.kind() == Kind::Lock || site.at < at)..]
+    }
+
+    /// The number of the planned site at this instruction.
+    fn number_of(&self, instruction: &Instruction) -> Option<u32> {
+        let at = self.executable.offset(instruction.ip());
+        let rest = self.planned_from(at);
+        (rest.first()?.at == at).then_some((self.planned?.len() - rest.len()) as u32)
+    }
+
+    /// Whether each hook of this window is for a plain access, or has been planned.
+    pub fn knows_sites_of(&self, window: &Window) -> bool {
+        window
+            .code
+            .iter()
+            .all(|(it, hook)| hook.is_none_or(|hook| hook.kind.is_plain() || self.number_of(it).is_some()))
     }
 
     pub fn unlocked(&self) -> Vec<u8> {
@@ -126,6 +192,30 @@ impl<'a> Pads<'a> {
         self.put_relative(JMP_THROUGH_RIP, word, &[]);
     }
 
+    /// The stubs of the [`ALLOCATOR`], which follow the gate. `originals` is where the addresses of libc's own are kept.
+    pub fn put_allocator(&mut self, passing: u64, originals: u64) {
+        const MOV_RAX_RDI: [u8; 3] = [0x48, 0x89, 0xf8];
+        const MOV_RDX_RSI: [u8; 3] = [0x48, 0x89, 0xf2];
+        for index in 0..ALLOCATOR.len() {
+            assert!(self.bytes.len() <= allocator_stub(index), "a stub is longer than its room");
+            self.bytes.resize(allocator_stub(index), INT3);
+            let ours = if index < 2 {
+                self.put_relative(SUB_DWORD_RIP, passing, &[1]);
+                self.put_forward(JS)
+            } else {
+                // shr rax, ARENA_BITS; cmp eax, ARENA_PREFIX
+                self.bytes.extend(MOV_RAX_RDI.iter().chain(&[0x48, 0xc1, 0xe8, ARENA_BITS as u8]));
+                self.put(&[0x3d], ARENA_PREFIX as i32);
+                self.put_forward(JE)
+            };
+            self.put_relative(JMP_THROUGH_RIP, originals + 8 * index as u64, &[]);
+            self.land(ours);
+            self.bytes.extend(MOV_RDX_RSI);
+            self.put(MOV_ESI, (ALLOCATOR_SITE + index as u32) as i32);
+            self.put_relative(JMP, self.anchors.thunk, &[]);
+        }
+    }
+
     pub fn add(&mut self, window: &Window) {
         let (first, last) = (&window.code[0].0, &window.code[window.code.len() - 1].0);
         self.patches.push(Patch { at: self.executable.offset(first.ip()), pad: self.bytes.len() as u32 });
@@ -140,8 +230,10 @@ impl<'a> Pads<'a> {
     }
 
     fn put_hook<'w>(&mut self, instruction: &'w Instruction, hook: Hook) -> Option<Detour<'w>> {
-        let site = self.sites.len() as u32;
-        self.sites.push(Site::new(self.executable.offset(instruction.ip()), hook.kind));
+        let site = self.number_of(instruction).filter(|_| !hook.kind.is_plain()).unwrap_or_else(|| {
+            self.sites.push(Site::new(self.executable.offset(instruction.ip()), hook.kind, hook.traits));
+            (self.planned.unwrap_or_default().len() + self.sites.len() - 1) as u32
+        });
         if let Some(wrapper) = (self.anchors.wrapper)(hook.kind) {
             // Its fifth argument is the rest of the function, and its sixth the site.
             let rest = self.here() + (LEA_R8_RIP.len() + MOV_R9D.len() + JMP.len() + 3 * 4) as u64;
@@ -154,18 +246,47 @@ impl<'a> Pads<'a> {
             self.put(LEA_RSP, -RED_ZONE);
             self.bytes.extend(PUSH_FLAGS);
         }
-        self.put_relative(&[0x83, 0x2d], self.anchors.countdown, &[1]);
-        let mut branches = vec![self.put_forward(if hook.kind == Kind::Spin { JMP } else { JS })];
+        let idle = if hook.kind.is_plain() { self.put_filter(hook) } else { Vec::new() };
+        let mut branches = Vec::new();
+        if !hook.traits.has(Traits::UNCOUNTED) {
+            self.put_relative(SUB_DWORD_RIP, self.anchors.countdown, &[1]);
+            branches.push(self.put_forward(if hook.kind == Kind::Spin { JMP } else { JS }));
+        }
         if hook.kind != Kind::Spin {
-            self.put_relative(&[0x80, 0x3d], self.anchors.watched + u64::from(site), &[0]);
+            self.put_relative(CMP_BYTE_RIP, self.anchors.watched + u64::from(site), &[0]);
             branches.push(self.put_forward(JNE));
         }
+        idle.into_iter().for_each(|branch| self.land(branch));
         let back = self.here();
         if hook.keeps_flags {
             self.bytes.extend(POP_FLAGS);
             self.put(LEA_RSP, RED_ZONE);
         }
         Some(Detour { instruction, hook, site, branches, back })
+    }
+
+    /// Lets most executions of the latest site, which is a plain one, pass unseen once it has had many. Gives the branches
+    /// that those take. Each run of a seed has the same count, so all see the same executions.
+    fn put_filter(&mut self, hook: Hook) -> Vec<usize> {
+        const ADD_DWORD_RIP: &[u8] = &[0x83, 0x05];
+        const CMP_DWORD_RIP: &[u8] = &[0x81, 0x3d];
+        const TEST_BYTE_RIP: &[u8] = &[0xf6, 0x05];
+        const JB: &[u8] = &[0x0f, 0x82];
+        let mut unseen = Vec::new();
+        for switch in self.anchors.switches.clone() {
+            self.put_relative(CMP_BYTE_RIP, switch, &[0]);
+            unseen.push(self.put_forward(JE));
+        }
+        if !hook.traits.has(Traits::UNCOUNTED) {
+            let hits = self.anchors.hits + 4 * (self.sites.len() as u64 - 1);
+            self.put_relative(ADD_DWORD_RIP, hits, &[1]);
+            self.put_relative(CMP_DWORD_RIP, hits, &HOT_HITS.to_le_bytes());
+            let is_cold = self.put_forward(JB);
+            self.put_relative(TEST_BYTE_RIP, hits, &[HOT_PERIOD - 1]);
+            unseen.push(self.put_forward(JNE));
+            self.land(is_cold);
+        }
+        unseen
     }
 
     fn put_detour(&mut self, Detour { instruction, hook, site, branches, back }: Detour<'_>, thunk: u64) {
@@ -190,18 +311,10 @@ impl<'a> Pads<'a> {
 
     /// `lea rdi, [base + index * scale + displacement]`, while the stack pointer is lowered.
     fn put_address_of_operand(&mut self, instruction: &Instruction) {
-        const NO_INDEX: u8 = 4;
-        const NO_BASE: u8 = 5;
         if instruction.is_ip_rel_memory_operand() {
             return self.put_relative(LEA_RDI_RIP, instruction.ip_rel_memory_address(), &[]);
         }
-        let number = |register: Register| (register != Register::None).then(|| register.full_register().number() as u8);
-        let (base, index) = (number(instruction.memory_base()), number(instruction.memory_index()).unwrap_or(NO_INDEX));
-        let (mode, base) = base.map_or((0x3c, NO_BASE), |base| (0xbc, base));
-        let scale = instruction.memory_index_scale().ilog2() as u8;
-        let lowered = if instruction.memory_base() == Register::RSP { ABOVE_SAVED } else { 0 };
-        let opcode = [0x48 | (index >> 3) << 1 | base >> 3, 0x8d, mode, scale << 6 | (index & 7) << 3 | base & 7];
-        self.put(&opcode, (instruction.memory_displacement32() as i32).wrapping_add(lowered));
+        self.bytes.extend(with_operand_of(instruction, 0x8d, Register::RDI, ABOVE_SAVED));
     }
 
     /// `cpuid`, with some bits of one leaf hidden.
@@ -301,8 +414,9 @@ mod tests {
         let code = [instruction, &[0xb8, 1, 0, 0, 0, 0xc3]].concat();
         let executable = Executable::of(0x1000, &code);
         let [pads, countdown, watched, thunk, wide_thunk, counter_features] = [0x2000; 6];
-        let (scratch, wrapper) = (Some(0x3000), Box::new(|_| None));
-        let anchors = Anchors { pads, countdown, watched, thunk, wide_thunk, scratch, counter_features, wrapper };
+        let (scratch, switches, hits, wrapper) = (Some(0x3000), Vec::new(), 0, Box::new(|_| None));
+        let anchors =
+            Anchors { pads, countdown, watched, thunk, wide_thunk, scratch, counter_features, switches, hits, wrapper };
         let mut pads = Pads::new(&executable, anchors);
         pads.add(&windows(&executable, 0x1000..0x1000 + code.len() as u64, None, None)[0]);
         let describe = |it: Instruction| {

@@ -10,7 +10,7 @@ use iced_x86::{
     Decoder, DecoderOptions, EncodingKind, FlowControl, Instruction, Mnemonic, OpKind, Register, RflagsBits,
 };
 
-use crate::sys::linux::instrument::patch::{Executable, Kind};
+use crate::sys::linux::instrument::patch::{Executable, Kind, Site, Traits};
 
 pub(in crate::sys) const JUMP: usize = 5;
 /// The longest loop that is looked at for being a bare spin, in bytes.
@@ -34,6 +34,7 @@ pub(super) struct Hook {
     pub kind: Kind,
     pub word: Word,
     pub keeps_flags: bool,
+    pub traits: Traits,
 }
 
 /// Instructions that move to a pad, and leave a jump to it in their place.
@@ -92,7 +93,7 @@ pub(in crate::sys) fn far_targets(code: &[u8], start: u64) -> Vec<u64> {
 /// The window of a [stub](super::STUB).
 pub(in crate::sys) fn stub(executable: &Executable<'_>, address: u64, kind: Kind) -> Option<Window> {
     let jump = Decoder::with_ip(64, executable.bytes(address..address + 6)?, address, DecoderOptions::NONE).decode();
-    let hook = Hook { kind, word: Word::FirstArgument, keeps_flags: false };
+    let hook = Hook { kind, word: Word::FirstArgument, keeps_flags: false, traits: Traits::default() };
     Some(Window { code: vec![(jump, Some(hook))], has_wide_vectors: false })
 }
 
@@ -136,11 +137,11 @@ fn reaches_its_end(body: &[Instruction]) -> bool {
     body.last().is_some_and(|last| reached.contains(&last.ip()))
 }
 
-fn has_memory_operand(instruction: &Instruction) -> bool {
+pub(super) fn has_memory_operand(instruction: &Instruction) -> bool {
     instruction.op_kinds().any(|kind| kind == OpKind::Memory)
 }
 
-fn kind_of(instruction: &Instruction) -> Option<Kind> {
+pub(super) fn kind_of(instruction: &Instruction) -> Option<Kind> {
     // A fence is written as an update of the stack that changes nothing.
     let is_fence = instruction.mnemonic() == Mnemonic::Or
         && instruction.memory_base() == Register::RSP
@@ -164,50 +165,29 @@ pub(in crate::sys) fn windows(
     entry: Option<Kind>,
     far_targets: Option<&[u64]>,
 ) -> Vec<Window> {
-    let Some(bytes) = executable.bytes(addresses.clone()) else { return Vec::new() };
-    let code = Vec::from_iter(Decoder::with_ip(64, bytes, addresses.start, DecoderOptions::NONE));
-    // Hand-written assembly may keep tables among its instructions.
-    if code.is_empty() || code.iter().any(Instruction::is_invalid) {
-        return Vec::new();
-    }
-    let mut function = Function { code, targets: BTreeSet::new(), hooks: Vec::new(), ranges: Vec::new() };
-    let mut sites = function.sites(entry);
-    let counts_coverage =
-        |it: &Instruction| it.is_ip_rel_memory_operand() && executable.counters.contains(&it.ip_rel_memory_address());
-    sites.retain(|&(at, _, word)| matches!(word, Word::FirstArgument) || !counts_coverage(&function.code[at]));
-    // Each `cpuid` of Rust code moves to a pad too, with no hook.
-    let is_cpuid = |at: &usize| far_targets.is_none() && function.code[*at].mnemonic() == Mnemonic::Cpuid;
-    let mut cpuids = Vec::from_iter((0..function.code.len()).filter(is_cpuid)).into_iter().peekable();
-    if sites.is_empty() && cpuids.peek().is_none() {
-        return Vec::new();
-    }
-    function.find_targets(executable, &addresses);
-    if let Some(far) = far_targets {
-        let within = |address: u64| far.partition_point(|&target| target < address);
-        function.targets.extend(&far[within(addresses.start)..within(addresses.end)]);
-        // A computed goto may lead anywhere.
-        if function
-            .code
-            .iter()
-            .any(|it| it.flow_control() == FlowControl::IndirectBranch && !it.is_ip_rel_memory_operand())
-        {
-            function.targets.extend(function.code.iter().map(Instruction::ip));
+    let Some(mut function) = Function::decode(executable, &addresses) else { return Vec::new() };
+    function.hook_atomics(executable, &addresses, entry, far_targets);
+    function.windows().collect()
+}
+
+/// The windows that a function needs for these plain accesses too. `planned` is the entry with which its [`windows`] were
+/// planned, if it has any. A new window takes in each of those that it overlaps, whose own jump is then never reached.
+pub(in crate::sys) fn plain_windows(
+    executable: &Executable<'_>,
+    addresses: Range<u64>,
+    planned: Option<Option<Kind>>,
+    far_targets: Option<&[u64]>,
+    sites: &[Site],
+) -> Vec<Window> {
+    let Some(mut function) = Function::decode(executable, &addresses) else { return Vec::new() };
+    function.find_targets(executable, &addresses, far_targets);
+    planned.inspect(|&entry| function.hook_atomics(executable, &addresses, entry, far_targets));
+    for site in sites {
+        if let Some(at) = function.index_of(executable.address(site.at)) {
+            function.hook(at, site.kind(), Word::Operand, site.traits);
         }
     }
-    function.hooks = vec![None; function.code.len()];
-    for (at, kind, word) in sites {
-        while let Some(cpuid) = cpuids.next_if(|&cpuid| cpuid < at) {
-            function.cover(cpuid);
-        }
-        function.hook(at, kind, word);
-    }
-    cpuids.for_each(|cpuid| _ = function.cover(cpuid));
-    let has_wide_vectors = function.code.iter().any(|it| it.encoding() != EncodingKind::Legacy);
-    let window = |range: &Range<usize>| Window {
-        code: range.clone().map(|at| (function.code[at], function.hooks[at])).collect(),
-        has_wide_vectors,
-    };
-    function.ranges.iter().map(window).collect()
+    function.windows().filter(|it| it.code.iter().any(|(_, hook)| hook.is_some_and(|it| it.kind.is_plain()))).collect()
 }
 
 /// Instructions are referred to by their index.
@@ -221,6 +201,51 @@ struct Function {
 }
 
 impl Function {
+    fn decode(executable: &Executable<'_>, addresses: &Range<u64>) -> Option<Function> {
+        let bytes = executable.bytes(addresses.clone())?;
+        let code = Vec::from_iter(Decoder::with_ip(64, bytes, addresses.start, DecoderOptions::NONE));
+        // Hand-written assembly may keep tables among its instructions.
+        let is_sound = !code.is_empty() && !code.iter().any(Instruction::is_invalid);
+        is_sound.then(|| Function { hooks: vec![None; code.len()], code, targets: BTreeSet::new(), ranges: Vec::new() })
+    }
+
+    fn hook_atomics(
+        &mut self,
+        executable: &Executable<'_>,
+        addresses: &Range<u64>,
+        entry: Option<Kind>,
+        far_targets: Option<&[u64]>,
+    ) {
+        let mut sites = self.sites(entry);
+        let counts_coverage = |it: &Instruction| {
+            it.is_ip_rel_memory_operand() && executable.counters.contains(&it.ip_rel_memory_address())
+        };
+        sites.retain(|&(at, _, word)| matches!(word, Word::FirstArgument) || !counts_coverage(&self.code[at]));
+        // Each `cpuid` of Rust code moves to a pad too, with no hook.
+        let is_cpuid = |at: &usize| far_targets.is_none() && self.code[*at].mnemonic() == Mnemonic::Cpuid;
+        let mut cpuids = Vec::from_iter((0..self.code.len()).filter(is_cpuid)).into_iter().peekable();
+        if sites.is_empty() && cpuids.peek().is_none() {
+            return;
+        }
+        self.find_targets(executable, addresses, far_targets);
+        for (at, kind, word) in sites {
+            while let Some(cpuid) = cpuids.next_if(|&cpuid| cpuid < at) {
+                self.cover(cpuid);
+            }
+            self.hook(at, kind, word, Traits::default());
+        }
+        cpuids.for_each(|cpuid| _ = self.cover(cpuid));
+    }
+
+    fn windows(&self) -> impl Iterator<Item = Window> {
+        let has_wide_vectors =
+            !self.ranges.is_empty() && self.code.iter().any(|it| it.encoding() != EncodingKind::Legacy);
+        self.ranges.iter().map(move |range| Window {
+            code: range.clone().map(|at| (self.code[at], self.hooks[at])).collect(),
+            has_wide_vectors,
+        })
+    }
+
     fn index_of(&self, address: u64) -> Option<usize> {
         self.code.binary_search_by_key(&address, Instruction::ip).ok()
     }
@@ -247,9 +272,18 @@ impl Function {
         sites
     }
 
-    fn find_targets(&mut self, executable: &Executable<'_>, addresses: &Range<u64>) {
+    fn find_targets(&mut self, executable: &Executable<'_>, addresses: &Range<u64>, far_targets: Option<&[u64]>) {
         self.targets.extend(self.code.iter().map(Instruction::near_branch_target));
-        if !self.code.iter().any(|it| it.flow_control() == FlowControl::IndirectBranch) {
+        let mut computed = self.code.iter().filter(|it| it.flow_control() == FlowControl::IndirectBranch);
+        if let Some(far) = far_targets {
+            let within = |address: u64| far.partition_point(|&target| target < address);
+            self.targets.extend(&far[within(addresses.start)..within(addresses.end)]);
+            // A computed goto may lead anywhere.
+            if computed.clone().any(|it| !it.is_ip_rel_memory_operand()) {
+                self.targets.extend(self.code.iter().map(Instruction::ip));
+            }
+        }
+        if computed.next().is_none() {
             return;
         }
         // Any address that it names may be a jump table: of offsets from the table, or in fixed code of addresses.
@@ -272,12 +306,13 @@ impl Function {
     }
 
     /// Hooks this instruction, or failing that one soon after it, which lets the same orders of operations come about.
-    fn hook(&mut self, site: usize, kind: Kind, word: Word) {
+    fn hook(&mut self, site: usize, kind: Kind, word: Word, traits: Traits) {
         let drift = if matches!(word, Word::FirstArgument) { 0 } else { MOST_DRIFT };
         for at in site..=(site + drift).min(self.code.len() - 1) {
             if self.hooks[at].is_none() && self.cover(at) {
                 let keeps_flags = self.reads_flags(at, STATUS_FLAGS, &mut 48);
-                self.hooks[at] = Some(Hook { kind, word: if at == site { word } else { Word::Unknown }, keeps_flags });
+                self.hooks[at] =
+                    Some(Hook { kind, word: if at == site { word } else { Word::Unknown }, keeps_flags, traits });
             }
             if self.hooks[at].is_some() || !falls_through(&self.code[at]) {
                 return;
@@ -287,9 +322,11 @@ impl Function {
 
     /// Puts this instruction in a window, if there is room for one.
     fn cover(&mut self, at: usize) -> bool {
-        let taken = self.ranges.last().map_or(0, |range| range.end);
-        if at < taken || !is_movable(&self.code[at]) {
-            return self.ranges.iter().any(|range| range.contains(&at));
+        let window_of = |at: usize| {
+            self.ranges.get(self.ranges.partition_point(|range| range.end <= at)).filter(|range| range.contains(&at))
+        };
+        if window_of(at).is_some() || !is_movable(&self.code[at]) {
+            return window_of(at).is_some();
         }
         let follows = |at: usize| {
             let (before, instruction) = (&self.code[at - 1], &self.code[at]);
@@ -303,16 +340,17 @@ impl Function {
             |range: &Range<usize>| self.code[range.end - 1].next_ip() - self.code[range.start].ip() < JUMP as u64;
         let mut range = at..at + 1;
         while is_short(&range) && range.end < self.code.len() && follows(range.end) {
-            range.end += 1;
+            range.end = window_of(range.end).map_or(range.end + 1, |next| next.end);
         }
         while is_short(&range) && range.start > 0 && follows(range.start) {
-            range.start = if range.start == taken { self.ranges[self.ranges.len() - 1].start } else { range.start - 1 };
+            range.start = window_of(range.start - 1).map_or(range.start - 1, |previous| previous.start);
         }
         if is_short(&range) {
             return false;
         }
-        self.ranges.pop_if(|last| last.start == range.start);
-        self.ranges.push(range);
+        let before = |at: usize| self.ranges.partition_point(|other| other.start < at);
+        let taken_in = before(range.start)..before(range.end);
+        self.ranges.splice(taken_in, [range]);
         true
     }
 
@@ -432,6 +470,16 @@ mod tests {
         assert_eq!(shapes(&[0xc3, 0x48, 0x8b, 0x3f, 0x48, 0x85, 0xff, 0x75, 0xf8, 0xc3]), []);
         // ret; L: test byte [rsp], 1; jne out; jmp out; jmp L; out: ret
         assert_eq!(shapes(&[0xc3, 0xf6, 0x04, 0x24, 1, 0x75, 4, 0xeb, 2, 0xeb, 0xf6, 0xc3]), []);
+    }
+
+    #[test]
+    fn a_plain_access_with_no_room_takes_in_the_window_of_the_atomic_after_it() {
+        // mov eax, [rdi]; lock xadd [rdi + 8], eax; ret
+        let code = [0x8b, 0x07, 0xf0, 0x0f, 0xc1, 0x47, 8, 0xc3];
+        let load = Site::new(START as u32, Kind::Read, Traits::default());
+        let found = plain_windows(&Executable::of(START, &code), START..START + 8, Some(None), None, &[load]);
+        let kinds = |window: &Window| Vec::from_iter(window.code.iter().map(|(_, hook)| hook.map(|it| it.kind)));
+        assert_eq!(Vec::from_iter(found.iter().map(kinds)), [[Some(Kind::Read), Some(Kind::Update)]]);
     }
 
     #[test]

@@ -2,6 +2,8 @@
 //!
 //! A pad has put the word's address in rdi and the site's number in esi. Counting down from the program's own stack
 //! pointer, it has left the red zone, the flags, rdi, rsi, the site's address as if it were a return address, and its own.
+//!
+//! A thunk changes the mode itself. Any Rust function that it called to do so might have a site of its own.
 
 use std::arch::naked_asm;
 
@@ -32,12 +34,20 @@ macro_rules! thunk {
                 "mov rbp, rsp",
                 ".cfi_def_cfa_register rbp",
                 "push rax; push rcx; push rdx; push r8; push r9; push r10; push r11",
+                // The pad may have interrupted a change of mode, so the saved count must be put back as it is.
+                "mov eax, [rip + {saved}]; push rax",
+                "mov eax, [rip + {countdown}]; mov [rip + {saved}], eax",
+                "mov word ptr [rip + {mode}], {kernel}",
                 "and rsp, -64",
                 $save,
                 "lea rdx, [rbp + {above} + 8]",
+                "lea rcx, [rbp - 8]",
                 "call {reach}",
                 $restore,
-                "lea rsp, [rbp - 7 * 8]",
+                "lea rsp, [rbp - 8 * 8]",
+                "mov word ptr [rip + {mode}], {simulated}",
+                "mov eax, [rip + {saved}]; mov [rip + {countdown}], eax",
+                "pop rax; mov [rip + {saved}], eax",
                 "pop r11; pop r10; pop r9; pop r8; pop rdx; pop rcx; pop rax",
                 "pop rbp",
                 ".cfi_def_cfa rsp, {above}",
@@ -48,6 +58,9 @@ macro_rules! thunk {
                 far = const meter::FAR,
                 mode = sym mode::MODE,
                 countdown = sym meter::COUNTDOWN,
+                saved = sym meter::SAVED,
+                kernel = const mode::Mode::Kernel as u16,
+                simulated = const mode::Mode::Simulated as u16,
                 reach = sym watch::reach,
             )
         }

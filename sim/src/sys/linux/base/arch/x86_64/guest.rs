@@ -144,6 +144,11 @@ impl Registers {
         self.set(REG_RIP, address);
     }
 
+    /// The argument that [`set_arguments`](Registers::set_arguments) puts third.
+    pub fn third_argument(&self) -> usize {
+        self.get(REG_RDX)
+    }
+
     pub fn set_stack(&mut self, stack: usize) {
         self.set(REG_RSP, stack);
     }
