@@ -6,7 +6,7 @@
 
 use super::Model;
 use super::machine::{MOST_WATCHED, Machine, Numbered, Span};
-use super::search::{Progress, Search};
+use super::search::{Allowance, Progress, Search};
 
 /// The steps that one trial may take beyond twice those of the search that found the violation.
 const TRIAL_STEPS: u64 = 20_000;
@@ -27,12 +27,20 @@ pub(super) struct Evidence {
     pub origin: Option<usize>,
     /// The history up to the culprit's end, with nothing excused.
     prefix: Vec<Span>,
-    steps_per_trial: u64,
+    per_trial: Allowance,
+}
+
+impl Evidence {
+    /// For operations that a model knows to contradict each other. The last is the culprit.
+    pub fn foreseen(mut witnesses: Vec<usize>) -> Evidence {
+        let (culprit, per_trial) = (witnesses.pop().expect("it has a culprit"), Allowance { steps: 0, bytes: 0 });
+        Evidence { culprit, witnesses, undecided: 0, origin: None, prefix: Vec::new(), per_trial }
+    }
 }
 
 struct Trials<'a> {
     machine: &'a mut dyn Machine,
-    steps_per_trial: u64,
+    per_trial: Allowance,
     steps_left: u64,
 }
 
@@ -43,7 +51,7 @@ impl Trials<'_> {
         }
         let length = spans.len() as u64;
         let mut search = Search::new(self.machine, spans);
-        let progress = search.run(self.machine, self.steps_per_trial);
+        let progress = search.run(self.machine, self.per_trial);
         self.steps_left = self.steps_left.saturating_sub(search.steps() + length);
         progress
     }
@@ -71,15 +79,15 @@ impl Trials<'_> {
     }
 
     fn origin(&mut self, spans: &[Span], culprit: &Span) -> Option<usize> {
-        if self.machine.step(0, culprit).is_some() {
+        if self.machine.step(0, culprit, false).is_some() {
             return None;
         }
         let mut tried = 0;
         for (place, span) in spans.iter().enumerate().rev() {
             let span = Span { required: false, checked: false, ..*span };
             let is_over = span.ended.is_some_and(|ended| ended < culprit.begun);
-            let state = if is_over && tried < MOST_ORIGINS { self.machine.step(0, &span) } else { None };
-            if state.is_some_and(|state| self.machine.step(state, culprit).is_some()) {
+            let state = if is_over && tried < MOST_ORIGINS { self.machine.step(0, &span, false) } else { None };
+            if state.is_some_and(|state| self.machine.step(state, culprit, false).is_some()) {
                 tried += 1;
                 let mut trial = spans.to_vec();
                 trial[place] = Span { ended: None, ..span };
@@ -93,19 +101,20 @@ impl Trials<'_> {
 }
 
 /// `spans` are in the order of their operations' numbers, and `cost` is the steps that it took to find the culprit.
-pub(super) fn narrow(machine: &mut dyn Machine, spans: &[Span], culprit: usize, cost: u64) -> Evidence {
+/// No trial takes more than so many `bytes`.
+pub(super) fn narrow(machine: &mut dyn Machine, spans: &[Span], culprit: usize, cost: u64, bytes: u64) -> Evidence {
     let last = spans[culprit];
     let mut prefix: Vec<Span> = spans.iter().copied().filter(|span| Some(span.begun) < last.ended).collect();
     prefix.sort_by_key(|span| span.begun);
     // One that is still in flight may take effect after the culprit's end.
     prefix.iter_mut().filter(|span| span.ended > last.ended).for_each(|span| span.required = false);
 
-    let steps_per_trial = 2 * cost + TRIAL_STEPS;
-    let mut trials = Trials { machine, steps_per_trial, steps_left: NARROWING_STEPS.max(2 * steps_per_trial) };
+    let per_trial = Allowance { steps: 2 * cost + TRIAL_STEPS, bytes };
+    let mut trials = Trials { machine, per_trial, steps_left: NARROWING_STEPS.max(2 * per_trial.steps) };
     let is_suspect = |&place: &usize| prefix[place].checked && prefix[place].operation != culprit;
     let suspects: Vec<usize> = (0..prefix.len()).filter(is_suspect).collect();
     let mut narrowed = prefix.clone();
-    let mut evidence = Evidence { culprit, witnesses: Vec::new(), undecided: 0, origin: None, prefix, steps_per_trial };
+    let mut evidence = Evidence { culprit, witnesses: Vec::new(), undecided: 0, origin: None, prefix, per_trial };
     trials.excuse(&mut narrowed, &suspects, &mut evidence);
     evidence.witnesses.reverse();
     evidence.origin = trials.origin(&narrowed, &last);
@@ -120,9 +129,8 @@ pub(super) struct OtherReplies<R> {
 }
 
 pub(super) fn other_replies<M: Model>(machine: &mut Numbered<M>, evidence: &Evidence) -> OtherReplies<M::Reply> {
-    let run = |machine: &mut Numbered<M>| {
-        Search::new(machine, evidence.prefix.clone()).run(machine, evidence.steps_per_trial)
-    };
+    let run =
+        |machine: &mut Numbered<M>| Search::new(machine, evidence.prefix.clone()).run(machine, evidence.per_trial);
     machine.watched = Some((evidence.culprit, Vec::new()));
     let exhausted = matches!(run(machine), Progress::Impossible { .. });
     let (_, candidates) = machine.watched.take().expect("it was set above");

@@ -1,13 +1,8 @@
 //! One key's operations and the model's states, as numbers. The search then needs no type of the model's.
 
-use std::rc::Rc;
-
-use rustc_hash::FxHashMap;
-
+use super::foresight::{Calls, Effect, Foresight};
+use super::states::{State, States};
 use super::{History, Model, Moment, Operation};
-
-/// A state's number. The model starts in state 0.
-pub(super) type State = u32;
 
 /// What the search knows of an operation.
 #[derive(Debug, Clone, Copy)]
@@ -26,17 +21,25 @@ pub(super) struct Span {
 /// A model and its operations, as the search sees them.
 pub(super) trait Machine {
     /// The state after the operation, unless its reply is checked and would not be the recorded one.
-    fn step(&mut self, state: State, span: &Span) -> Option<State>;
+    /// `is_revisit` says that it is worth the cost to recognise a state that has been reached before.
+    fn step(&mut self, state: State, span: &Span, is_revisit: bool) -> Option<State>;
     fn only_reads(&self, span: &Span) -> bool;
     fn same_call(&self, one: &Span, other: &Span) -> bool;
+    fn effect(&self, span: &Span) -> Effect;
+    /// The steps that handling states has cost since this was last asked.
+    fn take_work(&mut self) -> u64;
+    /// The memory that the states take.
+    fn bytes(&self) -> u64;
+    /// Frees all states but the first.
+    fn forget_states(&mut self);
 }
 
 pub(super) struct Numbered<'a, M: Model> {
     history: &'a History<M>,
     /// Each operation's place in the history.
     indices: Vec<usize>,
-    states: Vec<Rc<M::State>>,
-    numbers: FxHashMap<Rc<M::State>, State>,
+    states: States<M::State>,
+    pub foresight: Foresight,
     /// An operation, and the reply to check it against in place of the recorded one.
     pub supposed: Option<(usize, M::Reply)>,
     /// An operation, and the first few replies that the model has given it since it was named here.
@@ -48,10 +51,9 @@ pub(super) const MOST_WATCHED: usize = 12;
 
 impl<'a, M: Model> Numbered<'a, M> {
     pub fn new(history: &'a History<M>, indices: Vec<usize>) -> Self {
-        let numbers = FxHashMap::default();
-        let mut machine = Self { history, indices, states: Vec::new(), numbers, supposed: None, watched: None };
-        machine.number(history.model.start());
-        machine
+        let foresight = history.model.foresee(&Calls(indices.iter().map(|&it| &history.operations[it]).collect()));
+        let states = States::new(history.model.start());
+        Self { history, indices, states, foresight, supposed: None, watched: None }
     }
 
     pub fn len(&self) -> usize {
@@ -83,25 +85,36 @@ impl<'a, M: Model> Numbered<'a, M> {
         }
     }
 
-    fn number(&mut self, state: M::State) -> State {
-        let (state, next) = (Rc::new(state), self.states.len() as State);
-        let number = *self.numbers.entry(state.clone()).or_insert(next);
-        self.states.extend((number == next).then_some(state));
-        number
+    /// Whether some reply other than the recorded one is of interest.
+    fn is_in_question(&self, operation: usize) -> bool {
+        self.supposed.as_ref().is_some_and(|it| it.0 == operation)
+            || self.watched.as_ref().is_some_and(|it| it.0 == operation)
     }
 }
 
 impl<M: Model> Machine for Numbered<'_, M> {
-    fn step(&mut self, state: State, span: &Span) -> Option<State> {
-        let (before, call) = (&*self.states[state as usize], &self.operation(span.operation).call);
-        let mut after = before.clone();
-        let reply = self.history.model.step(&mut after, call);
+    fn step(&mut self, state: State, span: &Span, is_revisit: bool) -> Option<State> {
+        let (History { model, operations, .. }, call) = (self.history, &self.operation(span.operation).call);
+        if let Some((before, expected)) = self.states.peek(state).zip(self.expected(span))
+            && !self.is_in_question(span.operation)
+            && !model.may_reply(before, call, expected)
+        {
+            return None;
+        }
+        let repeat = |value: &mut M::State, it: usize| drop(model.step(value, &operations[self.indices[it]].call));
+        let mut value = self.states.take(state, repeat);
+        let reply = model.step(&mut value, call);
         let fits = self.expected(span).is_none_or(|expected| *expected == reply);
-        let unchanged = fits && after == *before;
-        assert!(
-            !fits || unchanged || !self.only_reads(span),
-            "the model says that {call:?} only reads, but it changed the state and gave {reply:?}"
-        );
+        let is_unchanged = if self.states.is_small(state) {
+            let is_unchanged = fits && self.states.peek(state) == Some(&value);
+            assert!(
+                !fits || is_unchanged || !self.only_reads(span),
+                "the model says that {call:?} only reads, but it changed the state and gave {reply:?}"
+            );
+            is_unchanged
+        } else {
+            model.only_reads(call, Some(&reply))
+        };
         if let Some((operation, replies)) = &mut self.watched
             && *operation == span.operation
             && replies.len() < MOST_WATCHED
@@ -109,7 +122,11 @@ impl<M: Model> Machine for Numbered<'_, M> {
         {
             replies.push(reply);
         }
-        fits.then(|| if unchanged { state } else { self.number(after) })
+        if is_unchanged {
+            self.states.put_back(state, value);
+            return fits.then_some(state);
+        }
+        fits.then(|| self.states.add(state, span.operation, value, is_revisit))
     }
 
     fn only_reads(&self, span: &Span) -> bool {
@@ -118,5 +135,24 @@ impl<M: Model> Machine for Numbered<'_, M> {
 
     fn same_call(&self, one: &Span, other: &Span) -> bool {
         self.operation(one.operation).call == self.operation(other.operation).call
+    }
+
+    fn effect(&self, span: &Span) -> Effect {
+        match self.foresight.effects.get(span.operation) {
+            Some(&Effect::SeenBy(observer)) if self.is_in_question(observer) => Effect::Unseen,
+            effect => effect.copied().unwrap_or(Effect::Immediate),
+        }
+    }
+
+    fn take_work(&mut self) -> u64 {
+        std::mem::take(&mut self.states.work)
+    }
+
+    fn bytes(&self) -> u64 {
+        self.states.bytes
+    }
+
+    fn forget_states(&mut self) {
+        self.states = States::new(self.history.model.start());
     }
 }

@@ -22,29 +22,44 @@
 //! |---|---|
 //! | `model` | What a model is |
 //! | `objects` | The ready-made models |
+//! | `keys` | Splits a history by key |
+//! | `foresight` | What a queue's history tells before any search |
+//! | `states` | Keeps the model's states in little memory |
 //! | `machine` | One key's operations and the model's states, as numbers |
 //! | `search` | Looks for an order |
 //! | `evidence` | Narrows a history that has no order down to a few operations |
 //! | `verdict` | The outcome, and its sentences |
 
 mod evidence;
+mod foresight;
+mod keys;
 mod machine;
 mod model;
 mod objects;
 mod search;
+mod states;
 mod verdict;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
+use evidence::{Evidence, OtherReplies};
+use keys::Part;
 use machine::Numbered;
 pub use model::Model;
 pub use objects::{Lock, LockCall, Map, MapCall, Queue, QueueCall, Register, RegisterCall, Reply};
-use search::{Progress, Search};
+use search::{Allowance, Progress, Search};
 pub use verdict::{Verdict, Violation};
 
-/// The steps that a check may take unless it is told otherwise: a few seconds, and a few hundred megabytes.
+/// The steps that a check may take unless it is told otherwise: a few seconds, and 160 MB.
 const DEFAULT_BUDGET: u64 = 5_000_000;
+/// The memory that a check may take for each step of its budget, and besides that for each operation.
+const BYTES_PER_STEP: u64 = 32;
+const BYTES_PER_OPERATION: u64 = 1_000;
+/// The memory for explaining a violation, however small the budget is.
+const NARROWING_BYTES: u64 = 8 << 20;
+/// Up to this many operations, the search tells a violation better than a model's foresight does.
+const FEW_OPERATIONS: usize = 8;
 /// The steps that one key gets before the next has its turn, so that a hard key hides no violation in an easy one.
 const STEPS_PER_TURN: u64 = 2_000;
 
@@ -89,7 +104,8 @@ impl<M: Model> History<M> {
     }
 
     /// How many steps [`check`](History::check) may try before its verdict is [`Unknown`](Verdict::Unknown). The
-    /// default is five million. The budget is no length of time, so a verdict is the same on every machine.
+    /// default is five million. It also bounds the check's memory, to about 32 bytes for each step and 1 kB for each
+    /// call. Both are counted and not measured, so a verdict is the same on every machine.
     #[must_use]
     pub fn budget(self, steps: u64) -> Self {
         Self { budget: steps, ..self }
@@ -98,6 +114,11 @@ impl<M: Model> History<M> {
     /// Whether no call has been recorded.
     pub fn is_empty(&self) -> bool {
         self.operations.is_empty()
+    }
+
+    /// Whether some call has been answered. Until then the history shows nothing, and cannot pass.
+    pub fn has_reply(&self) -> bool {
+        self.operations.iter().any(|operation| operation.ended.is_some())
     }
 
     /// Records that `client` is about to make a call.
@@ -128,41 +149,55 @@ impl<M: Model> History<M> {
     /// Judges all that has been recorded. Calls in flight have unknown outcomes, so a violation stays one whatever is
     /// recorded later.
     pub fn check(&self) -> Verdict {
-        let mut keys: BTreeMap<Option<String>, Vec<usize>> = BTreeMap::new();
-        for (index, operation) in self.operations.iter().enumerate().filter(|(_, operation)| !operation.discarded) {
-            keys.entry(self.model.key(&operation.call)).or_default().push(index);
+        if !self.has_reply() {
+            return Verdict::unanswered(self.operations.len());
         }
-        assert!(
-            keys.len() < 2 || !keys.contains_key(&None),
-            "the model gives a key to some calls and none to others; it must give one to all, or to none"
-        );
-        let start = |(key, indices)| {
-            let machine = Numbered::new(self, indices);
-            let search = Search::new(&machine, machine.spans());
-            (key, machine, search)
-        };
-        let mut open: VecDeque<_> = keys.into_iter().map(start).collect();
-        let mut left = self.budget;
-        while let Some((key, mut machine, mut search)) = open.pop_front() {
-            if left == 0 {
-                return Verdict::out_of_budget(self.budget, key.as_deref(), machine.len());
+        let room = self.budget.saturating_mul(BYTES_PER_STEP);
+        let room = room.saturating_add(self.operations.len() as u64 * BYTES_PER_OPERATION);
+        let (mut open, mut left, mut used) = (VecDeque::new(), self.budget, 0);
+        for Part { key, indices } in keys::split(self) {
+            let mut machine = Numbered::new(self, indices);
+            if let Some(operations) = machine.foresight.contradiction.take().filter(|_| machine.len() > FEW_OPERATIONS)
+            {
+                let replies = OtherReplies { allowed: Vec::new(), are_all: false };
+                return Verdict::Violated(Violation::new(&machine, &Evidence::foreseen(operations), &replies));
             }
-            let before = search.steps();
-            let progress = search.run(&mut machine, left.min(STEPS_PER_TURN));
+            open.push_back((key, machine, None));
+        }
+        let mut unknown = None;
+        while let Some((key, mut machine, search)) = open.pop_front() {
+            if left == 0 {
+                return Verdict::out_of_budget(&format!("{} steps", self.budget), key.as_deref(), machine.len());
+            }
+            used -= search.as_ref().map_or(0, |search: &Search| search.bytes(&machine));
+            let mut search = search.unwrap_or_else(|| {
+                let spans = machine.spans();
+                Search::new(&mut machine, spans)
+            });
+            let (before, bytes) = (search.steps(), room.saturating_sub(used));
+            let progress = search.run(&mut machine, Allowance { steps: left.min(STEPS_PER_TURN), bytes });
             left = left.saturating_sub(search.steps() - before);
             match progress {
                 Progress::Ordered => {}
-                Progress::Unfinished => open.push_back((key, machine, search)),
+                // Its memory goes to the other keys, which may still have a violation.
+                Progress::Unfinished if search.bytes(&machine) > bytes => {
+                    let limit = format!("{} MB", room.div_ceil(1_000_000));
+                    unknown.get_or_insert(Verdict::out_of_budget(&limit, key.as_deref(), machine.len()));
+                }
+                Progress::Unfinished => {
+                    used += search.bytes(&machine);
+                    open.push_back((key, machine, Some(search)));
+                }
                 Progress::Impossible { culprit } => {
                     let (spans, cost) = (machine.spans(), search.steps());
                     drop((open, search));
-                    let evidence = evidence::narrow(&mut machine, &spans, culprit, cost);
+                    let evidence = evidence::narrow(&mut machine, &spans, culprit, cost, room.max(NARROWING_BYTES));
                     let replies = evidence::other_replies(&mut machine, &evidence);
                     return Verdict::Violated(Violation::new(&machine, &evidence, &replies));
                 }
             }
         }
-        Verdict::Linearizable
+        unknown.unwrap_or(Verdict::Linearizable)
     }
 
     fn moment(&mut self, time: Duration) -> Moment {

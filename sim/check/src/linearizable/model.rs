@@ -3,6 +3,8 @@
 use std::fmt::Debug;
 use std::hash::Hash;
 
+use super::foresight::{Calls, Foresight};
+
 /// How a store should behave if it took one call at a time: a state, and a step.
 ///
 /// ```
@@ -27,7 +29,8 @@ use std::hash::Hash;
 /// }
 /// ```
 pub trait Model {
-    /// All that the store holds, or all that it holds under one [key](Model::key).
+    /// All that the store holds, or all that it holds under one [key](Model::key). Its memory is estimated from what it
+    /// hashes.
     type State: Clone + Eq + Hash;
     /// A request. Reports show it as `Debug` does.
     type Call: Debug + PartialEq;
@@ -46,6 +49,12 @@ pub trait Model {
         None
     }
 
+    /// Whether two calls touch the same key, for keys that their text may not tell apart. By default this gives `None`,
+    /// and the text decides.
+    fn same_key(&self, _one: &Self::Call, _other: &Self::Call) -> Option<bool> {
+        None
+    }
+
     /// Whether the call leaves alone every state in which it gives this reply, as a read or a refused update does. With
     /// no reply, whether it leaves every state alone.
     ///
@@ -53,5 +62,16 @@ pub trait Model {
     /// state.
     fn only_reads(&self, _call: &Self::Call, _reply: Option<&Self::Reply>) -> bool {
         false
+    }
+
+    /// False only if the call would not give this reply, which spares the search a copy of the state.
+    #[doc(hidden)]
+    fn may_reply(&self, _state: &Self::State, _call: &Self::Call, _reply: &Self::Reply) -> bool {
+        true
+    }
+
+    #[doc(hidden)]
+    fn foresee(&self, _calls: &Calls<Self::Call, Self::Reply>) -> Foresight {
+        Foresight::default()
     }
 }

@@ -6,6 +6,7 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 
 use super::Model;
+use super::foresight::{self, Calls, Foresight};
 
 /// What the ready-made models answer.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -87,7 +88,9 @@ impl<V: Clone + Eq + Hash + Debug> Model for Register<V> {
     }
 }
 
-/// A register for each key, each empty at first. Keys are told apart as `Debug` shows them.
+/// A register for each key, each empty at first. Keys are told apart by `==`.
+///
+/// Beyond 2,000 keys, two that `Debug` shows differently are taken to differ, unless an earlier such pair was equal.
 #[derive(Debug, Clone)]
 pub struct Map<K, V>(PhantomData<fn(K, V)>);
 
@@ -103,6 +106,13 @@ pub enum MapCall<K, V> {
     Delete(K),
     /// Writes the second value if the key has the first. Answered by [`Reply::Done`] or [`Reply::Refused`].
     CompareAndSet(K, Option<V>, V),
+}
+
+impl<K, V> MapCall<K, V> {
+    fn key(&self) -> &K {
+        let (MapCall::Get(key) | MapCall::Put(key, _) | MapCall::Delete(key) | MapCall::CompareAndSet(key, ..)) = self;
+        key
+    }
 }
 
 impl<K, V> Map<K, V> {
@@ -137,8 +147,11 @@ impl<K: PartialEq + Debug, V: Clone + Eq + Hash + Debug> Model for Map<K, V> {
     }
 
     fn key(&self, call: &MapCall<K, V>) -> Option<String> {
-        let (MapCall::Get(key) | MapCall::Put(key, _) | MapCall::Delete(key) | MapCall::CompareAndSet(key, ..)) = call;
-        Some(format!("{key:?}"))
+        Some(format!("{:?}", call.key()))
+    }
+
+    fn same_key(&self, one: &MapCall<K, V>, other: &MapCall<K, V>) -> Option<bool> {
+        Some(one.key() == other.key())
     }
 
     fn only_reads(&self, call: &MapCall<K, V>, reply: Option<&Reply<V>>) -> bool {
@@ -191,6 +204,18 @@ impl<V: Clone + Eq + Hash + Debug> Model for Queue<V> {
 
     fn only_reads(&self, _: &QueueCall<V>, reply: Option<&Reply<V>>) -> bool {
         reply == Some(&Reply::Empty)
+    }
+
+    fn may_reply(&self, queue: &VecDeque<V>, call: &QueueCall<V>, reply: &Reply<V>) -> bool {
+        match (call, reply) {
+            (QueueCall::Dequeue, Reply::Value(value)) => queue.front() == Some(value),
+            (QueueCall::Dequeue, _) => queue.is_empty(),
+            (QueueCall::Enqueue(_), _) => true,
+        }
+    }
+
+    fn foresee(&self, calls: &Calls<QueueCall<V>, Reply<V>>) -> Foresight {
+        foresight::of_a_queue(calls)
     }
 }
 

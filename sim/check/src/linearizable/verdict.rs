@@ -21,7 +21,8 @@ pub enum Verdict {
     Linearizable,
     /// No order does.
     Violated(Violation),
-    /// The search ran out of its [budget](super::History::budget), as the sentence says. This is not a pass.
+    /// No call was answered, or the search ran out of its [budget](super::History::budget), as the sentence says. This
+    /// is not a pass.
     Unknown(String),
 }
 
@@ -36,10 +37,18 @@ pub struct Violation {
 }
 
 impl Verdict {
-    pub(super) fn out_of_budget(budget: u64, key: Option<&str>, operations: usize) -> Verdict {
+    pub(super) fn unanswered(calls: usize) -> Verdict {
+        Verdict::Unknown(match calls {
+            0 => "no call was recorded, so the history shows nothing".to_owned(),
+            _ => format!("no call was answered, of {calls} recorded, so the history shows nothing"),
+        })
+    }
+
+    /// `limit` is the part of the budget that ran out, as in `100 steps`.
+    pub(super) fn out_of_budget(limit: &str, key: Option<&str>, operations: usize) -> Verdict {
         let on_key = key.map(|key| format!(" on the key {key}")).unwrap_or_default();
         Verdict::Unknown(format!(
-            "{budget} steps did not settle whether the {operations} operations{on_key} are linearizable. Raise the \
+            "{limit} did not settle whether the {operations} operations{on_key} are linearizable. Raise the \
              budget, spread the calls over more keys, or have fewer that overlap or end without a reply"
         ))
     }

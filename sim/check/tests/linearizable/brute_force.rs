@@ -79,7 +79,7 @@ where
                 }
                 prop_assert!(!possible(&operations), "the evidence is no contradiction: {violation}");
             }
-            Verdict::Unknown(reason) => prop_assert!(false, "{reason}"),
+            Verdict::Unknown(reason) => prop_assert!(operations.iter().all(|it| it.ended.is_none()), "{reason}"),
         }
         Ok(())
     });
@@ -107,6 +107,69 @@ fn on_a_map() {
 #[test]
 fn on_a_queue() {
     compare(Queue::new(), prop_oneof![Just(QueueCall::Dequeue), (0..3u8).prop_map(QueueCall::Enqueue)]);
+}
+
+#[test]
+fn on_a_queue_whose_values_mostly_differ() {
+    compare(Queue::new(), prop_oneof![Just(QueueCall::Dequeue), any::<u8>().prop_map(QueueCall::Enqueue)]);
+}
+
+/// A queue that starts so full that its states are changed in place, and not kept.
+#[derive(Clone)]
+struct Padded;
+
+impl Model for Padded {
+    type State = (Vec<u8>, <Queue<u8> as Model>::State);
+    type Call = QueueCall<u8>;
+    type Reply = Reply<u8>;
+
+    fn start(&self) -> Self::State {
+        (vec![0; 400], Queue::new().start())
+    }
+
+    fn step(&self, (_, queue): &mut Self::State, call: &Self::Call) -> Reply<u8> {
+        Queue::new().step(queue, call)
+    }
+
+    fn only_reads(&self, call: &Self::Call, reply: Option<&Reply<u8>>) -> bool {
+        Queue::new().only_reads(call, reply)
+    }
+}
+
+#[test]
+fn on_a_large_state() {
+    compare(Padded, prop_oneof![Just(QueueCall::Dequeue), (0..3u8).prop_map(QueueCall::Enqueue)]);
+}
+
+/// These are too long to try every order of, so the queue's short cuts are compared with a search that has none.
+#[test]
+fn a_queues_foresight_changes_no_verdict() {
+    let drawn = (any::<bool>(), 0..24u64, 0..5u64, 0..5u64, prop::bool::weighted(0.1), prop::bool::weighted(0.08));
+    let config = Config { cases: CASES, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let violated = Cell::new(0);
+    let outcome = TestRunner::new(config).run(&prop::collection::vec(drawn, 9..13), |mut drawn| {
+        drawn.sort_by_key(
+            |&(_, begun, length, delay, _, strays)| if strays { 5 * delay } else { begun + delay.min(length) },
+        );
+        let (mut queue, mut hinted, mut plain) =
+            (Queue::new().start(), History::new(Queue::new()), History::new(Padded));
+        for ((enqueues, begun, length, _, lost, _), value) in drawn.into_iter().zip(0..) {
+            let call = if enqueues { QueueCall::Enqueue(value % 10) } else { QueueCall::Dequeue };
+            let (reply, times) = (Queue::new().step(&mut queue, &call), [2 * begun, 2 * (begun + length) + 1]);
+            let [begun, ended] = times.map(Duration::from_secs);
+            let calls = (hinted.begin("c", begun, call.clone()), plain.begin("c", begun, call));
+            if !lost {
+                hinted.end(calls.0, ended, reply.clone());
+                plain.end(calls.1, ended, reply);
+            }
+        }
+        let (hinted, plain) = (hinted.check(), plain.check());
+        violated.set(violated.get() + u32::from(matches!(plain, Verdict::Violated(_))));
+        prop_assert_eq!(std::mem::discriminant(&hinted), std::mem::discriminant(&plain), "{:?} {:?}", hinted, plain);
+        Ok(())
+    });
+    outcome.unwrap_or_else(|error| panic!("{error}"));
+    assert!((CASES / 25..CASES / 2).contains(&violated.get()), "{} cases were violations", violated.get());
 }
 
 #[test]

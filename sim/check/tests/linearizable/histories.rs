@@ -167,13 +167,44 @@ fn the_steps_grow_with_the_length_of_a_history_and_not_with_its_lost_writes() {
 
 #[test]
 fn a_history_too_hard_for_its_budget_is_unknown() {
-    let enqueues = (0..12).map(|value| (0, QueueCall::Enqueue(value), Some((1, Done))));
-    let hard = history(Queue::new(), enqueues.chain([(2, QueueCall::Dequeue, Some((3, Value(99))))]));
+    let enqueues = (0..12).map(|value| (0, (None, QueueCall::Enqueue(value)), Some((1, Done))));
+    let hard = history(Queues, enqueues.chain([(2, (None, QueueCall::Dequeue), Some((3, Value(99))))]));
     let Verdict::Unknown(reason) = hard.budget(10_000).check() else { panic!("12! orders were tried") };
-    assert!(reason.starts_with("10000 steps did not settle whether the 13 operations are"), "{reason}");
+    assert!(reason.contains(" did not settle whether the 13 operations are"), "{reason}");
+    let Verdict::Unknown(reason) = history(Register::new(), rounds(50)).budget(10).check() else { panic!("it passed") };
+    assert!(reason.starts_with("10 steps did not settle whether the 100 operations are"), "{reason}");
 }
 
-/// A queue for each key.
+#[test]
+fn a_history_with_no_reply_is_no_pass() {
+    let unknown = |reason: &str| Verdict::Unknown(format!("{reason}, so the history shows nothing"));
+    assert_eq!(history(Register::<u8>::new(), []).check(), unknown("no call was recorded"));
+    assert_eq!(history(Register::new(), [(0, Write(1), None)]).check(), unknown("no call was answered, of 1 recorded"));
+}
+
+#[test]
+fn a_maps_keys_are_told_apart_by_equality_however_they_are_shown() {
+    /// Its number, and how it is shown.
+    struct Key(u8, &'static str);
+    impl PartialEq for Key {
+        fn eq(&self, other: &Key) -> bool {
+            self.0 == other.0
+        }
+    }
+    impl std::fmt::Debug for Key {
+        fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str(self.1)
+        }
+    }
+    let get = |key, reply| {
+        let lines = [(0, MapCall::Put(Key(1, "a"), 7), Some((1, Done))), (2, MapCall::Get(key), Some((3, reply)))];
+        passes(Map::new(), lines)
+    };
+    assert!(get(Key(2, "a"), Empty) && !get(Key(2, "a"), Value(7)));
+    assert!(get(Key(1, "A"), Value(7)) && !get(Key(1, "A"), Empty));
+}
+
+/// A queue for each key, with none of the short cuts of the ready-made one.
 struct Queues;
 
 impl Model for Queues {
@@ -204,7 +235,7 @@ fn a_hard_key_hides_no_violation_in_another() {
 #[test]
 #[should_panic(expected = "a key to some calls and none to others")]
 fn a_model_with_keys_for_only_some_calls_is_refused() {
-    passes(Queues, [Some(0), None].map(|key| (0, (key, QueueCall::Dequeue), None)));
+    passes(Queues, [Some(0), None].map(|key| (0, (key, QueueCall::Dequeue), Some((1, Empty)))));
 }
 
 #[test]

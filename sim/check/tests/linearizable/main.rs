@@ -1,6 +1,7 @@
 //! Tests of the linearizability checker.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod brute_force;
 mod histories;
+mod long;
