@@ -31,7 +31,7 @@
 //! | Vary the workload by seed | [`Sim::number`], [`Sim::duration`], [`Sim::pick`], [`Sim::pick_value`], [`Sim::chance`] |
 //! | Choose a variant with `--set` | [`Scenario::param`], or [`named!`] and [`Scenario::param_of`] for an enum |
 //! | Place a race | [`Sim::deadline`], [`Node::hold_across`], [`point`] |
-//! | Break things | [`Sim::partition`], [`Node::pause`], [`Node::crash`], [`fault`], [`Sim::chaos`] |
+//! | Break things | [`Sim::partition`], [`Node::pause`], [`Node::crash`], [`fault`], [`Sim::chaos`], [`Sim::cancellable`] |
 //! | Judge a run | [`always!`], [`fail!`], [`Sim::wait_until`], [`sometimes!`], [`measure`] |
 //! | Make a failure easy to read | [`note!`], [`operation`], [`Sim::lease`], and any `tracing` event |
 //! | Use something real, such as a database | [`Fixture`], [`real_io`] |
@@ -55,6 +55,8 @@ mod runner;
 #[allow(unsafe_code)]
 mod sys;
 
+#[doc(hidden)]
+pub use api::kit as __kit;
 pub use api::{
     Chaos, ChaosPlan, Crashed, Deadline, Disk, Fault, FaultKind, FileSystem, Fixture, Gate, Hold, Named, Node,
     Scenario, Sim, Task, Verdict, command, ms, real_io, secs,

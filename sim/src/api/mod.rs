@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+mod cancel;
 mod chaos;
 mod crash;
 mod disk;
@@ -11,6 +12,7 @@ mod evidence;
 mod fault;
 mod fixture;
 mod hold;
+pub mod kit;
 mod named;
 mod node;
 mod plain_test;

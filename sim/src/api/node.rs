@@ -180,11 +180,20 @@ impl Node {
     /// Runs a closure on a new thread of the node, once.
     #[track_caller]
     pub fn thread<T: Send + 'static>(&self, body: impl FnOnce() -> T + Send + 'static) -> Task<T> {
+        self.named_thread(self.name(), body)
+    }
+
+    #[track_caller]
+    pub(super) fn named_thread<T: Send + 'static>(
+        &self,
+        name: &str,
+        body: impl FnOnce() -> T + Send + 'static,
+    ) -> Task<T> {
         let errand = Errand::given_at(Location::caller());
         self.process(|process| {
             let (finish, result) = self.track(process);
             if process.crashes == 0 {
-                start_thread(self.id(), self.name(), move || {
+                start_thread(self.id(), name, move || {
                     errand.is_under_way();
                     finish(Some(body()));
                 });

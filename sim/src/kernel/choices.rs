@@ -4,16 +4,22 @@ use std::mem::take;
 
 use rustc_hash::FxHashMap;
 
+use super::freeze::Freeze;
 use super::ids::NodeId;
 use super::nodes::Nodes;
 use super::trace::KEPT_LIMIT;
-use crate::model::source::{self, Ask, Search, Source, Stream};
-use crate::model::{Choice, Class, Keep, Outcome, Question, Request};
+use crate::model::source::{self, Ask, Script, Search, Source, Stream};
+use crate::model::{Choice, Class, Keep, Outcome, Plan, Question, Request, WORKLOAD};
 
 pub(super) type StreamId = u32;
 
 pub(super) struct Choices {
     source: Box<dyn Source>,
+    /// What answers a workload's choices, if the source does not.
+    workload: Option<Script>,
+    /// The first step at which a proposal is taken.
+    proposals_from: u64,
+    pub freeze: Freeze,
     streams: Vec<(NodeId, Stream)>,
     /// By node, then by label.
     by_label: Vec<FxHashMap<String, StreamId>>,
@@ -29,6 +35,16 @@ impl Choices {
     pub fn new(request: &Request) -> Choices {
         Choices {
             source: source::source(request),
+            workload: match &request.plan {
+                Plan::Reschedule { workload, .. } => Some(Script::new(workload)),
+                _ => None,
+            },
+            proposals_from: match request.plan {
+                Plan::Script(_) => u64::MAX,
+                Plan::Branch { step, .. } => step,
+                _ => 0,
+            },
+            freeze: Freeze::default(),
             streams: Vec::new(),
             by_label: Vec::new(),
             keep: request.keep.clone(),
@@ -78,6 +94,40 @@ impl Choices {
             self.keep_question(id, ask, step);
         }
         let answer = self.source.choose(&mut self.streams[id as usize].1, ask, step);
+        // A preemption would end the freeze's stall.
+        if answer != 0
+            && self.freeze.is_under_way()
+            && matches!(ask, Ask::Preempt { .. })
+            && step >= self.proposals_from
+        {
+            return 0;
+        }
+        self.note_answer(id, ask, answer, step)
+    }
+
+    /// Like [`answer`](Choices::answer), but a search gives `drawn`. Unless it `is_listed`, it is kept as no question.
+    pub fn answer_proposed(&mut self, id: StreamId, ask: &Ask<'_>, step: u64, drawn: u64, is_listed: bool) -> u64 {
+        debug_assert!(drawn <= ask.last());
+        if self.keep.questions && is_listed && ask.last() > 0 {
+            self.keep_question(id, ask, step);
+        }
+        let stream = &mut self.streams[id as usize].1;
+        let answer = match &mut self.workload {
+            Some(script) if stream.label.starts_with(WORKLOAD) => script.choose(stream, ask, step),
+            _ if step >= self.proposals_from => drawn,
+            _ => self.source.choose(stream, ask, step),
+        };
+        self.note_answer(id, ask, answer, step)
+    }
+
+    /// Bits from the search, which are no choice. A script has none.
+    pub fn random(&mut self, id: StreamId) -> u64 {
+        let (stream, ask) = (&mut self.streams[id as usize].1, Ask::Number { first: 0, last: u64::MAX });
+        self.source.search().map_or(0, |search| search.choose(stream, &ask, 0))
+    }
+
+    #[inline(always)]
+    fn note_answer(&mut self, id: StreamId, ask: &Ask<'_>, answer: u64, step: u64) -> u64 {
         if answer != 0 {
             self.nonzero += 1;
             if self.keep.choices {
@@ -113,6 +163,7 @@ impl Choices {
         (writes_keys && self.search().is_some_and(|search| search.switches().is_some()))
             || self.source.script().is_some_and(|script| script.awaits_switch())
             || self.lists_preemptions()
+            || (writes_keys && self.freeze.is_expected)
     }
 
     #[cold]

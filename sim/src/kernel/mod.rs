@@ -25,6 +25,7 @@ pub(crate) mod disk;
 mod errno;
 pub(crate) mod fd;
 pub(crate) mod files;
+mod freeze;
 mod ids;
 mod io;
 pub(crate) mod net;

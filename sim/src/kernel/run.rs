@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::choices::{Choices, StreamId};
+use super::freeze::Freeze;
 use super::ids::NodeId;
 use super::nodes::Nodes;
 use super::surveyor::Surveyor;
@@ -39,6 +40,8 @@ pub(crate) struct Run {
     awaits_survey: bool,
     /// See [`Outcome::needs_survey`].
     needs_survey: bool,
+    /// See [`Run::style`].
+    style: Option<u64>,
     /// The operations under way, by the step that began each.
     operations: FxHashMap<u64, (NodeId, String)>,
 }
@@ -56,6 +59,7 @@ impl Run {
             plain_sites: request.plain_sites.clone(),
             awaits_survey: request.awaits_survey,
             needs_survey: false,
+            style: None,
             clock: Clock::new(request.seed, settings.start_date),
             nodes: Nodes::new(request.seed),
             trace: Trace::new(request, settings.max_steps, progress),
@@ -144,6 +148,45 @@ impl Run {
         self.choose_in(stream, ask)
     }
 
+    /// Makes a decision of the scenario's, to which a search answers `drawn`. `at` is its occurrence, if not the next.
+    pub fn choose_proposed(
+        &mut self,
+        node: NodeId,
+        label: &str,
+        at: Option<u64>,
+        ask: &Ask<'_>,
+        drawn: u64,
+        is_listed: bool,
+    ) -> u64 {
+        let id = self.stream(node, Class::Scenario, label);
+        let occurrence = at.unwrap_or(self.choices.stream(id).1.occurrence);
+        self.choices.seek(id, occurrence);
+        let answer = self.choices.answer_proposed(id, ask, self.trace.steps(), drawn, is_listed);
+        if answer != 0 {
+            self.record_choice(id, ask, answer);
+        }
+        self.choices.seek(id, occurrence + 1);
+        answer
+    }
+
+    /// `None` unless the run is a search.
+    pub fn freeze(&mut self) -> Option<&mut Freeze> {
+        self.choices.search()?;
+        Some(&mut self.choices.freeze)
+    }
+
+    /// Bits to draw proposals from.
+    pub fn random(&mut self) -> u64 {
+        let id = self.stream(NodeId::MAIN, Class::Scenario, "proposals");
+        self.choices.random(id)
+    }
+
+    /// Like [`random`](Run::random), but the same throughout the run.
+    pub fn style(&mut self) -> u64 {
+        let style = self.style.unwrap_or_else(|| self.random());
+        *self.style.insert(style)
+    }
+
     /// Whether even the allocations that are known to be quiet must be offered, to be listed as questions.
     #[inline]
     pub fn lists_preemptions(&self) -> bool {
@@ -189,7 +232,7 @@ impl Run {
 
     /// The reading of the work clock from which the next atomic operation must be seen, whatever its instruction.
     pub fn next_look(&mut self) -> u64 {
-        if self.choices.counts_atomics() {
+        if self.choices.counts_atomics() || self.choices.freeze.is_counting() {
             return 0;
         }
         self.choices.search().and_then(|search| search.switches()).map_or(u64::MAX, |switches| switches.next_look())

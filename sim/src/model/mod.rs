@@ -17,6 +17,7 @@ mod seeds;
 mod settings;
 pub(crate) mod source;
 mod survey;
+mod workload;
 
 pub(crate) use choice::{Choice, Class, Key, Question, Value};
 pub use event::EventKind;
@@ -35,6 +36,8 @@ pub(crate) use scene::{Frame, Origin, Passage, Remark, Scene, Shown};
 pub(crate) use seeds::{Seeds, Shard, Stride};
 pub(crate) use settings::Settings;
 pub(crate) use survey::{Place, Priority, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
+pub(crate) use workload::{CANCEL_FUTURE, Cancellation, WORKLOAD, WorkloadStep};
+pub use workload::{WORKLOAD_CALLS, WORKLOAD_CLIENT, WORKLOAD_HOSTS, WORKLOAD_OPERATION, WORKLOAD_STEP};
 
 /// The settings of a property test that tries the same cases in every run.
 #[cfg(test)]

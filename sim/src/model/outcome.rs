@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Choice, Event, Histogram, Question, Recording, Scene, Survey};
+use super::{Cancellation, Choice, Event, Histogram, Question, Recording, Scene, Survey, WorkloadStep};
 
 /// The notice of a run whose addresses differ in each launch.
 pub(crate) const RANDOM_ADDRESSES: &str = "address randomisation could not be turned off, so code that depends on addresses, as hashbrown's default hasher does, \
@@ -113,6 +113,9 @@ pub(crate) struct Outcome {
     pub choices: Vec<Choice>,
     pub questions: Vec<Question>,
     pub events: Vec<Event>,
+    /// These two are in order, and empty unless the request kept events.
+    pub workload: Vec<WorkloadStep>,
+    pub cancellations: Vec<Cancellation>,
     /// What was to be kept outgrew its buffer, so the lists above stop early.
     pub truncated: bool,
     /// Only if the request had something watched.

@@ -34,6 +34,8 @@ pub(crate) enum Plan {
     Script(Vec<Choice>),
     /// The script for the steps before `step`, then the strategy, drawing afresh for each `salt`.
     Branch { script: Vec<Choice>, step: u64, salt: u64 },
+    /// Exactly these among a workload's choices. The strategy draws all others, afresh for each `salt`.
+    Reschedule { workload: Vec<Choice>, salt: u64 },
     /// Like `Search`, but no hold is taken, and the outcome has a [`Survey`](super::Survey). It ends early once the
     /// work clock has passed `most_work`. With `logging` it looks for plain accesses that threads share.
     Survey { most_work: u64, logging: Option<Logging> },

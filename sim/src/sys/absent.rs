@@ -71,6 +71,14 @@ pub(crate) fn cut_power(_: NodeId) {
     absent()
 }
 
+pub(super) fn return_addresses() -> Vec<u32> {
+    absent()
+}
+
+pub(crate) fn reconsider() {
+    absent()
+}
+
 pub(crate) fn resolve(_: &[u32], _: &[std::path::PathBuf]) -> Vec<Vec<Frame>> {
     absent()
 }

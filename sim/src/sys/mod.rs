@@ -7,6 +7,7 @@ mod busy;
 mod linux;
 mod local;
 mod program;
+mod waker;
 
 use std::fmt::Arguments;
 
@@ -19,6 +20,7 @@ pub(crate) use linux::*;
 pub(crate) use local::count_sqlite_mutex;
 pub(crate) use local::{Unpreempted, spawn_on};
 pub(crate) use program::{Exit, Owner, ProgramId, Recipe};
+pub(crate) use waker::AwaitFinder;
 
 use crate::kernel::{Call, Kernel, NodeId, Time};
 use crate::model::EventKind;

@@ -57,7 +57,8 @@ impl Scheduler<'_> {
     pub fn reach_atomic(&mut self, access: &Access, place: &impl Describe) -> Option<Switch> {
         let (can_switch, longest) = (self.can_switch(), self.longest_stall());
         let drawn = if can_switch {
-            self.draw_stall(access, longest)
+            let drawn = self.draw_stall(access, longest);
+            self.run.choices.freeze.overrule(self.threads.current, access.place.priority == Priority::Full, drawn)
         } else {
             if access.is_work {
                 self.run.pass_atomic(access.clock);

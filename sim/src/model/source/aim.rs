@@ -82,7 +82,10 @@ impl Aimer {
 
     pub fn draw(&self, request: &Request) -> Aim {
         let &Aimer { ref survey, slow, ref weights, ref dense } = self;
-        let salt = if let Plan::Branch { salt, .. } = request.plan { salt.wrapping_add(1) } else { 0 };
+        let salt = match request.plan {
+            Plan::Branch { salt, .. } | Plan::Reschedule { salt, .. } => salt.wrapping_add(1),
+            _ => 0,
+        };
         let draw = &mut generator(request.seed, salt, "aim", 0);
         // The styles take turns, so that even a few seeds have them all.
         let in_turn = |styles: &[Style]| styles[(request.seed.wrapping_add(salt) % styles.len() as u64) as usize];

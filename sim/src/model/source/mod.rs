@@ -17,6 +17,7 @@ pub(crate) use aim::{Aim, Aimer};
 pub(crate) use ask::{Ask, PointKind, Stall};
 pub(crate) use holds::{HoldAim, Pull, name_hash};
 pub(crate) use odds::Odds;
+pub(crate) use script::Script;
 pub(crate) use strategy::{EAGER_SURVEY, Search};
 pub(crate) use stream::{Stream, generator};
 pub(crate) use switches::{Access, Openings};
@@ -42,6 +43,7 @@ pub(crate) fn source(request: &Request) -> Box<dyn Source> {
     let search = |salt| Search::new(request, salt);
     match &request.plan {
         Plan::Search | Plan::Survey { .. } => Box::new(search(0)),
+        Plan::Reschedule { salt, .. } => Box::new(search(salt.wrapping_add(1))),
         Plan::Script(choices) => Box::new(script::Script::new(choices)),
         Plan::Branch { script, step, salt } => Box::new(script::Branch {
             script: script::Script::new(script),

@@ -21,6 +21,7 @@ mod table;
 mod tests;
 mod trace;
 mod wording;
+mod workload;
 
 pub(crate) use divergence::{as_failure, outcome_of};
 pub(crate) use explanation::explanation;

@@ -1,12 +1,13 @@
 //! The short story of a failure report.
 
-use super::passages;
 use super::plot::Plot;
 use super::table::{Columns, DIM};
 use super::wording::{TEXT_WIDTH, clip, describe};
-use crate::model::{Event, EventKind, Failure, FailureKind, Outcome, Scene, Tag};
+use super::{passages, workload};
+use crate::model::{Event, EventKind, Failure, FailureKind, Outcome, Scene, Tag, WORKLOAD};
 use crate::report::text::{self, escape};
 use crate::runner::replay::MIGHT_BE_HANDLED;
+use crate::runner::scene;
 use crate::runner::words::count;
 
 /// The lines that the sentence and the table share.
@@ -14,6 +15,8 @@ const LINES: usize = 21;
 /// The lines that those share with the source lines and the backtraces. The rest of a report fits in what is left of 40.
 const ALL_LINES: usize = 30;
 const SENTENCE_LINES: usize = 8;
+/// The most lines of a workload, with its title.
+const WORKLOAD_LINES: usize = 9;
 /// The rows that the table keeps, however much else there is to say.
 const LEAST_ROWS: usize = 7;
 /// A statement's `WHERE` comes last, and a message may follow long names.
@@ -32,18 +35,17 @@ pub(crate) fn account(outcome: &Outcome) -> String {
     let plot = Plot::new(&outcome.events);
     let sentence_lines = outcome.failure.as_ref().map_or(0, |failure| sentence(failure).lines().count());
     let mut story = chosen(&plot, outcome);
+    let (workload, scene) = (workload::tell(&outcome.workload, Some(WORKLOAD_LINES)), whole_scene(outcome));
+    let workload_lines = workload.lines().count() + usize::from(!workload.is_empty());
     // The table has an empty line, a header and a footer, and each other part an empty line.
-    let room = |rows: usize| ALL_LINES.saturating_sub(sentence_lines + rows + 4);
+    let room = |rows: usize| ALL_LINES.saturating_sub(sentence_lines + workload_lines + rows + 4);
     let has_faults = outcome.events.iter().any(Event::is_injected);
-    let least = if outcome.scene.passages.is_empty() || plot.is_annotated() || has_faults {
-        LEAST_ROWS
-    } else {
-        LEAST_ROWS / 2
-    };
+    let is_told_by_steps = scene.passages.is_empty() || plot.is_annotated() || has_faults;
+    let least = if is_told_by_steps && workload.is_empty() { LEAST_ROWS } else { LEAST_ROWS / 2 };
     let mut left = room(story.len().min(least));
 
     let mut backtraces = Vec::from_iter(backtraces(outcome).map(|line| format!("  {}\n", escape(line))));
-    let scene = passages::tell(&outcome.scene, Some(left.saturating_sub(backtraces.len().min(4))));
+    let scene = passages::tell(&scene, Some(left.saturating_sub(backtraces.len().min(4))));
     left -= scene.lines().count();
     if backtraces.len() > left {
         backtraces.truncate(left.saturating_sub(1));
@@ -54,8 +56,15 @@ pub(crate) fn account(outcome: &Outcome) -> String {
     if story.len() > rows {
         story = choose(&plot, outcome, rows);
     }
-    let parts = [table(outcome, &story), rest].into_iter().filter(|part| !part.is_empty());
+    let parts = [workload, table(outcome, &story), rest].into_iter().filter(|part| !part.is_empty());
     parts.map(|part| format!("\n{part}")).collect()
+}
+
+/// The run's scene, after the places at which its futures were dropped.
+pub(super) fn whole_scene(outcome: &Outcome) -> Scene {
+    let mut whole = outcome.scene.clone();
+    whole.passages.splice(..0, scene::cancellations(outcome));
+    whole
 }
 
 /// The lines of the failure's detail that its scene does not stand in for.
@@ -64,9 +73,10 @@ fn backtraces(outcome: &Outcome) -> impl Iterator<Item = &str> {
     lines.filter(|&line| !outcome.scene.replaces_backtraces || line == MIGHT_BE_HANDLED)
 }
 
-/// All the source lines and the backtraces of a failure, as plain text.
+/// All the workload, the source lines and the backtraces of a failure, as plain text.
 pub(crate) fn detail(outcome: &Outcome) -> String {
-    text::plain(&passages::tell(&outcome.scene, None)) + outcome.failure.as_ref().map_or("", |failure| &failure.detail)
+    let told = workload::tell(&outcome.workload, None) + &passages::tell(&whole_scene(outcome), None);
+    text::plain(&told) + outcome.failure.as_ref().map_or("", |failure| &failure.detail)
 }
 
 /// The steps of a run's story.
@@ -134,6 +144,7 @@ fn choose(plot: &Plot<'_>, outcome: &Outcome, rows: usize) -> Vec<usize> {
     let is_remarked = |event: &Event| passages.iter().flat_map(|it| &it.remarks).any(|it| it.step == Some(event.step));
     let is_wanted = |event: &Event| match event.kind {
         EventKind::Run => passages.is_empty(),
+        EventKind::Choice if event.text.starts_with(WORKLOAD) => false,
         _ => !(event.is_switch() && is_remarked(event)),
     };
     plot.choose(message, rows, is_wanted)

@@ -59,6 +59,7 @@ pub(super) fn run(scenarios: &'static [Scenario], shared: &'static SharedMemory)
                 None => {
                     crate::integrations::engines::madsim::demand_a_runtime();
                     crate::api::judge_exits();
+                    crate::api::kit::judge_obligations();
                     sys::finish(None)
                 }
             }

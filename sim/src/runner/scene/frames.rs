@@ -30,7 +30,7 @@ const STANDARD: [&str; 12] = [
     "scoped_tls",
     "log",
 ];
-const SIMULATOR: [&str; 4] = ["rerace", "rerace_hooks", "rerace_postgres", "backtrace"];
+const SIMULATOR: [&str; 5] = ["rerace", "rerace_hooks", "rerace_kit", "rerace_postgres", "backtrace"];
 /// Modules of tokio's.
 const TOKIO_STANDARD: [&str; 2] = ["loom", "macros"];
 const TOKIO_RUNTIME: [&str; 4] = ["runtime", "task", "util", "future"];
@@ -57,7 +57,7 @@ pub(super) fn origin(frame: &Frame) -> Origin {
         };
     };
     let within_ours = file.strip_prefix(env!("CARGO_MANIFEST_DIR")).unwrap_or_default();
-    if ["/src/", "/hooks/src/", "/postgres/src/"].iter().any(|folder| within_ours.starts_with(folder)) {
+    if ["/src/", "/hooks/src/", "/kit/src/", "/postgres/src/"].iter().any(|folder| within_ours.starts_with(folder)) {
         return Origin::Simulator;
     }
     if ["/rustc/", "/rust/deps/", "/rustlib/src/"].iter().any(|part| file.contains(part)) {

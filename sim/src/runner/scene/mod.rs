@@ -10,17 +10,21 @@
 //! | [`race`] | Tells a switch: who stopped where, and who touched the same words meanwhile |
 //! | [`stuck`] | Tells where each thread and task waits, and for whom |
 //! | [`lead_up`] | Tells what the scenario's choices led to, and who last changed what the failing code read |
+//! | [`cancellations`](mod@cancellations) | Tells at which awaits futures were dropped |
 
+mod cancellations;
 mod frames;
 mod lead_up;
 mod race;
 mod record;
 mod stuck;
 
+pub(crate) use self::cancellations::cancellations;
 use self::record::Record;
 use crate::api::Scenario;
 use crate::model::{
-    Action, Class, Event, EventKind, FailureKind, Keep, Origin, Outcome, Recording, Request, Scene, Tag, Watch,
+    Action, CANCEL_FUTURE, Class, Event, EventKind, FailureKind, Keep, Origin, Outcome, Recording, Request, Scene, Tag,
+    WORKLOAD, Watch,
 };
 use crate::runner::Error;
 use crate::runner::pool::Pool;
@@ -41,6 +45,8 @@ pub(crate) fn is_wanted(traced: &Outcome) -> bool {
     let Some(failure) = &traced.failure else { return false };
     let is_annotated = || traced.events.iter().any(|event| matches!(event.kind, EventKind::Note | EventKind::Begin));
     let is_judged = matches!(failure.kind, FailureKind::Check | FailureKind::Panic | FailureKind::Crash);
+    // A workload's own operations say nothing of what happens inside them.
+    let is_annotated = || traced.workload.is_empty() && is_annotated();
     failure.kind.is_stuck() || (is_judged && (traced.events.iter().any(Event::is_switch) || !is_annotated()))
 }
 
@@ -62,6 +68,9 @@ pub(crate) fn examine(
     let switches = latest(&Event::is_switch);
     // A number or a duration is seldom a fork in the code.
     let is_a_fork = |event: &Event| event.text.rsplit(" = ").next().is_some_and(|it| !it.starts_with(char::is_numeric));
+    // A workload and its cancellations have passages of their own.
+    let is_told = |event: &Event| [WORKLOAD, CANCEL_FUTURE].iter().any(|label| event.text.starts_with(label));
+    let is_a_fork = |event: &Event| is_a_fork(event) && !is_told(event);
     let choices = latest(&|event| event.tag == Some(Tag::Choice(Class::Scenario)) && is_a_fork(event));
     let resumptions = switches.iter().filter_map(|switch| resumption(events, switch));
     let moments = Vec::from_iter(switches.iter().chain(&choices).map(|event| event.step).chain(resumptions));

@@ -6,6 +6,7 @@ mod probe;
 mod shrink;
 #[cfg(test)]
 mod tests;
+mod workload;
 
 use std::ops::ControlFlow;
 use std::time::Duration;

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Found, Probe};
+use super::{Found, Probe, workload};
 use crate::model::{Choice, Class, Plan, Value};
 
 /// A script this short, with no preemption in it, is not worth a search for a better one.
@@ -24,14 +24,12 @@ impl Probe<'_> {
     /// The simplest run that could be found to fail the same check, or to panic on the same line.
     pub fn shrink(&mut self, found: Found) -> Found {
         self.place = found.outcome.failure.as_ref().and_then(|failure| failure.place.clone());
-        let mut best = self.minimise(found);
-        if let Some(simpler) = self.simplify_schedule(&best) {
-            best = self.minimise(simpler);
-        }
+        let best = self.minimise(found);
+        let mut best = self.with_simple_schedule(best);
         // Dropping a choice renumbers later ones, so a script can be stuck long where another failure would not be.
         let (seed, mut salt) = (best.seed, 0);
         for _ in 0..RESTARTS {
-            if cost(&best) <= (false, SHORT) {
+            if matches!(cost(&best), (_, false, ..=SHORT)) {
                 break;
             }
             let fresh = (salt..FRESH_RUNS).map(|salt| (seed, Plan::Branch { script: Vec::new(), step: 0, salt }));
@@ -39,10 +37,18 @@ impl Probe<'_> {
             salt += place as u64 + 1;
             best = std::cmp::min_by_key(best, self.minimise(other), cost);
         }
+        if workload::calls(&best.outcome.choices) > 0 {
+            best = self.shrink_workload(best);
+            best = self.with_simple_schedule(best);
+        }
         best
     }
 
-    fn minimise(&mut self, mut best: Found) -> Found {
+    fn with_simple_schedule(&mut self, best: Found) -> Found {
+        self.simplify_schedule(&best).map_or(best, |simpler| self.minimise(simpler))
+    }
+
+    pub(super) fn minimise(&mut self, mut best: Found) -> Found {
         self.drop_groups(&mut best, |_| ());
         self.drop_groups(&mut best, |choice| choice.class);
         self.drop_groups(&mut best, |choice| choice.key.label.clone());
@@ -104,10 +110,10 @@ impl Probe<'_> {
     }
 }
 
-/// A script that survives a rebuild beats any that does not.
-fn cost(found: &Found) -> (bool, usize) {
+/// A smaller workload wins. After that, a script that survives a rebuild beats any that does not.
+fn cost(found: &Found) -> (u64, bool, usize) {
     let choices = &found.outcome.choices;
-    (choices.iter().any(|choice| choice.class == Class::Preemption), choices.len())
+    (workload::calls(choices), choices.iter().any(|choice| choice.class == Class::Preemption), choices.len())
 }
 
 /// The place of each choice's group, by class and then by first appearance, and the number of groups.

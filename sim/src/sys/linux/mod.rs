@@ -28,6 +28,7 @@ pub(super) use base::mode::peek;
 pub(crate) use base::mode::{SeedCell, as_program, is_program_running, kernel, privately};
 pub(crate) use base::plain::Plain;
 use base::{code, glibc, mode};
+pub(super) use host::backtrace::addresses as return_addresses;
 pub(crate) use host::coverage::{conclude as conclude_coverage, prepare as prepare_coverage};
 pub(crate) use host::ending::{Parent, finish, refuse};
 pub(crate) use host::panics::escaped;
@@ -42,6 +43,7 @@ use host::upcalls::{self, Upcalls};
 use host::{ending, heap, panics, relaunch, rewind, signals, threads};
 use instrument::libraries::helpers;
 pub(crate) use instrument::patch::plan as patch_plan;
+pub(crate) use instrument::watch::reconsider;
 pub(super) use instrument::watch::spend;
 use instrument::{patch, recorder, watch};
 pub(crate) use loader::{

@@ -15,7 +15,7 @@ use super::explanation::decision_line;
 use super::logs;
 use super::passages::lines_of;
 use super::plot::Plot;
-use super::short::{chosen, detail};
+use super::short::{chosen, detail, whole_scene};
 use super::sources::Sources;
 use super::wording::{KINDS, TEXT_WIDTH, describe, seconds};
 use crate::model::{Event, EventKind, Outcome, Request, Scene, Tag};
@@ -65,7 +65,7 @@ fn lines(text: &str) -> String {
 
 fn data(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>) -> String {
     let (mut texts, events) = (Texts::default(), &outcome.events);
-    let Scene { passages, tasks, sources: places, .. } = &outcome.scene;
+    let Scene { passages, tasks, sources: places, .. } = &whole_scene(outcome);
     let mut sources = Sources::default();
     // `model.js` reads these by position.
     let row = |event| {

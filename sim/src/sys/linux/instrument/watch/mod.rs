@@ -140,6 +140,11 @@ pub(crate) fn spend(units: i32) {
     }
 }
 
+/// Sets the meter anew, after a change in what the kernel wants to see.
+pub(crate) fn reconsider() {
+    kernel(look_again);
+}
+
 /// Sets the meter for the next thing that is due.
 #[inline]
 fn look_again(kernel: &mut Kernel) {
