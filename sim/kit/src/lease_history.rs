@@ -1,12 +1,17 @@
 //! Records a leased queue's calls inside a simulation, and judges each as it ends.
 
+use std::sync::Arc;
+
+use rerace::__kit::Obligation;
 use rerace::{Operation, Sim, fail, operation};
 use rerace_check::lease::{Call, History, Pending, Reply, Violation};
 
+use crate::NOTHING_ANSWERED;
 use crate::shared::Shared;
 
 /// A [`History`] that every node can record into. Each call is also an operation in the story and the timeline, and a
-/// violation fails the seed under its rule's name.
+/// violation fails the seed under its rule's name. If no call has been answered when the scenario's body returns, the
+/// seed fails as `nothing-answered`.
 ///
 /// ```
 /// # async fn scenario(sim: rerace::Sim, send: impl Future<Output = std::io::Result<()>>) {
@@ -21,6 +26,7 @@ use crate::shared::Shared;
 pub struct LeaseHistory {
     sim: Sim,
     history: Shared<History>,
+    answered: Arc<Obligation>,
 }
 
 /// A call that has begun. Dropping it, as a timeout or a crash does, leaves its outcome unknown.
@@ -35,7 +41,8 @@ pub struct LeaseCall {
 impl LeaseHistory {
     /// Records into this history, which has the queue's rules and the skew of its clocks.
     pub fn new(sim: &Sim, history: History) -> Self {
-        Self { sim: sim.clone(), history: Shared::new(history) }
+        let answered = Obligation::new(NOTHING_ANSWERED, "no call of a LeaseHistory was answered, so it shows nothing");
+        Self { sim: sim.clone(), history: Shared::new(history), answered: Arc::new(answered) }
     }
 
     /// Records a call of the current node around `reply`, which makes it. `None` is [`Reply::Unknown`].
@@ -67,7 +74,10 @@ impl LeaseHistory {
 impl LeaseCall {
     /// Records the reply, and judges it.
     pub fn end(self, reply: Reply) {
-        let (LeaseHistory { sim, history }, id) = (self.history, self.operation.id());
+        let (LeaseHistory { sim, history, answered }, id) = (self.history, self.operation.id());
+        if !matches!(reply, Reply::Unknown) {
+            answered.meet();
+        }
         match &reply {
             Reply::Empty => self.operation.idle("nothing"),
             Reply::Leased { key, token, messages, .. } if messages.is_empty() => {

@@ -13,6 +13,7 @@ use super::judge::{Judge, Judged, enforce};
 use super::ledger::{Job, Ledger};
 use super::troubles::Troubles;
 use super::{JobQueue, Promise, Worker};
+use crate::cancellations::Cancellations;
 use crate::shared::Shared;
 
 /// The chance that the last worker joins while a job runs, as in a deployment, and not at the start.
@@ -84,15 +85,16 @@ impl Course<'_> {
     }
 
     async fn work_amid_faults(&self, mut runs: UnboundedReceiver<Begun>) {
-        let JobQueue { server, faults, .. } = &self.queue;
-        let troubles = RefCell::new(Troubles::new(&self.sim, &self.handler.ledger, server.clone(), self.lease, faults));
+        let JobQueue { server, faults, terms, cancels, .. } = &self.queue;
+        let cancellations = Cancellations::new(&self.sim, *cancels);
+        let troubles = RefCell::new(Troubles::new(&self.sim, &self.handler.ledger, server.clone(), terms, faults));
         let enqueue = async {
             for number in 1..=self.queue.jobs {
                 if number > 1 && self.sim.chance("the next job comes apart", ARRIVES_APART) {
                     sleep(self.sim.duration("the next job comes after", self.lease / 100..=self.lease / 2)).await;
                 }
                 troubles.borrow_mut().aim_at_fetch(&self.workers);
-                self.enqueue(format!("job{number}")).await;
+                self.enqueue(format!("job{number}"), &cancellations).await;
             }
             sleep(self.lease).await;
         };
@@ -114,7 +116,7 @@ impl Course<'_> {
         troubles.into_inner().heal().await;
     }
 
-    async fn enqueue(&self, name: String) {
+    async fn enqueue(&self, name: String, cancellations: &Cancellations) {
         let failures = self.queue.terms.max_attempts.map_or(0, |most| {
             let counts = [("once", 1), ("until its last attempt", most - 1), ("always", u32::MAX)];
             if self.sim.chance("the job fails", FAILS) {
@@ -125,17 +127,24 @@ impl Course<'_> {
         });
         let ledger = &self.handler.ledger;
         let place = ledger.with(|ledger| {
-            ledger.jobs.push(Job { name: name.clone(), accepted: false, failures, runs: Vec::new() });
+            ledger.jobs.push(Job {
+                name: name.clone(),
+                offered: self.sim.now(),
+                accepted: false,
+                failures,
+                runs: Vec::new(),
+            });
             ledger.jobs.len() - 1
         });
         let (operation, begun) = (operation(format_args!("enqueue {name}")), self.sim.now());
-        let outcome = timeout(PATIENCE * self.lease, (self.queue.enqueue)(name.clone())).await;
-        match outcome.unwrap_or_else(|_| Err("no answer came".into())) {
-            Ok(()) => {
+        let outcome = timeout(PATIENCE * self.lease, cancellations.call((self.queue.enqueue)(name.clone()))).await;
+        match outcome.unwrap_or_else(|_| Some(Err("no answer came".into()))) {
+            None => operation.end("cancelled"),
+            Some(Ok(())) => {
                 operation.end("ok");
                 ledger.with(|ledger| ledger.jobs[place].accepted = true);
             }
-            Err(error) => {
+            Some(Err(error)) => {
                 let error = error.to_string();
                 operation.end(format_args!("failed: {error}"));
                 self.enforce(|judge| judge.failed_enqueue(&name, begun, self.sim.now(), &error));

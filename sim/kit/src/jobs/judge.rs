@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rerace::{Named, OperationId, Sim, fail};
 
-use super::ledger::{Ending, Harm, Job, Ledger, Run};
+use super::ledger::{Ending, Harm, Job, Ledger, Run, Trouble};
 use super::{Promise, Terms};
 
 /// The share of a lease that is allowed for the queue's own calls, and for clocks that disagree.
@@ -140,13 +140,34 @@ impl Judge<'_> {
         Ok(())
     }
 
+    /// How many attempts faults may have used up between a fetch of the job and the handler.
+    fn unseen_attempts(&self, job: &Job) -> usize {
+        let lease = self.terms.lease;
+        let is_harmful = |it: &&Trouble| it.harm != Harm::Stall || it.until - it.from >= lease.mul_f64(MARGIN);
+        let (mut attempts, mut is_untouched) = (0, true);
+        for trouble in self.ledger.troubles.iter().filter(is_harmful) {
+            // A worker fetches nothing while it is down or stalled, but a fetch can be sent into a partition.
+            let last = if trouble.harm == Harm::Disconnection { trouble.until } else { trouble.from };
+            if last < job.offered {
+                continue;
+            }
+            // Nobody can fetch a job that is being run, unless an earlier fault has cost that run its lease. A fault that
+            // strikes the run itself costs the attempt that the handler has seen.
+            let is_amid = |run: &Run| {
+                let end = run.ended.map_or(run.begun + lease / 2, |(at, _)| at.min(run.begun + lease / 2));
+                run.begun <= trouble.from && last < end
+            };
+            let is_being_run =
+                job.runs.iter().any(|run| is_amid(run) && (is_untouched || run.worker == trouble.worker));
+            attempts += usize::from(!is_being_run);
+            is_untouched = false;
+        }
+        attempts
+    }
+
     /// Whether the queue owes this job nothing more. `effects` are those in the store, if it keeps any.
     fn is_settled(&self, job: &Job, effects: Option<&[String]>) -> bool {
-        // A fault can use up an attempt of which the handler never hears.
-        let may_have_cost_one = self.ledger.troubles.iter().filter(|trouble| {
-            trouble.harm != Harm::Stall || trouble.until - trouble.from >= self.terms.lease.mul_f64(MARGIN)
-        });
-        let attempts = job.runs.len() + may_have_cost_one.count();
+        let attempts = job.runs.len() + self.unseen_attempts(job);
         !job.accepted
             || effects.map_or(job.has_succeeded(), |effects| effects.contains(&job.name))
             || self.terms.max_attempts.is_some_and(|most| attempts >= most as usize)

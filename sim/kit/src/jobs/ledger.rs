@@ -12,6 +12,8 @@ pub(super) struct Ledger {
 
 pub(super) struct Job {
     pub name: String,
+    /// When its enqueue began.
+    pub offered: Duration,
     /// Whether its enqueue has succeeded. One that has not may still have taken effect.
     pub accepted: bool,
     /// How many of its first runs are to fail.

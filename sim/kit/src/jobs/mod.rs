@@ -57,6 +57,7 @@ pub struct JobQueue<'a> {
     terms: Terms,
     server: Option<Node>,
     faults: Vec<FaultKind>,
+    cancels: bool,
     workers: usize,
     jobs: usize,
     drain: Option<Duration>,
@@ -106,6 +107,7 @@ impl<'a> JobQueue<'a> {
             terms: Terms { lease: secs(5), heartbeat: None, max_attempts: None, waived: Vec::new() },
             server: None,
             faults: troubles::KINDS.to_vec(),
+            cancels: true,
             workers: 3,
             jobs: 8,
             drain: None,
@@ -172,6 +174,13 @@ impl<'a> JobQueue<'a> {
         for kind in &self.faults {
             assert!(troubles::KINDS.contains(kind), "the job kit injects {:?}, and not {kind:?}", troubles::KINDS);
         }
+        self
+    }
+
+    /// Whether the seed may [drop](Sim::cancellable) an enqueue while it is pending, as a timeout would. By default it
+    /// may. That job is then owed nothing, but all the others still are.
+    pub fn cancel_calls(mut self, allowed: bool) -> Self {
+        self.cancels = allowed;
         self
     }
 

@@ -9,6 +9,7 @@ use rerace::{FaultKind, Node, Sim, ms};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use super::Terms;
 use super::judge::MARGIN;
 use super::ledger::{Harm, Ledger, Trouble};
 use crate::shared::Shared;
@@ -22,10 +23,15 @@ const KIND_IS_USED: f64 = 0.6;
 const AT_A_RUN: f64 = 0.7;
 const AT_AN_ENQUEUE: f64 = 0.15;
 
+/// Each fault may have used up an attempt of any job that was waiting, so only a seed with few can show that one was lost.
+const MOST_FAULTS: [(&str, usize); 3] = [("any number", usize::MAX), ("one", 1), ("two", 2)];
+
 pub(super) struct Troubles {
     injector: Injector,
     kinds: Vec<(String, FaultKind)>,
     in_force: JoinSet<()>,
+    /// How many more there may be.
+    left: usize,
 }
 
 #[derive(Clone)]
@@ -37,20 +43,22 @@ struct Injector {
 }
 
 impl Troubles {
-    pub fn new(sim: &Sim, ledger: &Shared<Ledger>, server: Option<Node>, lease: Duration, kinds: &[FaultKind]) -> Self {
+    pub fn new(sim: &Sim, ledger: &Shared<Ledger>, server: Option<Node>, terms: &Terms, kinds: &[FaultKind]) -> Self {
         let is_possible =
             |kind: &&FaultKind| server.is_some() || !matches!(kind, FaultKind::Reset | FaultKind::Partition);
         let named = KINDS.iter().filter(|kind| kinds.contains(kind)).filter(is_possible);
         let mut kinds: Vec<_> = named.map(|&kind| (format!("{kind:?}").to_lowercase(), kind)).collect();
         kinds.retain(|(name, _)| sim.chance(&format!("faults include {name}"), KIND_IS_USED));
-        let injector = Injector { sim: sim.clone(), ledger: ledger.clone(), server, lease };
-        Self { injector, kinds, in_force: JoinSet::new() }
+        let injector = Injector { sim: sim.clone(), ledger: ledger.clone(), server, lease: terms.lease };
+        let limits = &MOST_FAULTS[..if terms.max_attempts.is_some() { MOST_FAULTS.len() } else { 1 }];
+        let left = if kinds.is_empty() { 0 } else { sim.pick_value("the faults are at most", limits) };
+        Self { injector, kinds, in_force: JoinSet::new(), left }
     }
 
     /// May strike in the middle of a run that has just begun, or as it ends and the queue is told.
     pub fn aim_at_run(&mut self, worker: Node, length: Duration) {
         let sim = &self.injector.sim;
-        if !self.kinds.is_empty() && sim.chance("a fault strikes the job", AT_A_RUN) {
+        if self.left > 0 && sim.chance("a fault strikes the job", AT_A_RUN) {
             let moments = [
                 ("midway", length / 2),
                 ("at its end", length.saturating_sub(ms(1))),
@@ -64,13 +72,14 @@ impl Troubles {
     /// May strike a worker as it fetches the job that is about to be enqueued.
     pub fn aim_at_fetch(&mut self, workers: &[Node]) {
         let sim = &self.injector.sim;
-        if !self.kinds.is_empty() && sim.chance("a fault strikes a fetch", AT_AN_ENQUEUE) {
+        if self.left > 0 && sim.chance("a fault strikes a fetch", AT_AN_ENQUEUE) {
             let named: Vec<_> = workers.iter().map(|worker| (worker.name(), worker.clone())).collect();
             self.start(sim.pick_value("the fetch of", &named), Duration::ZERO);
         }
     }
 
     fn start(&mut self, worker: Node, delay: Duration) {
+        self.left -= 1;
         let Injector { sim, lease, .. } = &self.injector;
         let kind = sim.pick_value("the fault is", &self.kinds);
         let lengths =

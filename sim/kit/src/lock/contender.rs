@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::LockClient;
 use super::fencing::{Grant, Grants};
+use crate::cancellations::Cancellations;
 use crate::shared::Shared;
 use crate::{Error, LeaseHistory};
 
@@ -29,6 +30,7 @@ pub(super) struct Rig<F> {
 pub(super) struct Contender<C, F> {
     rig: Arc<Rig<F>>,
     client: Option<C>,
+    cancellations: Cancellations,
 }
 
 pub(super) struct Held<G> {
@@ -46,8 +48,8 @@ enum Turn {
 }
 
 impl<C: LockClient, F: AsyncFn() -> Result<C, Error>> Contender<C, F> {
-    pub fn new(rig: Arc<Rig<F>>) -> Self {
-        Self { rig, client: None }
+    pub fn new(rig: Arc<Rig<F>>, cancellations: Cancellations) -> Self {
+        Self { rig, client: None, cancellations }
     }
 
     pub async fn contend_until(mut self, calm: Duration) {
@@ -104,19 +106,20 @@ impl<C: LockClient, F: AsyncFn() -> Result<C, Error>> Contender<C, F> {
         stalls.then(|| sim.current_node().hold_across(&sim.deadline("the stall's end", length)))
     }
 
-    /// Makes a call on this client's connection. `None` is an unknown outcome, and drops the connection.
+    /// Makes a call on this client's connection. `None` is an unknown outcome, and drops the connection unless the call
+    /// was cancelled.
     async fn call<T>(&mut self, action: impl AsyncFnOnce(&mut C) -> Result<T, Error>) -> Option<T> {
         let attempt = async {
             let mut client = match self.client.take() {
                 Some(client) => client,
                 None => (self.rig.connect)().await?,
             };
-            let answer = action(&mut client).await?;
+            let answer = self.cancellations.call(action(&mut client)).await.transpose()?;
             self.client = Some(client);
-            Ok::<T, Error>(answer)
+            Ok::<_, Error>(answer)
         };
         let outcome = timeout(PATIENCE * self.rig.life, attempt).await.unwrap_or_else(|_| Err("no answer came".into()));
-        outcome.inspect_err(|error| note!("the call failed: {error}")).ok()
+        outcome.inspect_err(|error| note!("the call failed: {error}")).ok().flatten()
     }
 
     async fn acquire(&mut self) -> Option<Held<C::Guard>> {

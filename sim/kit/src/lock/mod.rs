@@ -22,6 +22,7 @@ use rerace::{FaultKind, Node, Sim, always, ms, note, sometimes};
 use rerace_check::lease::{History, Rule};
 use tokio::time::sleep;
 
+use crate::cancellations::Cancellations;
 use crate::shared::Shared;
 use crate::{Error, LeaseHistory};
 
@@ -60,6 +61,7 @@ pub struct LockService<F> {
     servers: Vec<Node>,
     faults: Vec<FaultKind>,
     waived: Vec<Rule>,
+    cancels: bool,
 }
 
 impl<C: LockClient + 'static, F: AsyncFn() -> Result<C, Error> + Send + Sync + 'static> LockService<F> {
@@ -72,7 +74,7 @@ impl<C: LockClient + 'static, F: AsyncFn() -> Result<C, Error> + Send + Sync + '
         assert!(life >= ms(100), "a lock's life must be at least 100 ms; simulated time is free");
         use FaultKind::{Clock, Crash, Hold, Latency, Partition, Pause, Reset};
         let faults = vec![Hold, Pause, Crash, Partition, Latency, Reset, Clock];
-        Self { life, connect, servers: Vec::new(), faults, waived: Vec::new() }
+        Self { life, connect, servers: Vec::new(), faults, waived: Vec::new(), cancels: true }
     }
 
     /// The nodes that the clients connect to. They suffer the faults of the network and the clocks, but never stop.
@@ -88,6 +90,13 @@ impl<C: LockClient + 'static, F: AsyncFn() -> Result<C, Error> + Send + Sync + '
         self
     }
 
+    /// Whether the seed may [drop](Sim::cancellable) a call while it is pending, as a timeout would. By default it may. The
+    /// call's outcome is then unknown, and the client makes its next call on the same connection.
+    pub fn cancel_calls(mut self, allowed: bool) -> Self {
+        self.cancels = allowed;
+        self
+    }
+
     /// Leaves out [`Rule::OneOwner`] or [`Rule::DeadRenewal`], if the lock does not promise it.
     pub fn except(mut self, rules: impl IntoIterator<Item = Rule>) -> Self {
         self.waived.extend(rules);
@@ -96,17 +105,18 @@ impl<C: LockClient + 'static, F: AsyncFn() -> Result<C, Error> + Send + Sync + '
 
     /// Runs the test. A broken rule fails the seed under its name.
     pub async fn check(self, sim: &Sim) {
-        let Self { life, connect, servers, faults, waived } = self;
+        let Self { life, connect, servers, faults, waived, cancels } = self;
         let skew = life / 40;
         // A clock can go from behind to ahead while a lock runs, and a store may count whole milliseconds.
         let history = LeaseHistory::new(sim, History::with_skew(4 * skew + ms(2)).except(waived));
         let (holds, grants) = (faults.contains(&FaultKind::Hold), Shared::new(fencing::Grants::default()));
         let rig = Arc::new(Rig { sim: sim.clone(), life, connect, history, grants, holds });
 
+        let cancellations = Cancellations::new(sim, cancels);
         let calm = sim.now() + CONTENTION * life;
         let clients = ["client1", "client2", "client3"].map(|name| {
-            let rig = rig.clone();
-            sim.node(name).start(move || Contender::new(rig.clone()).contend_until(calm))
+            let (rig, cancellations) = (rig.clone(), cancellations.clone());
+            sim.node(name).start(move || Contender::new(rig.clone(), cancellations.clone()).contend_until(calm))
         });
         let stops = |kind: &FaultKind| matches!(kind, FaultKind::Hold | FaultKind::Pause | FaultKind::Crash);
         let (stopping, others): (Vec<_>, Vec<_>) = faults.into_iter().partition(stops);
@@ -121,7 +131,7 @@ impl<C: LockClient + 'static, F: AsyncFn() -> Result<C, Error> + Send + Sync + '
 
         // The clients' last turns run out, and so do the messages that the faults delayed.
         sleep(RECOVERY * life / 2).await;
-        let (mut first, mut second) = (Contender::new(rig.clone()), Contender::new(rig));
+        let [mut first, mut second] = [(); 2].map(|()| Contender::new(rig.clone(), Cancellations::new(sim, false)));
         let held = first.acquire_within(RECOVERY * life / 2).await;
         always!("lock-comes-free", held.is_some(), "nobody can get the lock, {RECOVERY} lives after the faults healed");
         if let Some(held) = held {

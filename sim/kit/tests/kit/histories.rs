@@ -44,18 +44,42 @@ fn a_discarded_call_may_not(sim: Sim) {
     history.check();
 }
 
-/// Enqueues that all overlap, and dequeues that find them in the order that the search tries last.
-fn reversed(sim: &Sim, budget: u64) -> StoreHistory<Queue<u8>> {
-    let history = StoreHistory::from_history(sim, History::new(Queue::new()).budget(budget));
-    let calls = Vec::from_iter((0..6).map(|value| history.begin(QueueCall::Enqueue(value))));
-    calls.into_iter().for_each(|call| call.end(Reply::Done));
-    (0..6).rev().for_each(|value| history.begin(QueueCall::Dequeue).end(Reply::Value(value)));
-    history
-}
-
 #[rerace::test(seeds = 1, known_failure = "linearizability-unknown")]
 fn a_history_that_is_too_hard_does_not_pass(sim: Sim) {
-    reversed(&sim, 100).check();
+    let history = StoreHistory::from_history(&sim, History::new(Queue::new()).budget(10));
+    (0..20).for_each(|value| history.begin(QueueCall::Enqueue(value)).end(Reply::Done));
+    history.check();
+}
+
+#[rerace::test(seeds = 1, known_failure = "nothing-answered")]
+async fn nor_does_one_with_no_reply(sim: Sim) {
+    let history = StoreHistory::new(&sim, Register::new());
+    history.record(RegisterCall::Write(1), async { None }).await;
+    history.check();
+}
+
+#[rerace::test(seeds = 1)]
+async fn a_check_may_come_before_the_first_reply(sim: Sim) {
+    let history = StoreHistory::new(&sim, Register::new());
+    history.check();
+    history.begin(RegisterCall::Write(1)).end(Reply::Done);
+}
+
+#[rerace::test(seeds = 1, known_failure = "linearizable")]
+async fn a_history_is_checked_when_it_is_dropped(sim: Sim) {
+    StoreHistory::new(&sim, Register::new()).record(RegisterCall::Read, async { Some(Reply::Value(7)) }).await;
+}
+
+#[rerace::test(seeds = 1, known_failure = "never-checked")]
+async fn one_that_is_neither_checked_nor_dropped_does_not_pass(sim: Sim) {
+    let history = StoreHistory::new(&sim, Register::new());
+    history.begin(RegisterCall::Write(1)).end(Reply::Done);
+    std::mem::forget(history);
+}
+
+#[rerace::test(seeds = 1, known_failure = "nothing-answered")]
+async fn a_lease_history_with_no_reply_does_not_pass(sim: Sim) {
+    LeaseHistory::new(&sim, lease::History::new()).record(Call::enqueue("m1"), async { None }).await;
 }
 
 #[rerace::test(seeds = 30)]

@@ -14,6 +14,8 @@ const ATTEMPTS: u32 = 6;
 #[derive(Clone, Copy, PartialEq)]
 enum Flaw {
     None,
+    /// No flaw, but a lower limit.
+    TwoAttempts,
     /// A fetch finds a free job, and then claims it without looking again.
     ClaimsBlindly,
     /// A worker that starts frees the jobs of all the others.
@@ -34,6 +36,8 @@ enum Flaw {
     BusyEnqueue,
     /// A job's name is cut short.
     Garbles,
+    /// An enqueue that is dropped leaves its transaction open, and no later one is committed.
+    LeavesTransactionOpen,
 }
 
 struct Row {
@@ -58,7 +62,7 @@ fn transaction<T>(name: &str, action: impl FnOnce(&mut Tables, Duration) -> T) -
 }
 
 fn fetch(flaw: Flaw) -> Option<(String, u32)> {
-    let most = ATTEMPTS + u32::from(flaw == Flaw::OneTooMany);
+    let most = if flaw == Flaw::TwoAttempts { 2 } else { ATTEMPTS + u32::from(flaw == Flaw::OneTooMany) };
     let is_free = |row: &Row, now| row.hidden_until <= now && row.attempts < most;
     let name = transaction("look", |tables, now| Some(tables.jobs.iter().find(|row| is_free(row, now))?.name.clone()))?;
     transaction("claim", |tables, now| {
@@ -115,7 +119,14 @@ async fn work(handler: Handler, flaw: Flaw) -> Result<(), Error> {
 }
 
 fn queue(flaw: Flaw) -> JobQueue<'static> {
+    let is_in_transaction = std::cell::Cell::new(false);
     let enqueue = async move |name| {
+        let is_nested = is_in_transaction.replace(true) && flaw == Flaw::LeavesTransactionOpen;
+        sleep(ms(1)).await;
+        if is_nested {
+            return Ok(());
+        }
+        is_in_transaction.set(false);
         transaction("enqueue", |tables, now| {
             if flaw == Flaw::BusyEnqueue && tables.jobs.iter().any(|row| row.hidden_until > now) {
                 return Err("the table is locked".into());
@@ -136,9 +147,53 @@ async fn a_sound_queue_keeps_every_promise(sim: Sim) {
     with_every_promise(Flaw::None).check(&sim).await;
 }
 
+/// A queue that forgets a job when it hands it out, and so loses it with its worker.
+async fn loses_jobs(sim: Sim, attempts: u32) {
+    let served = std::sync::Arc::new(Mutex::new(std::collections::VecDeque::new()));
+    let queue = served.clone();
+    let enqueue = async |job: String| {
+        queue.lock().unwrap().push_back((job, 1));
+        Ok(())
+    };
+    let worker = async move |handler: Handler| {
+        loop {
+            let next = served.lock().unwrap().pop_front();
+            match next {
+                Some((job, attempt)) if handler.run(&job).await.is_err() && attempt < attempts => {
+                    served.lock().unwrap().push_back((job, attempt + 1));
+                }
+                Some(_) => {}
+                None => sleep(ms(500)).await,
+            }
+        }
+    };
+    JobQueue::new(enqueue, worker).max_attempts(attempts).check(&sim).await;
+}
+
+#[rerace::test(seeds = 100, known_failure = "at-least-once")]
+async fn a_job_lost_with_its_worker_is_caught_with_three_attempts(sim: Sim) {
+    loses_jobs(sim, 3).await;
+}
+
+#[rerace::test(seeds = 100, known_failure = "at-least-once")]
+async fn and_with_two(sim: Sim) {
+    loses_jobs(sim, 2).await;
+}
+
+/// With so few attempts, a fault between a fetch and its handler often uses up the last.
+#[rerace::test(seeds = 200)]
+async fn a_sound_queue_may_run_out_of_attempts(sim: Sim) {
+    queue(Flaw::TwoAttempts).max_attempts(2).check(&sim).await;
+}
+
 #[rerace::test(seeds = 50)]
 async fn a_promise_that_is_not_made_is_not_judged(sim: Sim) {
     queue(Flaw::StartFreesAll).except([Promise::OneWorker, Promise::NoRerun]).check(&sim).await;
+}
+
+#[rerace::test(seeds = 20)]
+async fn calls_need_not_be_cancelled(sim: Sim) {
+    queue(Flaw::LeavesTransactionOpen).cancel_calls(false).check(&sim).await;
 }
 
 macro_rules! caught {
@@ -155,6 +210,8 @@ caught! {
     a_start_that_frees_running_jobs_is_caught: queue(Flaw::StartFreesAll).except([Promise::NoRerun]) => "one-worker",
     a_lost_heartbeat_is_caught: queue(Flaw::HeartbeatIsLost).except([Promise::NoRerun]) => "one-worker",
     a_delete_at_the_fetch_is_caught: queue(Flaw::DeletesAtFetch) => "at-least-once",
+    a_lost_job_is_not_excused_by_its_attempts: queue(Flaw::DeletesAtFetch).max_attempts(ATTEMPTS) => "at-least-once",
+    a_transaction_left_open_by_a_cancellation_is_caught: queue(Flaw::LeavesTransactionOpen) => "at-least-once",
     a_job_that_is_never_deleted_is_caught: queue(Flaw::NeverDeletes) => "no-rerun",
     an_unfenced_effect_is_caught: with_every_promise(Flaw::Unfenced) => "effect-once",
     an_attempt_too_many_is_caught: with_every_promise(Flaw::OneTooMany) => "retry-limit",

@@ -87,6 +87,38 @@ async fn a_sound_lock_keeps_every_rule(sim: Sim) {
     check(sim, Flaw::None).await;
 }
 
+/// A connection on which the reply to a call that was dropped is taken for that of the next.
+struct Pipelined(Client, std::collections::VecDeque<Option<(u64, u64)>>);
+
+impl LockClient for Pipelined {
+    type Guard = (u64, u64);
+
+    async fn acquire(&mut self) -> Result<Option<(u64, u64)>, Error> {
+        self.1.push_back(self.0.acquire().await?);
+        tokio::time::sleep(rerace::ms(1)).await;
+        Ok(self.1.pop_front().flatten())
+    }
+
+    async fn release(&mut self, guard: (u64, u64)) -> Result<(), Error> {
+        self.0.release(guard).await
+    }
+}
+
+async fn check_pipelined(sim: Sim, cancels: bool) {
+    let connect = async || Ok(Pipelined(Client(Flaw::None), Default::default()));
+    LockService::new(LIFE, connect).faults([rerace::FaultKind::Clock]).cancel_calls(cancels).check(&sim).await;
+}
+
+#[rerace::test(seeds = 100, known_failure = "one-owner")]
+async fn a_reply_that_outlives_a_cancelled_call_is_caught(sim: Sim) {
+    check_pipelined(sim, true).await;
+}
+
+#[rerace::test(seeds = 20)]
+async fn unless_no_call_is_cancelled(sim: Sim) {
+    check_pipelined(sim, false).await;
+}
+
 macro_rules! caught {
     ($($test:ident: $flaw:ident => $check:literal,)*) => {$(
         #[rerace::test(seeds = 100, known_failure = $check)]
