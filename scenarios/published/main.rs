@@ -15,7 +15,7 @@ use clap::Parser;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-/// Fails unless every bug is found, and every fixed release passes.
+/// Fails unless every bug is found, and every fixed release and every case under `sound/` passes.
 #[derive(Parser)]
 struct Options {
     /// Groups, such as `threads`, or cases as `threads/NAME`. The default is all
@@ -91,7 +91,9 @@ impl Binary {
             .run(&[&["sweep", case, "--no-shrink", "--seeds", &range], more].concat())?
             .pop()
             .context("no result")?;
-        if let Some(failure) = swept.failures.iter().find(|it| !["check", "panic", "deadlock"].contains(&&*it.kind)) {
+        if let Some(failure) =
+            swept.failures.iter().find(|it| !["check", "panic", "deadlock", "crash"].contains(&&*it.kind))
+        {
             anyhow::bail!("{case} could not be judged at seed {}: {}", failure.first_seed, failure.message);
         }
         Ok(swept)
@@ -117,6 +119,11 @@ fn row(columns: [&str; 5]) {
 fn judge(options: &Options, title: &str, case: &Case, buggy: &Binary, fixed: Option<&Binary>) -> Result<bool> {
     let seeds = options.seeds.unwrap_or(case.seeds);
     let first = buggy.sweep(&case.name, seeds, &[])?;
+    if case.name.starts_with("sound/") {
+        let seed = first.failures.first().map_or("none".to_owned(), |it| format!("FAILS {}", it.first_seed));
+        row([title, &format!("{} of {}", first.failed, first.seeds), &seed, "", "no bug is known"]);
+        return Ok(first.failed == 0);
+    }
     let rate = if options.quick {
         "not measured".to_owned()
     } else {

@@ -1,0 +1,31 @@
+//! Workloads on recent releases of pools, caches, channels, limiters and stores. Each holds its crate to what its docs
+//! promise. Those under `sound/` have found no bug.
+
+mod caches;
+mod channels;
+mod limiters;
+mod oneshot_freed_early;
+mod pools;
+mod sqlx_cancelled_begin;
+mod stores;
+
+use rerace::Scenario;
+
+fn main() -> std::process::ExitCode {
+    rerace::main(vec![
+        Scenario::new("deadpool-resize", |sim| pools::deadpool(sim, true)),
+        Scenario::blocking("oneshot-freed-early", |_| oneshot_freed_early::body()).seeds(1000),
+        sqlx_cancelled_begin::scenario(),
+        Scenario::new("sound/async-channel", channels::async_channel),
+        Scenario::new("sound/bb8", pools::bb8),
+        Scenario::new("sound/crossfire", channels::crossfire),
+        Scenario::new("sound/deadpool", |sim| pools::deadpool(sim, false)),
+        Scenario::new("sound/flume", channels::flume),
+        Scenario::new("sound/kanal", channels::kanal),
+        Scenario::new("sound/leaky-bucket", limiters::leaky_bucket),
+        Scenario::new("sound/moka", caches::moka),
+        Scenario::new("sound/quick_cache", caches::quick_cache),
+        Scenario::new("sound/ratelimit", limiters::ratelimit),
+        Scenario::new("sound/redb", stores::redb),
+    ])
+}
