@@ -58,7 +58,9 @@ impl Scheduler<'_> {
         let (can_switch, longest) = (self.can_switch(), self.longest_stall());
         let drawn = if can_switch {
             let drawn = self.draw_stall(access, longest);
-            self.run.choices.freeze.overrule(self.threads.current, access.place.priority == Priority::Full, drawn)
+            // Only work is seen in every run alike.
+            let counts = access.is_work && access.place.priority == Priority::Full;
+            self.run.choices.freeze.overrule(self.threads.current, counts, drawn)
         } else {
             if access.is_work {
                 self.run.pass_atomic(access.clock);
