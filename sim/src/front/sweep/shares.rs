@@ -81,7 +81,7 @@ mod tests {
         let seeds_of = |schedules: u64| {
             let target = Target::with_defaults(&scenario);
             let mut summary = Summary::new(&target, Default::default(), Mode::Sweep, Seeds::default(), Shard::WHOLE);
-            while let [more @ 1..] = share_out(&[Demand::of(&summary, u64::MAX, 1.0, true)], 1e6)[..] {
+            while let [more @ (1..)] = share_out(&[Demand::of(&summary, u64::MAX, 1.0, true)], 1e6)[..] {
                 for seed in summary.seeds..summary.seeds + more {
                     summary.record(seed, &Outcome { schedule: seed % schedules, ..Outcome::default() });
                 }

@@ -31,6 +31,8 @@ pub(super) struct Pipe {
     /// How many of each it has ever had.
     opens: [u32; 2],
     is_named: bool,
+    /// The user and the group that made it. A named one goes by its inode's.
+    owner: (u32, u32),
 }
 
 #[derive(Clone, Copy)]
@@ -42,7 +44,14 @@ pub(super) struct PipeEnd {
 
 impl Pipe {
     fn new(is_named: bool) -> Pipe {
-        Pipe { buffer: VecDeque::new(), capacity: CAPACITY, ends: Default::default(), opens: [0; 2], is_named }
+        Pipe {
+            buffer: VecDeque::new(),
+            capacity: CAPACITY,
+            ends: Default::default(),
+            opens: [0; 2],
+            is_named,
+            owner: (0, 0),
+        }
     }
 
     fn has_room(&self) -> bool {
@@ -53,6 +62,11 @@ impl Pipe {
 impl<D> FileTable<D> {
     pub(in crate::kernel) fn pipe_of(&self, file: FileId) -> Option<u64> {
         if let Kind::Pipe(end) = self.files.get(file)?.kind { Some(end.pipe) } else { None }
+    }
+
+    pub(crate) fn owner_of_pipe(&mut self, file: FileId) -> Option<&mut (u32, u32)> {
+        let pipe = self.pipe_of(file)?;
+        Some(&mut self.pipes[pipe].owner)
     }
 
     /// The bytes that a read would find, if this is a pipe.

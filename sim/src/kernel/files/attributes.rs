@@ -2,8 +2,8 @@
 
 use super::flags::*;
 use super::watches::event;
-use super::{InodeId, Kind, Stamp};
-use crate::kernel::{Errno, FileId, Kernel, Result};
+use super::{By, InodeId, Kind, Stamp};
+use crate::kernel::{Errno, Kernel, Result};
 
 /// The namespace of extended attributes that every file system and every user has.
 const USER: &[u8] = b"user.";
@@ -22,9 +22,9 @@ impl Kernel {
         if user == 0 || user == self.tree.get(inode).user { Ok(()) } else { Err(Errno::PERM) }
     }
 
-    fn has_new_status(&mut self, inode: InodeId, by: Option<FileId>, event: u32) {
+    fn has_new_status(&mut self, inode: InodeId, by: By, event: u32) {
         self.tree.get_mut(inode).times.changed = self.stamp();
-        let entry = by.and_then(|file| self.entry_of(file)).or_else(|| self.tree.get(inode).names.first().cloned());
+        let entry = by.0.or_else(|| self.tree.get(inode).names.first().cloned());
         self.tell(inode, entry, event);
     }
 
@@ -36,7 +36,7 @@ impl Kernel {
         *mode &= !(S_ISUID | if *mode & S_IXGRP != 0 || !is_member { S_ISGID } else { 0 });
     }
 
-    pub fn set_mode(&mut self, inode: InodeId, by: Option<FileId>, mode: u32) -> Result<()> {
+    pub fn set_mode(&mut self, inode: InodeId, by: By, mode: u32) -> Result<()> {
         if self.tree.kind(inode) == Kind::Link {
             return Err(Errno::OPNOTSUPP);
         }
@@ -48,13 +48,7 @@ impl Kernel {
         Ok(())
     }
 
-    pub fn set_owner(
-        &mut self,
-        inode: InodeId,
-        by: Option<FileId>,
-        user: Option<u32>,
-        group: Option<u32>,
-    ) -> Result<()> {
+    pub fn set_owner(&mut self, inode: InodeId, by: By, user: Option<u32>, group: Option<u32>) -> Result<()> {
         let &super::tree::Inode { user: old_user, group: old_group, mode, .. } = self.tree.get(inode);
         let identity = &self.process().identity;
         let is_allowed = user.is_none_or(|user| user == old_user || identity.is_root())
@@ -72,12 +66,7 @@ impl Kernel {
         Ok(())
     }
 
-    pub fn set_times(
-        &mut self,
-        inode: InodeId,
-        by: Option<FileId>,
-        given @ [accessed, modified]: [NewTime; 2],
-    ) -> Result<()> {
+    pub fn set_times(&mut self, inode: InodeId, by: By, given @ [accessed, modified]: [NewTime; 2]) -> Result<()> {
         let owned = self.check_owner(inode);
         if given == [NewTime::Now; 2] { owned.or_else(|_| self.check_access(inode, W_OK)) } else { owned }?;
         let (now, times) = (self.stamp(), &mut self.tree.get_mut(inode).times);
@@ -126,7 +115,7 @@ impl Kernel {
     pub fn set_attribute(
         &mut self,
         inode: InodeId,
-        by: Option<FileId>,
+        by: By,
         (name, value): (&[u8], Option<&[u8]>),
         must_exist: Option<bool>,
     ) -> Result<()> {

@@ -6,7 +6,7 @@ use super::content::Content;
 use super::flags::*;
 use super::tree::{Body, Entry};
 use super::watches::event;
-use super::{Found, InodeId, Kind, Machine, Memory, Point};
+use super::{InodeId, Kind, Machine, Memory, Place, Point};
 use crate::kernel::process::{Posted, RLIMIT_FSIZE, signal};
 use crate::kernel::{Errno, FileId, Kernel, NodeId, Result};
 use crate::model::EventKind;
@@ -198,15 +198,15 @@ impl Kernel {
     }
 
     /// `truncate`.
-    pub fn truncate(&mut self, point: &Point, found: Found, length: u64) -> Result<()> {
-        let inode = found.inode().ok_or(Errno::INVAL)?;
+    pub fn truncate(&mut self, point: &Point, place: Place<'_>, length: u64) -> Result<()> {
+        let (inode, by) = (self.find(place, 0)?.inode().ok_or(Errno::INVAL)?, self.name_used(place, 0));
         match self.tree.get(inode).body {
             Body::File(_) => self.check_access(inode, W_OK)?,
             Body::Folder(_) => return Err(Errno::ISDIR),
             _ => return Err(Errno::INVAL),
         }
         let step = self.begin_call(point, format_args!(" to {length} bytes"))?;
-        self.resize(inode, self.tree.get(inode).names.first().cloned(), length, step)
+        self.resize(inode, by.0.or_else(|| self.tree.get(inode).names.first().cloned()), length, step)
     }
 
     /// `ftruncate`.

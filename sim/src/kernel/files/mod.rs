@@ -37,6 +37,7 @@ pub(crate) use data::{Backing, Depth};
 pub(crate) use locks::{Lock, LockKind, Owner};
 pub(crate) use machine::{Description, Facts, Machine, Memory};
 pub(crate) use made_up::{MEMORY, PROCESSORS};
+pub(crate) use open::By;
 pub(super) use open::Opened;
 pub(crate) use point::{Point, Subject};
 pub(crate) use status::Status;

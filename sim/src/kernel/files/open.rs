@@ -32,6 +32,9 @@ pub(in crate::kernel) struct Opened {
     pub text: Vec<u8>,
 }
 
+/// The name by which a call has reached its file, which may have others. Watches are told that one.
+pub(crate) struct By(pub(super) Option<Entry>);
+
 /// What a path that is being opened leads to.
 enum Sought {
     Existing(Found, Option<Entry>),
@@ -68,6 +71,17 @@ impl Kernel {
                 Err(Errno::NOTDIR)
             }
             found => Ok(found),
+        }
+    }
+
+    /// For the file that [`find`](Kernel::find) has found with the same arguments.
+    pub fn name_used(&mut self, place: Place<'_>, flags: u32) -> By {
+        if place.path.is_empty() {
+            return By(self.file_of(place.folder).ok().and_then(|file| self.entry_of(file)));
+        }
+        match self.seek_to_open(place, if flags & AT_SYMLINK_NOFOLLOW == 0 { 0 } else { O_NOFOLLOW }) {
+            Ok(Sought::Existing(_, entry)) => By(entry),
+            _ => By(None),
         }
     }
 

@@ -93,7 +93,8 @@ impl Kernel {
             Ok(Nature::Special(special)) => ((Kind::Device as u32) << 12 | 0o666, numbers_of(special)),
             _ => (0o600, (0, 0)),
         };
-        let (number, (user, group)) = (self.file_table.number(file), self.process().identity.effective());
+        let (number, owner) = (self.file_table.number(file), self.file_table.owner_of_pipe(file).copied());
+        let (user, group) = owner.unwrap_or_else(|| self.process().identity.effective());
         let times = Times::at(self.tree.long_ago);
         Status { mode, links: 1, user, group, size: 0, blocks: 0, device: ANONYMOUS, number, special, times }
     }

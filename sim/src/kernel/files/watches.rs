@@ -207,9 +207,11 @@ impl Kernel {
     #[inline]
     pub(in crate::kernel) fn tell_of_transfer(&mut self, file: FileId, count: usize, is_write: bool) {
         if count > 0
-            && !self.tree.watches.on.is_empty()
             && let Some(inode) = self.behind(file).inode()
         {
+            if is_write && self.tree.kind(inode) == Kind::Pipe {
+                self.tree.touch(inode, self.stamp());
+            }
             // Linux keeps these from the watches on its folder.
             self.tell(inode, None, if is_write { event::MODIFY } else { event::ACCESS });
         }

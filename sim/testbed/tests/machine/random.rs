@@ -123,7 +123,12 @@ impl Player {
                 }
                 16..20 => {
                     let flags = self.pick(&[0, 0, 0, RENAME_NOREPLACE, RENAME_EXCHANGE]);
-                    call!("rename", from, path, other_from, other, flags => told(renameat2(at, name, other_at, other.as_ptr(), flags)))
+                    let result = renameat2(at, name, other_at, other.as_ptr(), flags);
+                    // Versions of Linux differ in whether they first check a final slash, or a move into or over an ancestor.
+                    let has_slash = [&path, &other].iter().any(|it| it.as_bytes().ends_with(b"/"));
+                    let is_either =
+                        result < 0 && has_slash && matches!(*__errno_location(), ENOTDIR | ENOTEMPTY | EINVAL);
+                    call!("rename", from, path, other_from, other, flags => if is_either { "misshapen".to_owned() } else { told(result) })
                 }
                 20 | 21 => {
                     let flags = self.some_of(&[AT_SYMLINK_FOLLOW], 0.5);
@@ -389,12 +394,8 @@ fn compare(place: &str, real: &str, simulated: &str) {
     let (real, simulated) = (Vec::from_iter(real.lines()), Vec::from_iter(simulated.lines()));
     assert_eq!([real.len(), simulated.len()], [SEQUENCES as usize * CALLS; 2]);
     if let Some(at) = (0..real.len()).find(|&at| real[at] != simulated[at]) {
-        panic!(
-            "{}\non Linux  {}\nin a {place} {}",
-            real[at.saturating_sub(30)..at].join("\n"),
-            real[at],
-            simulated[at]
-        );
+        let before = Vec::from_iter(real[..at].iter().rev().take(30).copied()).join("\n");
+        panic!("\non Linux  {}\nin a {place} {}\nafter these, the latest first:\n{before}", real[at], simulated[at]);
     }
 }
 

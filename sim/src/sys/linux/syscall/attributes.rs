@@ -7,20 +7,20 @@ use super::points::Verb;
 use crate::kernel::disk::Access;
 use crate::kernel::fd::Fd;
 use crate::kernel::files::flags::AT_OPEN_FILE;
-use crate::kernel::files::{InodeId, NewTime, Place, Stamp, Subject};
-use crate::kernel::{Errno, FileId, Kernel, Result};
+use crate::kernel::files::{By, InodeId, NewTime, Place, Stamp, Subject};
+use crate::kernel::{Errno, Kernel, Result};
 use crate::sys::kernel;
 
 const KNOWN: u32 = (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) as u32 | AT_OPEN_FILE;
 const LARGEST_VALUE: usize = 64 << 10;
 
-/// The inode that a call is about, unless it is a pipe or a socket, and the open file that it was given, if any.
-fn target(kernel: &mut Kernel, place: Place<'_>, flags: u32) -> Result<Option<(InodeId, Option<FileId>)>> {
+/// The inode that a call is about, unless it is a pipe or a socket, and the name that it goes by.
+fn target(kernel: &mut Kernel, place: Place<'_>, flags: u32) -> Result<Option<(InodeId, By)>> {
     if flags & !KNOWN != 0 {
         return Err(Errno::INVAL);
     }
-    let by = kernel.file_of(place.folder).ok().filter(|_| place.path.is_empty());
-    Ok(kernel.find(place, flags)?.inode().map(|inode| (inode, by)))
+
+    Ok(kernel.find(place, flags)?.inode().map(|inode| (inode, kernel.name_used(place, flags))))
 }
 
 pub(super) fn chmod(folder: Fd, path: Text, mode: u32, flags: u32) -> Result<()> {

@@ -64,9 +64,8 @@ pub(super) fn offset_from(given: i64) -> Result<u64> {
 
 pub(super) fn truncate(Text(path): Text, length: i64) -> Result<()> {
     let (length, place) = (offset_from(length)?, Place::here(path));
-    Verb::changes("truncate", Access::WRITE).make(Subject::Target(place, 0), |kernel, point| {
-        kernel.find(place, 0).and_then(|found| kernel.truncate(point, found, length))
-    })
+    Verb::changes("truncate", Access::WRITE)
+        .make(Subject::Target(place, 0), |kernel, point| kernel.truncate(point, place, length))
 }
 
 pub(super) fn ftruncate(fd: c_int, length: i64) -> Result<()> {

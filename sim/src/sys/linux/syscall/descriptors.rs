@@ -126,6 +126,7 @@ pub(super) fn pipe(out: Ptr<[Fd; 2]>, flags: c_int) -> Result<()> {
         0 if out.is_null() => Err(Errno::FAULT),
         0 => out.write(kernel(|kernel| {
             let ends = kernel.files().open_pipe(flags & O_NONBLOCK != 0);
+            *kernel.file_table.owner_of_pipe(ends[0]).expect("it is a pipe") = kernel.process().identity.effective();
             kernel.install_pair(ends, flags & O_CLOEXEC != 0)
         })?),
         O_DIRECT => refuse("a pipe of packets (O_DIRECT)"),
