@@ -13,7 +13,8 @@ use std::thread;
 use rerace::{Scenario, Sim, always};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    let cases: [(&str, fn(&Sim)); 14] = [
+    type Body = fn(&Sim);
+    let cases: [(&str, Body); 14] = [
         ("plain/lost-update", |_| lost_update()),
         ("plain/lost-wake", |_| lost_wake()),
         ("plain/last-owner", |_| last_owner()),
