@@ -69,7 +69,7 @@ impl Toy {
     fn run(&self, plan: &Plan) -> Outcome {
         let (script, salt) = match plan {
             Plan::Script(script) => (Some(script.clone()), 0),
-            Plan::Branch { salt, .. } => (None, salt + 1),
+            Plan::Branch { salt, .. } | Plan::Reschedule { salt, .. } => (None, salt + 1),
             Plan::Search | Plan::Survey { .. } => (None, 0),
         };
         let mut asker = Asker { script, random: ChaCha8Rng::seed_from_u64(salt), outcome: Outcome::default() };
