@@ -3,6 +3,7 @@
 //! Patched code only counts down, and calls the simulator when the count goes below zero. The count stands still unless
 //! the program's own code is running, so keeping a trace does not move it.
 
+use super::arch::unbroken;
 use super::plain::Plain;
 
 /// Far enough that the count is seldom set again.
@@ -17,16 +18,6 @@ pub(in crate::sys) static SAVED: Plain<i32> = Plain::new(FAR);
 pub(in crate::sys) static IS_THREADED: Plain<bool> = Plain::new(false);
 /// What the clock will read when the count reaches -1.
 static EXPIRY: Plain<u64> = Plain::new(FAR as u64 + 1);
-
-#[inline(always)]
-pub(in crate::sys) fn stop() {
-    SAVED.set(COUNTDOWN.get());
-}
-
-#[inline(always)]
-pub(in crate::sys) fn resume() {
-    COUNTDOWN.set(SAVED.get());
-}
 
 /// The count must be stopped.
 #[inline(always)]
@@ -52,7 +43,8 @@ pub(in crate::sys) fn expire_at(reading: u64) {
 /// Counts work that is no atomic operation. True if the count has run out.
 #[inline(always)]
 pub(in crate::sys) fn spend(units: i32) -> bool {
-    COUNTDOWN.set(COUNTDOWN.get() - units);
+    // SAFETY: it is a static of the seed's one OS thread.
+    unsafe { unbroken::subtract(COUNTDOWN.address(), units) };
     COUNTDOWN.get() < 0
 }
 

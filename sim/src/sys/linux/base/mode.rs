@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 
-use super::meter;
+use super::arch::unbroken;
+use super::meter::{COUNTDOWN, SAVED};
 use super::plain::Plain;
 use crate::kernel::Kernel;
 
@@ -38,7 +39,7 @@ pub(crate) fn is_program_running() -> bool {
     get() == Mode::Simulated
 }
 
-/// Returns the mode that was in force.
+/// Returns the mode that was in force. The work clock stops or starts with it, in one step.
 #[inline(always)]
 pub(in crate::sys) fn set(mode: Mode) -> Mode {
     let before = get();
@@ -46,12 +47,14 @@ pub(in crate::sys) fn set(mode: Mode) -> Mode {
     // SAFETY: the assembly is empty.
     let barrier = || unsafe { std::arch::asm!("", options(nostack, preserves_flags)) };
     barrier();
-    if matches!(before, Mode::Simulated) {
-        meter::stop();
-    }
-    MODE.set(mode);
-    if matches!(mode, Mode::Simulated) {
-        meter::resume();
+    let (place, value, count, saved) = (MODE.address(), mode as u16, COUNTDOWN.address(), SAVED.address());
+    match (before, mode) {
+        (Mode::Simulated, Mode::Simulated) => {}
+        // SAFETY: they are statics of the seed's one OS thread, and the value is a mode's.
+        (Mode::Simulated, _) => unsafe { unbroken::copy_then_store(count, saved, place, value) },
+        // SAFETY: as above.
+        (_, Mode::Simulated) => unsafe { unbroken::store_then_copy(place, value, saved, count) },
+        _ => MODE.set(mode),
     }
     barrier();
     before

@@ -32,6 +32,7 @@ impl<T: Copy> Plain<T> {
         unsafe { self.0.get().write_volatile(value) }
     }
 
+    #[inline(always)]
     pub fn address(&self) -> usize {
         self.0.get() as usize
     }

@@ -243,6 +243,7 @@ fn is_simulators(word: usize) -> bool {
         || word.wrapping_sub((&raw const KERNEL).addr()) < size_of_val(&KERNEL)
         || word == mode::MODE.address()
         || word == meter::SAVED.address()
+        || word == meter::COUNTDOWN.address()
 }
 
 /// What a record stands for, and then what else it does.

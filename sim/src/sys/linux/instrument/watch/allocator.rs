@@ -37,10 +37,12 @@ pub(super) unsafe extern "C" fn call(a: usize, b: usize, c: usize, d: usize, res
         Ok(Kind::Allocate) => heap::offer_preemption(),
         _ => {}
     }
-    let (_whole, count) = (Unpreempted::begin(), meter::COUNTDOWN.get());
+    let _whole = Unpreempted::begin();
+    // No pad sets the meter anew between these two changes.
     local::with(|local| local.is_allocating.set(true));
+    let count = meter::COUNTDOWN.get();
     let result = rest();
-    local::with(|local| local.is_allocating.set(false));
     meter::COUNTDOWN.set(count);
+    local::with(|local| local.is_allocating.set(false));
     result
 }

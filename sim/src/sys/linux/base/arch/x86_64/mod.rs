@@ -2,6 +2,7 @@
 
 pub(in crate::sys) mod exempt;
 pub(in crate::sys) mod guest;
+pub(in crate::sys) mod unbroken;
 pub(in crate::sys) mod vdso;
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
