@@ -62,7 +62,7 @@ impl Numbers {
         match if random.percent(80) { self } else { random.one_of(&Self::ALL) } {
             Numbers::Uniform => random.between(first, last),
             Numbers::Few(count) => random.between(first, last.min(first.saturating_add(count - 1))),
-            Numbers::Magnitudes => first + random.magnitude(1, (last - first).saturating_add(1)) - 1,
+            Numbers::Magnitudes => first + (random.magnitude(1, (last - first).saturating_add(1)) - 1),
             Numbers::Edges => {
                 let power = 1 << random.magnitude(first.max(1), last.max(1)).ilog2();
                 random.one_of(&[first, last, last, power - 1, power, power + 1]).clamp(first, last)
