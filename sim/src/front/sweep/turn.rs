@@ -123,8 +123,8 @@ impl<'a> Turns<'a> {
         let (save_dir, is_plain, scenario) = (save_dir.clone(), *is_plain, case.scenario);
         let (options, provisional) = (self.options, &self.provisional);
         let on_failure = |summary: &Summary, first: &FirstFailure| {
-            // Until a seed has passed, a test may turn out to fail them all.
-            let is_due = summary.passed > 0 || !options.are_tests;
+            // Until a seed has passed, a test may turn out to fail them all. Unless it keeps going, that is soon known.
+            let is_due = summary.passed > 0 || !options.are_tests || options.scope.keep_going;
             let file = failure::provisional_file(context, scenario, summary, first).filter(|_| is_due);
             keep(provisional, &save_dir, file);
         };
