@@ -58,7 +58,7 @@ pub const PCT_CHANGES: u64 = 3;
 
 /// The share of `default` seeds in which waits end and weak compare-and-swaps fail for no reason,
 /// and at how many places at most.
-pub const SPURIOUS_FAILURES: f64 = 0.33;
+pub const SPURIOUS_FAILURES: f64 = 0.5;
 pub const FAILING_PLACES: u64 = 4;
 /// After this many failures, and after as many again, a place's rate is halved. A loop that retries thus soon gets through.
 pub const FAILURE_QUOTA: u64 = 2;
