@@ -83,6 +83,7 @@ fn a_file_in_a_static_still_works_after_its_opener_has_crashed(sim: Sim) -> io::
         sleep(ms(1));
         node.crash().heal();
     }
-    assert_eq!(fs::read_to_string(folder.join("log"))?, "up up up ");
+    sleep(ms(1));
+    assert_eq!(fs::read_to_string(folder.join("log"))?, "up up up up ");
     Ok(())
 }
