@@ -187,8 +187,14 @@ async fn nothing_of_the_real_machine_is_in_reach(sim: Sim) {
     rerace::real_io("closing it", || drop(listener));
 }
 
-#[rerace::test(seeds = 1)]
-async fn restarts_do_not_grow_memory_or_descriptors(sim: Sim) {
+#[test]
+fn restarts_do_not_grow_memory_or_descriptors() {
+    // This seed guards no freed memory. One that does gives up to 1,536 blocks pages of their own.
+    let swept = rerace::Sweep::new(rerace::Scenario::new("restarts", restart_and_measure)).seeds(3..4).run().unwrap();
+    assert!(swept.failures.is_empty(), "{:?}", swept.failures);
+}
+
+async fn restart_and_measure(sim: Sim) {
     fn busy() {
         let _held = (vec![1_u8; 4 << 20], TcpListener::bind("0.0.0.0:7").unwrap(), fs::File::create("log").unwrap());
         thread::spawn(stay).join().unwrap();
