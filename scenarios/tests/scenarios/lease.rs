@@ -84,8 +84,8 @@ fn only_a_power_cut_shows_commits_that_are_not_synced() {
 #[test]
 fn check_then_commit_passes_five_tests_and_fails_a_quarter_of_takeover_races() {
     assert_eq!(sweep(&format!("{FIRST_FIVE} --seeds 0..10 --set flaw=check-then-commit"), 0).len(), 5);
-    let race = sweep("lease/takeover-race --seeds 0..200 --keep-going --set flaw=check-then-commit", 1);
-    assert!(race[0]["failed"].as_u64().unwrap() >= 50, "{}", race[0]["failed"]);
+    let race = sweep("lease/takeover-race --seeds 0..600 --keep-going --set flaw=check-then-commit", 1);
+    assert!(race[0]["failed"].as_u64().unwrap() >= 150, "{}", race[0]["failed"]);
 }
 
 #[test]
