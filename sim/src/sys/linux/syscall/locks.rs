@@ -82,28 +82,32 @@ fn process_owner(kernel: &Kernel, inode: InodeId, bytes: &Range<u64>) -> Owner {
 }
 
 pub(super) fn lock_record(file: FileId, command: c_int, given: Ptr<flock>) -> Result<()> {
-    let (inode, record, belongs_to_file) = (inode_of(file)?, given.read()?, command >= F_OFD_GETLK);
+    nature_of(file)?;
+    let (record, belongs_to_file) = (given.read()?, command >= F_OFD_GETLK);
+    let (only_asks, free) = (matches!(command, F_GETLK | F_OFD_GETLK), flock { l_type: F_UNLCK as i16, ..record });
     let kind = match record.l_type.into() {
         F_RDLCK => Some(LockKind::Shared),
         F_WRLCK => Some(LockKind::Exclusive),
-        F_UNLCK if command != F_GETLK => None,
+        F_UNLCK if !only_asks => None,
         _ => return Err(Errno::INVAL),
     };
+    // Nobody can have locked a pipe or a socket. etcd asks this of its standard input, to learn what Linux can do.
+    if only_asks && peek(|kernel| kernel.behind(file)).inode().is_none() {
+        return given.write(free);
+    }
+    let inode = inode_of(file)?;
     let (lock, opened) = kernel(|kernel| {
         let bytes = bytes_of(kernel, file, &record)?;
         let owner = if belongs_to_file { Owner::File(file) } else { process_owner(kernel, inode, &bytes) };
         let lock = Lock { owner, kind: kind.unwrap_or(LockKind::Shared), bytes, node: kernel.current_node() };
         Ok((lock, kernel.file_table.flags(file)?))
     })?;
-    let only_asks = matches!(command, F_GETLK | F_OFD_GETLK);
     match kind {
         Some(LockKind::Shared) if !only_asks && !flags::reads(opened) => Err(Errno::BADF),
         Some(LockKind::Exclusive) if !only_asks && !flags::writes(opened) => Err(Errno::BADF),
-        _ if (belongs_to_file && record.l_pid != 0) || (only_asks && kind.is_none()) => Err(Errno::INVAL),
-        _ if only_asks => given.write(kernel(|kernel| {
-            let free = flock { l_type: F_UNLCK as i16, ..record };
-            kernel.lock_in_the_way(inode, &lock).map_or(free, |held| describe(kernel, &held))
-        })),
+        _ if belongs_to_file && record.l_pid != 0 => Err(Errno::INVAL),
+        _ if only_asks => given
+            .write(kernel(|kernel| kernel.lock_in_the_way(inode, &lock).map_or(free, |held| describe(kernel, &held)))),
         Some(_) => take(file, inode, &lock, matches!(command, F_SETLKW | F_OFD_SETLKW)),
         None => kernel(|kernel| {
             kernel.unlock(inode, lock.owner, lock.bytes);
