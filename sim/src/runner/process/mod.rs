@@ -15,6 +15,7 @@ mod family;
 mod fixtures;
 #[cfg(native)]
 mod folder;
+#[cfg(native)]
 mod launch;
 #[cfg(native)]
 mod plan;
