@@ -11,7 +11,7 @@ use cargo_metadata::{Artifact, Message, TargetKind};
 use rerace::__suite::{Binary, Cargo, Executable, Listed};
 use serde::Deserialize;
 
-use crate::runner;
+use crate::{metadata, runner};
 
 const ONLY_HERE: &str = "simulations run only on x86-64 Linux with glibc";
 
@@ -35,8 +35,15 @@ struct Target {
     harness: Option<bool>,
 }
 
+/// insta would start cargo in each run to learn this.
+const INSTA_ROOT: &str = "INSTA_WORKSPACE_ROOT";
+
+fn cargo() -> Command {
+    Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
 fn cargo_test(options: &Cargo) -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    let mut command = cargo();
     command.arg("test").args(options.arguments()).stdin(Stdio::null());
     command
 }
@@ -90,6 +97,7 @@ pub fn binaries(options: &Cargo) -> Result<Vec<Binary>, String> {
     targets.iter().try_for_each(|target| demand_our_target(target))?;
     let executables =
         runner::executables(|| cargo_test(options)).map_err(|error| format!("cargo test failed: {error}"))?;
+    let workspace = metadata::workspace_manifest(cargo(), &options.arguments())?;
     let (mut binaries, mut left_out) = (Vec::new(), Vec::new());
     for mut executable in executables {
         let is_its = |it: &&Artifact| {
@@ -102,7 +110,13 @@ pub fn binaries(options: &Cargo) -> Result<Vec<Binary>, String> {
         if has_libtest {
             executable.libraries = libraries(&executable);
             let tests = list(&executable).map_err(|error| format!("cannot list the tests of {prefix}: {error}"))?;
-            binaries.push(Binary { prefix, target, executable: Arc::new(executable), tests });
+            let defaults = metadata::defaults(&workspace, artifact.manifest_path.as_std_path())?;
+            // A package from elsewhere is its own workspace.
+            let root = workspace.parent().filter(|root| executable.folder.starts_with(root)).unwrap_or(&executable.folder);
+            if env::var_os(INSTA_ROOT).is_none() {
+                executable.variables.insert(0, (INSTA_ROOT.into(), root.into()));
+            }
+            binaries.push(Binary { prefix, target, executable: Arc::new(executable), tests, defaults });
         } else {
             left_out.push(prefix);
         }

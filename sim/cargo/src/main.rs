@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod build;
+mod metadata;
 mod runner;
 
 use std::process::ExitCode;

@@ -19,6 +19,7 @@ mod plain_test;
 mod program;
 mod runtime;
 mod scenario;
+mod servers;
 mod sim;
 mod task;
 mod waiting;

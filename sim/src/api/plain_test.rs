@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Scenario;
+use super::{Scenario, servers};
 use crate::kernel::NodeId;
-use crate::model::{Failure, FailureKind, Settings, gist, parse_date, parse_duration, short_path};
-use crate::sys::{self, Exit, Owner, Recipe, kernel};
+use crate::model::{Failure, FailureKind, NOTHING, SETUP, Server, Settings, WITH, advice_for_message, gist, parse_date, parse_duration, short_path};
+use crate::sys::{self, Exit, Owner, Recipe, Role, kernel};
 
 // By default a plain test meets only what it could on an idle machine.
 /// The parameter that says for how long a thread may stall. It takes any duration, and lists the usual ones.
@@ -29,8 +29,8 @@ const TIMER_SLACK: Duration = Duration::from_micros(50);
 /// What libtest exits with when a test has failed.
 const TEST_FAILED: i32 = 101 << 8;
 
-/// Reads the value of a parameter. Its default is `None`.
-type Parser = fn(&str) -> Result<Option<Duration>, String>;
+/// Says why a text is no value of a parameter.
+type Check = fn(&str) -> Result<(), String>;
 
 /// A binary of tests, and how cargo would run it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,29 +63,30 @@ pub(crate) fn arguments_for(test: &str) -> [&str; 5] {
 impl Scenario {
     /// `test` is the name that libtest lists.
     pub(crate) fn of_plain_test(name: String, executable: Arc<Executable>, test: String) -> Scenario {
-        let mut scenario = Scenario::blocking::<()>(name, move |_| {
+        let cache = executable.path.ancestors().nth(2).map(|profile| profile.join("rerace-servers"));
+        let mut scenario = Scenario::blocking::<()>(name, move |sim| {
             // Code that has only met real clocks may order things by their readings.
             kernel(|kernel| kernel.run.clock.gain_at_reads());
             let _whole = sys::Unpreempted::begin();
-            let preloaded = executable.libraries.clone().map(|libraries| ("LD_PRELOAD".into(), libraries));
-            let variables = executable.variables.iter().cloned().chain(preloaded);
+            let mut variables = servers::start(&executable, sim.param(SETUP));
+            variables.extend(executable.libraries.clone().map(|libraries| ("LD_PRELOAD".into(), Some(libraries))));
             let recipe = Recipe {
                 program: executable.path.clone().into(),
                 title: None,
                 arguments: arguments_for(&test).map(OsString::from).into(),
                 inherits_environment: true,
-                variables: variables.map(|(name, value)| (name, Some(value))).collect(),
+                variables,
                 folder: Some(executable.folder.clone()),
-                is_a_test: true,
+                role: Role::Test,
             };
             sys::start_program(NodeId::MAIN, &recipe, Arc::new(Judge { test: test.clone() }));
             sys::exit_thread()
         });
-        scenario.is_plain = true;
+        (scenario.is_plain, scenario.cache, scenario.settings.takes_servers) = (true, cache, true);
         scenario.settings.way_to_raise = Some("try --set limits=high");
         (scenario.settings.refunds_switches, scenario.settings.timer_slack) = (true, TIMER_SLACK);
         scenario = scenario.param(SLOW.0, SLOW.1).param(TASKS.0, TASKS.1).param(LIMITS.0, LIMITS.1);
-        scenario.param(DATE.0, DATE.1).allow_panics(true)
+        scenario.param(DATE.0, DATE.1).param(WITH, [NOTHING]).param(SETUP, [NOTHING]).allow_panics(true)
     }
 
     pub(crate) fn is_plain_test(&self) -> bool {
@@ -93,8 +94,19 @@ impl Scenario {
     }
 
     /// If this parameter takes more values than it lists, what says whether a text is one.
-    pub(crate) fn check_of(&self, key: &str) -> Option<Parser> {
-        [(SLOW.0, stall as Parser), (DATE.0, date)].into_iter().find(|it| self.is_plain && it.0 == key).map(|it| it.1)
+    pub(crate) fn check_of(&self, key: &str) -> Option<Check> {
+        let checks: [(_, Check); 4] = [
+            (SLOW.0, |text| stall(text).map(drop)),
+            (DATE.0, |text| date(text).map(drop)),
+            (WITH, |text| Server::all_in(text).map(drop)),
+            (SETUP, |_| Ok(())),
+        ];
+        checks.into_iter().find(|it| self.is_plain && it.0 == key).map(|it| it.1)
+    }
+
+    /// Where a plain test's servers keep what all runs start from.
+    pub(crate) fn cache_folder(&self) -> Option<&Path> {
+        self.cache.as_deref()
     }
 
     /// The settings of a run with these parameters, which have been checked.
@@ -132,7 +144,12 @@ impl Owner for Judge {
     fn has_ended(self: Arc<Self>, exit: &Exit) {
         let _whole = sys::Unpreempted::begin();
         kernel(|kernel| kernel.run.findings.is_invariant = exit.is_invariant);
-        sys::finish((exit.status != 0).then(|| failure_of(&self.test, exit)))
+        let mut failure = (exit.status != 0).then(|| failure_of(&self.test, exit));
+        if let Some(Failure { message, .. }) = failure.as_mut().filter(|_| kernel(|it| it.run.servers.is_empty())) {
+            let advice = advice_for_message(message);
+            message.extend(advice.map(|(name, option)| format!("\nnote: {option} starts a server, and sets {name}")));
+        }
+        sys::finish(failure)
     }
 }
 

@@ -12,7 +12,7 @@ use super::{Node, Scenario, Task};
 use crate::integrations::engines::madsim;
 use crate::kernel::NodeId;
 use crate::model::{Failure, FailureKind, gist, short_path};
-use crate::sys::{self, Exit, Owner, ProgramId, Recipe, Unpreempted};
+use crate::sys::{self, Exit, Owner, ProgramId, Recipe, Role, Unpreempted};
 
 /// How many lines of its output tell why a program ended.
 const LAST_LINES: usize = 5;
@@ -146,7 +146,7 @@ fn recipe_of(command: &Command) -> Recipe {
         inherits_environment: !shown[in_folder..].starts_with("env -i "),
         variables: command.get_envs().map(|(name, value)| (name.to_owned(), value.map(OsString::from))).collect(),
         folder: folder.map(Into::into),
-        is_a_test: false,
+        role: Role::Program,
     }
 }
 

@@ -67,6 +67,8 @@ pub struct Scenario {
     pub(super) is_async: bool,
     /// It is an ordinary test of another binary, whose parameters stand for its settings.
     pub(super) is_plain: bool,
+    /// See [`Scenario::cache_folder`].
+    pub(super) cache: Option<std::path::PathBuf>,
     /// The allowed values of each parameter, the default first.
     pub(crate) params: BTreeMap<String, Vec<String>>,
     /// A parameter, and the value that another must have before the first may leave its default.
@@ -114,6 +116,7 @@ impl Scenario {
             runtime: Runtime::default(),
             is_async: false,
             is_plain: false,
+            cache: None,
             params: BTreeMap::new(),
             needs: Vec::new(),
             seeds: 100,

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use super::cargo;
 use super::settings::variable;
 use crate::api::Scenario;
-use crate::model::{Request, Strategy};
+use crate::model::{Request, SETUP, Strategy, WITH};
 use crate::report::text;
 use crate::runner::process::Entry;
 
@@ -72,11 +72,13 @@ impl Invocation {
             Invocation::Main { program, cargo, selection } => {
                 // Every plain test has the same parameters, so their defaults are no news.
                 let is_news = |it: &(&String, &String)| !scenario.is_plain_test() || scenario.params[it.0][0] != *it.1;
-                let set = request
-                    .params
-                    .iter()
-                    .filter(is_news)
-                    .map(|(key, value)| format!(" --set {}", quote(&format!("{key}={value}"))));
+                let option = |(key, value): (&String, &String)| match &**key {
+                    WITH | SETUP if scenario.is_plain_test() => {
+                        value.lines().map(|line| format!(" --{key} {}", quote(line))).collect()
+                    }
+                    _ => format!(" --set {}", quote(&format!("{key}={value}"))),
+                };
+                let set = request.params.iter().filter(is_news).map(option);
                 let (set, strategy) = (set.collect::<String>(), strategy(" --strategy "));
                 let build = words(selection) + &words(cargo);
                 format!("{program} replay{build} {} --seed {seed}{set}{strategy} --trace", quote(&scenario.name))

@@ -4,13 +4,20 @@
 //! |---|---|
 //! | [`logging`] | Puts `tracing` events into the trace |
 //! | `sqlite` | Makes each statement a point and an event, and frees a crashed node's locks |
+//! | `postgres` | Makes each statement of a real server an event, and a place to stall it |
+//! | `statement` | Names an SQL statement, for both |
 //! | [`engines`] | Follows a turmoil or madsim simulation through its `tracing` spans |
 
 pub(crate) mod engines;
 pub(crate) mod logging;
 #[cfg(native)]
 #[allow(unsafe_code)]
+mod postgres;
+#[cfg(native)]
+#[allow(unsafe_code)]
 mod sqlite;
+#[cfg(native)]
+mod statement;
 
 use crate::kernel::NodeId;
 
@@ -18,6 +25,7 @@ use crate::kernel::NodeId;
 #[cfg(native)]
 pub(crate) fn prepare() -> Result<(), String> {
     sqlite::install()?;
+    crate::sys::set_gates(&postgres::GATES);
     logging::prepare();
     Ok(())
 }

@@ -14,7 +14,7 @@
 //! | [`disk`] | [`Disks`] | [`Storage`] | What is synced of each node's files, and calls that fail |
 //!
 //! [`Kernel`] holds the parts, and has the operations that span them: [`files`] and [`process`], which use them all, and
-//! passing time, [`busy`] threads, a crash, and [`io`] on any file.
+//! passing time, [`busy`] threads, the time that [servers](serving) take, a crash, and [`io`] on any file.
 
 #![forbid(unsafe_code)]
 
@@ -34,6 +34,7 @@ pub(crate) mod process;
 mod ranges;
 mod run;
 mod sched;
+mod serving;
 mod spinning;
 mod surveyor;
 mod table;
@@ -58,6 +59,7 @@ pub(crate) use ranges::Ranges;
 use run::Run;
 pub(crate) use sched::{Call, Describe, Holds, Object, Switch, Trigger};
 use sched::{Scheduler, Threads};
+pub(crate) use serving::Chore;
 use time::Alarm;
 pub(crate) use time::{Time, nanos};
 use trace::{Interruption, Step};
@@ -82,6 +84,7 @@ pub(crate) struct Kernel {
     processes: Processes,
     net: Net,
     spell: Spell,
+    serving: serving::Serving,
     activity: std::cell::Cell<spinning::Activity>,
     /// What programs have asked for, and been told that this machine lacks.
     pub declined: BTreeSet<String>,
@@ -100,6 +103,7 @@ impl Kernel {
             declined: BTreeSet::new(),
             net: Net::default(),
             spell: Spell::at(Time::START),
+            serving: Default::default(),
             activity: Default::default(),
         };
         kernel.node_named("main");
@@ -237,13 +241,15 @@ impl Kernel {
         })
     }
 
-    /// The failure of a run in which no thread can run.
-    pub fn deadlock(&self) -> Failure {
-        self.threads.deadlock(&self.run.nodes)
+    /// The failure of a run that is stuck for this reason, and the threads that it names.
+    pub fn deadlock(&self, why: &str) -> (Failure, Vec<ThreadId>) {
+        let stuck = Vec::from_iter(self.threads.live().into_iter().filter(|&thread| !self.serves(thread)));
+        (self.threads.deadlock(&self.run.nodes, why, &stuck), stuck)
     }
 
     /// Closes the trace, and hands over all that was found. `work` is the reading of the work clock.
     pub fn conclude(&mut self, failure: Option<Failure>, work: u64) -> Outcome {
+        let failure = failure.map(|failure| self.blame_missing_server(failure));
         for what in self.declined.iter().filter(|_| failure.is_some()) {
             self.run
                 .findings

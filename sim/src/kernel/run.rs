@@ -15,7 +15,7 @@ use super::surveyor::Surveyor;
 use super::time::{Clock, Time};
 use super::trace::{Findings, Step, Trace, mix};
 use crate::model::source::{Ask, HoldAim, Odds};
-use crate::model::{Class, EventKind, Failure, Outcome, PlainSites, Plan, Request, Settings, Tag};
+use crate::model::{Class, EventKind, Failure, Outcome, PlainSites, Plan, Request, Settings, Startup, Tag};
 
 /// The choice, the other thread's turn, and the return.
 const STEPS_OF_A_SWITCH: u64 = 3;
@@ -36,6 +36,8 @@ pub(crate) struct Run {
     pub surveyor: Option<Box<Surveyor>>,
     /// See [`Request::plain_sites`].
     pub plain_sites: Option<Arc<PlainSites>>,
+    /// See [`Request::servers`].
+    pub servers: Vec<Startup>,
     /// See [`Request::awaits_survey`].
     awaits_survey: bool,
     /// See [`Outcome::needs_survey`].
@@ -57,6 +59,7 @@ impl Run {
                 _ => None,
             },
             plain_sites: request.plain_sites.clone(),
+            servers: request.servers.clone(),
             awaits_survey: request.awaits_survey,
             needs_survey: false,
             style: None,

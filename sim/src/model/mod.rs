@@ -14,6 +14,7 @@ mod recording;
 mod request;
 mod scene;
 mod seeds;
+mod servers;
 mod settings;
 pub(crate) mod source;
 mod survey;
@@ -34,6 +35,7 @@ pub(crate) use recording::{
 pub(crate) use request::{Keep, Plan, Request, Strategy};
 pub(crate) use scene::{Frame, Origin, Passage, Remark, Scene, Shown};
 pub(crate) use seeds::{Seeds, Shard, Stride};
+pub(crate) use servers::{Endpoint, NOBODY, NOTHING, SETUP, Server, Startup, WITH, advice_for_message, advice_for_port};
 pub(crate) use settings::Settings;
 pub(crate) use survey::{Place, Priority, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
 pub(crate) use workload::{CANCEL_FUTURE, Cancellation, WORKLOAD, WorkloadStep};

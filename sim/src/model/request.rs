@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::source::Aim;
-use super::{Choice, Logging, PlainSites, Watch};
+use super::{Choice, Logging, PlainSites, Startup, Watch};
 
 /// How a search draws its choices. It is part of what a seed means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -75,7 +75,9 @@ pub(crate) struct Request {
     pub aim: Option<Aim>,
     /// The plain loads and stores at which threads can be switched. The pool fills it in too.
     pub plain_sites: Option<Arc<PlainSites>>,
-    /// The pool has not yet worked those two out, so the run must end as soon as it needs either.
+    /// How to start the servers that the parameters name. The pool fills this in as well.
+    pub servers: Vec<Startup>,
+    /// The pool has not yet worked out the aim and the sites, so the run must end as soon as it needs either.
     pub awaits_survey: bool,
     /// Stop at this step, on the simulated thread's stack, until a debugger attaches.
     pub break_at: Option<u64>,

@@ -20,6 +20,8 @@ pub(crate) struct Settings {
     pub way_to_raise: Option<&'static str>,
     /// Whether the limits on steps and on busy work grow with the search's own switches, which add to both.
     pub refunds_switches: bool,
+    /// Whether the user can add servers to the run.
+    pub takes_servers: bool,
 }
 
 impl Settings {
@@ -44,6 +46,7 @@ impl Default for Settings {
             start_date: None,
             way_to_raise: None,
             refunds_switches: false,
+            takes_servers: false,
         }
     }
 }

@@ -17,6 +17,9 @@ pub(crate) enum Error {
     Io { doing: &'static str, source: std::io::Error },
     #[error("fixture {name}: {message}")]
     Fixture { name: String, message: String },
+    #[cfg_attr(not(native), allow(dead_code))]
+    #[error("{0}")]
+    Server(String),
     #[error("the process of seed {seed} was killed from outside, as Linux does when the machine runs out of memory")]
     Killed { seed: u64 },
     #[error("the run was cancelled")]

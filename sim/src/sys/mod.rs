@@ -19,7 +19,7 @@ pub(crate) use linux::*;
 #[cfg(native)]
 pub(crate) use local::count_sqlite_mutex;
 pub(crate) use local::{Unpreempted, spawn_on};
-pub(crate) use program::{Exit, Owner, ProgramId, Recipe};
+pub(crate) use program::{Exit, Owner, ProgramId, Recipe, Role};
 pub(crate) use waker::AwaitFinder;
 
 use crate::kernel::{Call, Kernel, NodeId, Time};

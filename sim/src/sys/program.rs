@@ -13,8 +13,20 @@ pub(crate) struct Recipe {
     /// `None` removes one.
     pub variables: Vec<(OsString, Option<OsString>)>,
     pub folder: Option<PathBuf>,
-    /// It is libtest, running one test.
-    pub is_a_test: bool,
+    pub role: Role,
+}
+
+/// What a program is to its run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// A node's.
+    Program,
+    /// libtest, running one test.
+    Test,
+    /// It serves such a test, and is not itself under test.
+    Server,
+    /// Likewise, but it only prepares the servers, and runs as the user.
+    Setup,
 }
 
 /// One start of a program. It holds the process id.

@@ -10,10 +10,12 @@ use super::Cargo;
 use crate::front::args::{Cli, Command, Sweep};
 use crate::front::commands::Habits;
 use crate::front::settings::parse_jobs;
+use crate::model::{SETUP, WITH};
 
 /// The commands that have tests built.
 const TAKE_TESTS: [&str; 3] = ["list", "sweep", "verify"];
 const TAKE_FILES: [&str; 3] = ["replay", "shrink", "explain"];
+const TAKE_SERVERS: [&str; 3] = ["sweep", "verify", "replay"];
 
 const ABOUT: &str = "Run a package's tests, as they are, under many seeds of a deterministic simulation";
 const FILTER: &str = "Only the tests whose names contain this [default: all]";
@@ -43,6 +45,7 @@ pub(in crate::front) fn grammar() -> clap::Command {
     for name in TAKE_TESTS.into_iter().chain(TAKE_FILES) {
         grammar = grammar.mut_subcommand(name, |command| {
             let command = if TAKE_TESTS.contains(&name) { takes_tests(command) } else { command };
+            let command = if TAKE_SERVERS.contains(&name) { add(command, Servers::augment_args) } else { command };
             add(command, Cargo::augment_args)
         });
     }
@@ -68,7 +71,15 @@ impl Typed {
         runner.refuse_what_cannot_be_done()?;
         filter.ignored |= matches!(runner.run_ignored.as_deref(), Some("only" | "ignored-only"));
         filter.include_ignored |= runner.run_ignored.as_deref() == Some("all");
-        if let Command::Sweep(Sweep { selection, .. }) | Command::Verify(selection) = &mut command {
+        let servers = added::<Servers>(own, TAKE_SERVERS.contains(&name))?.into_settings();
+        if let Command::Replay(replay) = &mut command {
+            if replay.seed.is_none() && !servers.is_empty() {
+                let why = "a seed file records its servers, so --with and --setup are only for --seed\n";
+                return Err(clap::Error::raw(ErrorKind::ArgumentConflict, why));
+            }
+            replay.set.extend(servers);
+        } else if let Command::Sweep(Sweep { selection, .. }) | Command::Verify(selection) = &mut command {
+            selection.set.extend(servers);
             let today = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
             let dates = selection.set.iter_mut().filter(|(key, value)| key == "date" && value == "today");
             dates.for_each(|(_, value)| today[.."2000-01-01".len()].clone_into(value));
@@ -89,6 +100,25 @@ impl Typed {
 /// A group of options, or its defaults if this command lacks them.
 fn added<T: FromArgMatches + Default>(matches: &ArgMatches, is_there: bool) -> Result<T, clap::Error> {
     if is_there { T::from_arg_matches(matches) } else { Ok(T::default()) }
+}
+
+/// What runs beside each plain test, inside its simulation.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Servers")]
+struct Servers {
+    /// Start postgres, redis, the server that such a URL names, or any command. It can be repeated
+    #[arg(long, value_name = "SERVER")]
+    with: Vec<String>,
+    /// Run this shell command once the servers are ready, before the test
+    #[arg(long, value_name = "COMMAND")]
+    setup: Vec<String>,
+}
+
+impl Servers {
+    fn into_settings(self) -> Vec<(String, String)> {
+        let given = [(WITH, self.with), (SETUP, self.setup)].into_iter().filter(|(_, lines)| !lines.is_empty());
+        given.map(|(key, lines)| (key.to_owned(), lines.join("\n"))).collect()
+    }
 }
 
 /// The options of libtest and nextest that say how to run tests and what to show of them.

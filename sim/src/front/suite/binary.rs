@@ -1,5 +1,6 @@
 //! A binary of tests, and the workers that run its plain ones.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use crate::front::context::Context;
 use crate::front::registry::Registry;
 use crate::front::settings::variable;
 use crate::runner::build;
+use crate::runner::catalog::Target;
 use crate::runner::process::{self, Entry, SUITE_VARIABLE};
 
 /// Has cargo build the tests, and gives their binaries.
@@ -31,6 +33,8 @@ pub struct Binary {
     pub executable: Arc<Executable>,
     /// All that it has.
     pub tests: Vec<Listed>,
+    /// The values that its manifests give to parameters.
+    pub defaults: BTreeMap<String, String>,
 }
 
 /// A test, as libtest lists it.
@@ -49,6 +53,17 @@ impl Binary {
 
     pub(super) fn scenario(&self, test: &Listed) -> Scenario {
         Scenario::of_plain_test(self.name_of(test), self.executable.clone(), test.name.clone())
+    }
+
+    /// Makes the manifests' values the defaults of those parameters that the scenario has.
+    pub(super) fn configure(&self, scenario: &mut Scenario) -> Result<(), String> {
+        for (key, value) in self.defaults.iter().filter(|(key, _)| scenario.params.contains_key(*key)).collect::<Vec<_>>() {
+            Target::with_defaults(scenario).set(key, value).map_err(|cause| format!("in Cargo.toml, {cause}"))?;
+            let values = scenario.params.get_mut(key).expect("it has the parameter");
+            values.retain(|other| other != value);
+            values.insert(0, value.clone());
+        }
+        Ok(())
     }
 }
 

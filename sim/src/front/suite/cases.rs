@@ -90,7 +90,7 @@ impl Suite<'_> {
         let folder = env::current_dir().map_err(|error| format!("cannot find the current folder: {error}"))?;
         let package = &binary.executable.folder;
         let home = package.strip_prefix(&folder).unwrap_or(package).to_owned();
-        let (scenario, host) = if self.has_own_scenario(test)? {
+        let (mut scenario, host) = if self.has_own_scenario(test)? {
             let (test, description) = (test.clone(), self.ask::<Description>(test, &Order::Describe)?);
             let perform = move |share| {
                 let invocation = test.0.cargo.invocation(&test.0.binary.target);
@@ -103,6 +103,7 @@ impl Suite<'_> {
         } else {
             (binary.scenario(listed(test)), Host::Here(context.clone()))
         };
+        binary.configure(&mut scenario)?;
         self.state.borrow_mut().names.insert(scenario.name.clone());
         // The process ends with its one command.
         Ok(Case { scenario: Box::leak(Box::new(scenario)), home, host })
@@ -145,7 +146,12 @@ impl Cases for Suite<'_> {
         ignored.into_iter().for_each(|ignored| self.console.notify("note", &ignored));
         self.state.borrow_mut().may_hide_names =
             wanted.len() < all.len() && all.iter().any(|(loaded, _)| loaded.registry.has_unnamed);
-        wanted.into_iter().map(|test| self.case(test)).collect()
+        let cases: Vec<_> = wanted.iter().map(|test| self.case(test)).collect::<Result<_, _>>()?;
+        let keys = BTreeSet::from_iter(wanted.iter().flat_map(|(loaded, _)| loaded.binary.defaults.keys()));
+        for key in keys.into_iter().filter(|&key| !cases.iter().any(|case| case.scenario.params.contains_key(key))) {
+            self.console.notify("warning", &format!("Cargo.toml sets {key}, which none of these tests has"));
+        }
+        Ok(cases)
     }
 
     fn find(&self, name: &str, file: Option<&Stored>) -> Result<Case<'_>, Error> {

@@ -2,7 +2,6 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`statement`] | Names a statement as a point |
 //! | [`connection`] | Knows who uses each connection, and refuses one that died in a crash |
 //! | [`mutex`] | Sees every call on a connection, by standing in for its mutex |
 //! | [`crash`] | Frees the locks of a crashed node's connections |
@@ -12,13 +11,13 @@ mod connection;
 mod crash;
 mod mutex;
 mod program;
-mod statement;
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 pub(super) use crash::release;
 
 use self::connection::Connection;
+use super::statement;
 use crate::model::EventKind;
 use crate::model::source::PointKind;
 use crate::sys::{checkpoint, count_sqlite_mutex, is_program_running, kernel, privately, weak};

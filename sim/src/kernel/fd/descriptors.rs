@@ -43,6 +43,22 @@ impl<D> FileTable<D> {
         table
     }
 
+    /// Adds a table with those of another's descriptors that are wanted.
+    pub(in crate::kernel) fn copy_table(
+        &mut self,
+        original: TableId,
+        is_wanted: impl Fn(&Self, Fd, FileId) -> bool,
+    ) -> TableId {
+        let table = self.tables.len();
+        self.tables.push(Descriptors::default());
+        for (fd, slot) in (0..).zip(self.tables[original].slots.clone()) {
+            if let Some(Slot { file, closes_on_exec }) = slot.filter(|slot| is_wanted(self, fd, slot.file)) {
+                self.occupy(table, fd, file, closes_on_exec);
+            }
+        }
+        table
+    }
+
     /// It must be empty.
     pub(in crate::kernel) fn remove_table(&mut self, table: TableId) {
         debug_assert!(self.descriptors(table).next().is_none(), "a table was removed with a file still open");

@@ -106,6 +106,8 @@ pub(crate) enum Special {
 pub(crate) enum Source {
     Signals,
     Watches,
+    /// A pidfd. It cannot be read, and is ready once its process has ended.
+    Process,
 }
 
 /// What an open file is.

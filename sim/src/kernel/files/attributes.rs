@@ -18,8 +18,8 @@ pub(crate) enum NewTime {
 /// Each call here is given the open file that it was made on, if any, since watches tell of that file's name.
 impl Kernel {
     pub(super) fn check_owner(&mut self, inode: InodeId) -> Result<()> {
-        let (user, _) = self.process().identity.effective();
-        if user == 0 || user == self.tree.get(inode).user { Ok(()) } else { Err(Errno::PERM) }
+        let (owner, identity) = (self.tree.get(inode).user, &self.process().identity);
+        if identity.is_root() || identity.passes_as_root || identity.effective().0 == owner { Ok(()) } else { Err(Errno::PERM) }
     }
 
     fn has_new_status(&mut self, inode: InodeId, by: By, event: u32) {

@@ -33,6 +33,7 @@ pub(in crate::kernel) struct Opened {
 }
 
 /// The name by which a call has reached its file, which may have others. Watches are told that one.
+#[derive(Default)]
 pub(crate) struct By(pub(super) Option<Entry>);
 
 /// What a path that is being opened leads to.

@@ -138,7 +138,7 @@ impl Kernel {
         }
         let is_folder = self.tree.kind(id) == Kind::Folder;
         let (identity, which) = (&self.process().identity, usize::from(!as_real));
-        let granted = match identity.users[which] {
+        let granted = match if identity.passes_as_root { 0 } else { identity.users[which] } {
             0 => R_OK | W_OK | u32::from(is_folder || mode & 0o111 != 0),
             own if own == user => mode >> 6,
             _ if identity.groups[which] == group || identity.more_groups.contains(&group) => mode >> 3,
@@ -154,7 +154,7 @@ impl Kernel {
     }
 
     /// It is found before the run can rename anything, and whatever the run's rights to the folders above it.
-    pub(super) fn first_folder(&mut self) -> InodeId {
+    pub(in crate::kernel) fn first_folder(&mut self) -> InodeId {
         if self.tree.first_folder.is_none() {
             let mut folder = self.tree.root();
             for name in self.tree.machine().facts().folder.split(|&byte| byte == b'/') {

@@ -53,7 +53,16 @@ impl Network<'_> {
             State::Idle => self.bind(file, Address::unspecified(family))?,
         }
         self.socket_mut(file)?.state = State::Listening(Backlog { limit, ..Backlog::default() });
+        if let Some(Address::Ip(address)) = self.socket(file)?.bound {
+            self.net.served_ports.insert(address.port());
+        }
+        self.net.listens += 1;
         Ok(())
+    }
+
+    /// How many sockets have been made to listen in the run.
+    pub fn listens(&self) -> u64 {
+        self.net.listens
     }
 
     /// Starts a connection. For TCP that gives [`Errno::INPROGRESS`], and [`connected`](Network::connected) follows it.
@@ -175,6 +184,7 @@ impl Network<'_> {
         let end = self.net.end(id);
         let Address::Ip(address) = end.address else { return };
         let Some(listener) = self.find_socket(end.node, Transport::Stream, address) else {
+            self.net.refused_ports.insert(address.port());
             return self.abort_end(id, Errno::CONNREFUSED);
         };
         if let Ok(backlog) = self.backlog(listener)
@@ -211,6 +221,9 @@ impl Network<'_> {
         let accepted = Socket { options: socket.options.clone(), ..Socket::new(family, Transport::Stream) };
         let file = self.open_on(self.net.end(end).node, accepted, nonblocking);
         self.attach(file, end)?;
+        if self.net.has_had_cuts {
+            self.review_silence(end, false);
+        }
         Ok((file, self.net.end(end.peer()).address.seen_by(family)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Network;
+use super::{Net, Network};
 use crate::kernel::choices::StreamId;
 use crate::kernel::ids::{EndId, NodeId};
 use crate::kernel::time::Due;
@@ -58,6 +58,12 @@ impl Link {
     }
 }
 
+impl Net {
+    pub(super) fn is_cut(&self, link: LinkId) -> bool {
+        self.links[link as usize].is_cut()
+    }
+}
+
 impl Network<'_> {
     /// Finds the link, or adds it. A connection keeps the ids of its two, and so is spared this lookup.
     pub(super) fn link_id(&mut self, from: NodeId, to: NodeId) -> LinkId {
@@ -75,6 +81,10 @@ impl Network<'_> {
 
     pub fn impair(&mut self, from: NodeId, to: NodeId, fault: u64, impairment: Impairment) {
         self.link(from, to).impairments.push((fault, impairment));
+        if impairment == Impairment::Cut {
+            self.net.has_had_cuts = true;
+            self.review_connections(from, to);
+        }
     }
 
     /// The links from every other node to this one.
@@ -93,6 +103,7 @@ impl Network<'_> {
         for end in std::mem::take(&mut link.stalled) {
             self.schedule(at, Due::Segment(end));
         }
+        self.review_connections(from, to);
     }
 
     /// The link's streams of choices for latency and for splitting segments.

@@ -13,6 +13,9 @@ mod socket;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod timeouts;
+
+use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,6 +23,7 @@ pub(crate) use address::{Address, Family, ipv4_of, ipv6_of, node_at, resolve};
 pub(crate) use io::Received;
 pub(crate) use link::Impairment;
 pub(crate) use socket::{Direction, Farewell, Options, Socket, Transport};
+pub(crate) use timeouts::KEEPALIVE;
 
 use super::fd::Files;
 use super::ids::{FileId, NodeId};
@@ -39,13 +43,26 @@ pub(super) struct Net {
     ports: FxHashMap<(NodeId, Transport, u16), Vec<FileId>>,
     /// The ephemeral port that each node last handed out.
     last_ports: FxHashMap<NodeId, u16>,
+    /// The TCP ports at which a connect has found nothing, and those on which anything has listened.
+    refused_ports: BTreeSet<u16>,
+    served_ports: BTreeSet<u16>,
+    /// How many sockets have been made to listen.
+    listens: u64,
     /// Unix socket names. Nodes share them, as they share the file system.
     names: FxHashMap<Vec<u8>, FileId>,
     /// What each node's next crash resets: the sockets, other than pairs, that it has opened since its last.
     exposed: FxHashMap<NodeId, FxHashSet<FileId>>,
     links: Vec<link::Link>,
+    has_had_cuts: bool,
     /// By sender and receiver.
     link_ids: FxHashMap<(NodeId, NodeId), link::LinkId>,
+}
+
+impl Net {
+    /// The ports at which a connect has found nothing, and on which nothing has ever listened.
+    pub fn vacant_ports(&self) -> impl Iterator<Item = u16> {
+        self.refused_ports.difference(&self.served_ports).copied()
+    }
 }
 
 /// Acts on a [`Net`].
@@ -60,6 +77,7 @@ impl Network<'_> {
         match due {
             Due::Segment(end) => self.deliver_segments(end),
             Due::ConnectTimeout(end) => self.give_up_connecting(end),
+            Due::Silence(end) => self.end_silence(end),
             Due::Datagram(id) => {
                 let packet = self.net.packets.remove(id).expect("a datagram is delivered once");
                 self.deliver_datagram(packet);

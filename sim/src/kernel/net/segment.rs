@@ -168,12 +168,14 @@ impl Network<'_> {
     }
 
     fn accept_segment(&mut self, id: EndId, content: Content) {
+        let now = self.now();
         let end = self.net.end_mut(id);
+        end.silence.heard = Some(now);
         match content {
             // A broken end is shut both ways too.
             Content::Bytes(count) if end.closed || (end.read_shut && end.write_shut) => {
                 end.buffer.drain(end.arrived..end.arrived + count);
-                if end.phase != Phase::Broken {
+                if std::mem::take(&mut end.silence.has_vanished) || end.phase != Phase::Broken {
                     self.abort_end(id, Errno::CONNRESET);
                 }
             }
@@ -188,6 +190,9 @@ impl Network<'_> {
                 let timeout = end.connect_timeout.take();
                 self.run().clock.cancel_alarm(timeout);
                 self.notify_end(id, ready::OUT);
+                if self.net.has_had_cuts {
+                    self.review_silence(id, false);
+                }
             }
             Content::Finish => {
                 end.finished = true;
@@ -225,11 +230,7 @@ impl Network<'_> {
 
     /// Resets, at both ends at once, every TCP connection between two nodes.
     pub fn reset_connections(&mut self, a: NodeId, b: NodeId) {
-        let between = self.net.connections.select(|connection| {
-            let nodes = (connection.ends[0].node, connection.ends[1].node);
-            connection.medium == Medium::Tcp && (nodes == (a, b) || nodes == (b, a))
-        });
-        for connection in between {
+        for connection in self.net.connections_between(a, b) {
             for end in [0, 1].map(|side| EndId { connection, side }) {
                 if self.net.end(end).phase != Phase::Broken {
                     self.break_end(end, Errno::CONNRESET);

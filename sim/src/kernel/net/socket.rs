@@ -1,5 +1,6 @@
 //! Sockets: opening, naming and closing them, and their options.
 
+use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
@@ -34,6 +35,8 @@ pub(crate) struct Socket {
     /// Made by `socketpair`, to be used within a process.
     pub(super) paired: bool,
     pub(super) state: State,
+    /// Only for a stream that keeps its writes apart: the length of each that has yet to be read.
+    pub(super) records: Option<VecDeque<usize>>,
 }
 
 pub(super) enum State {
@@ -79,7 +82,7 @@ impl Options {
 impl Socket {
     pub fn new(family: Family, transport: Transport) -> Socket {
         let state = if transport == Transport::Stream { State::Idle } else { State::Datagram(Datagrams::default()) };
-        Socket { family, transport, options: Options::default(), bound: None, paired: false, state }
+        Socket { family, transport, options: Options::default(), bound: None, paired: false, state, records: None }
     }
 
     /// Its family and transport, and whether it is listening.
@@ -156,6 +159,15 @@ impl Network<'_> {
             self.socket_mut(pair[side]).expect("it was just opened").state = state;
         }
         pair
+    }
+
+    /// Makes a new pair of streams keep their writes apart, as `SOCK_SEQPACKET` does.
+    pub fn keep_records(&mut self, pair: [FileId; 2]) {
+        pair.into_iter().for_each(|file| self.socket_mut(file).expect("it is open").records = Some(VecDeque::new()));
+    }
+
+    pub fn keeps_records(&self, file: FileId) -> bool {
+        self.socket(file).is_ok_and(|socket| socket.records.is_some())
     }
 
     #[inline]
@@ -357,21 +369,17 @@ impl Network<'_> {
         }
     }
 
-    /// Has a TCP connection close without a word, so that the peer learns of it only by sending. False if this is no such
-    /// thing, or the peer has asked for keepalive, whose probes would be answered with a reset.
+    /// Has a TCP connection close without a word, so that the peer learns of it only by sending or probing. False if this
+    /// is no such thing.
     fn silence(&mut self, file: FileId) -> bool {
-        const KEEPALIVE: (i32, i32) = (1, 9);
         let Ok(&Socket { state: State::Stream(id), family: Family::V4 | Family::V6, .. }) = self.socket(file) else {
             return false;
         };
-        let is_on = |(option, value): &(_, Vec<u8>)| *option == KEEPALIVE && value.iter().any(|&byte| byte != 0);
-        let peer = self.net.end(id.peer()).file.and_then(|peer| self.socket(peer).ok());
-        let is_silent =
-            self.net.end(id).phase == Phase::Open && !peer.is_some_and(|peer| peer.options.stored.iter().any(is_on));
+        let is_silent = self.net.end(id).phase == Phase::Open;
         if is_silent {
             let end = self.net.end_mut(id);
             end.buffer.drain(..std::mem::take(&mut end.arrived));
-            end.write_shut = true;
+            (end.write_shut, end.silence.has_vanished) = (true, true);
         }
         is_silent
     }

@@ -17,11 +17,13 @@
 //!
 //! Bytes arrive once and in order, or the stream breaks. There are no acknowledgements, so there is no retransmission,
 //! window or congestion: a cut link holds segments until it heals, and a writer has room as soon as the peer reads.
+//! An end that stays cut off [times out](super::timeouts).
 
 use std::collections::VecDeque;
 
 use super::link::LinkId;
 use super::segment::{Content, Segment};
+use super::timeouts::Silence;
 use super::{Address, Net, Network};
 use crate::kernel::errno::{Errno, Result};
 use crate::kernel::fd::ready::{self, when};
@@ -80,6 +82,7 @@ pub(super) struct End {
     pub error: Option<Errno>,
     /// Of a unix socket, the process, the user and the group at the other end.
     pub peer: Option<[u32; 3]>,
+    pub silence: Silence,
 }
 
 impl End {
@@ -102,6 +105,14 @@ impl Connection {
 }
 
 impl Net {
+    /// Those of TCP, oldest first.
+    pub(super) fn connections_between(&self, a: NodeId, b: NodeId) -> Vec<u64> {
+        self.connections.select(|connection| {
+            let nodes = (connection.ends[0].node, connection.ends[1].node);
+            connection.medium == Medium::Tcp && (nodes == (a, b) || nodes == (b, a))
+        })
+    }
+
     #[inline]
     pub(super) fn end(&self, id: EndId) -> &End {
         &self.connections[id.connection].ends[id.side]
@@ -145,6 +156,7 @@ impl Network<'_> {
             write_shut: false,
             error: None,
             peer: None,
+            silence: Silence::default(),
         });
         let connection = self.net.connections.insert(Connection { medium, capacity: CAPACITY, links, ends });
         [0, 1].map(|side| EndId { connection, side })
@@ -218,6 +230,7 @@ impl Network<'_> {
         }
         let bytes = &bytes[..bytes.len().min(room)];
         self.transmit_bytes(id, bytes);
+        self.await_acknowledgement(id);
         Ok(bytes.len())
     }
 

@@ -97,6 +97,7 @@ impl Kernel {
             Ok(Nature::Socket) => self.network().close(file),
             Ok(Nature::Source(Source::Watches)) => self.close_watcher(file),
             Ok(Nature::Source(Source::Signals)) => drop(self.processes.readers.remove(&file)),
+            Ok(Nature::Source(Source::Process)) => drop(self.processes.children.handles.remove(&file)),
             _ => self.close_opened(file),
         }
         self.files().remove(file);

@@ -2,6 +2,7 @@
 
 use crate::kernel::files::Facts;
 use crate::kernel::{Errno, Result};
+use crate::model::NOBODY;
 
 /// The real, the effective and the saved id.
 pub(crate) type Ids = [u32; 3];
@@ -11,11 +12,21 @@ pub(crate) struct Identity {
     pub users: Ids,
     pub groups: Ids,
     pub more_groups: Vec<u32>,
+    /// It may use any file, as root may, whoever it is.
+    pub passes_as_root: bool,
 }
 
 impl Identity {
     pub(super) fn of(facts: &Facts) -> Identity {
-        Identity { users: [facts.user; 3], groups: [facts.group; 3], more_groups: facts.groups.clone() }
+        let more_groups = facts.groups.clone();
+        Identity { users: [facts.user; 3], groups: [facts.group; 3], more_groups, passes_as_root: false }
+    }
+
+    /// Servers refuse to run as root. So it becomes `nobody`, and can still reach what root has built or installed.
+    pub fn hide_root(&mut self) {
+        if self.is_root() {
+            (self.users, self.groups, self.passes_as_root) = ([NOBODY; 3], [NOBODY; 3], true);
+        }
     }
 
     /// Its user and its group.

@@ -5,6 +5,7 @@
 //!
 //! | Module | Models |
 //! |---|---|
+//! | [`children`] | Starting children, and waiting for them |
 //! | [`descriptors`] | Numbering and closing a process's open files |
 //! | [`identity`] | Its users and groups |
 //! | [`signals`] | Actions, masks, pending signals and `signalfd` |
@@ -12,6 +13,7 @@
 //! | [`addresses`] | Where its mappings go |
 
 mod addresses;
+mod children;
 mod descriptors;
 mod identity;
 mod signals;
@@ -21,6 +23,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub(crate) use addresses::Addresses;
+pub(crate) use children::{Among, Fate, Kinship, MOST_PROCESSES, Notice, Wanted};
 pub(crate) use identity::{Identity, Ids};
 pub(crate) use signals::{Action, Delivery, Posted, signal};
 pub(crate) use timers::{REAL_TIMER, Ring};
@@ -42,6 +45,8 @@ const RLIMIT_CORE: usize = 4;
 pub(crate) const RLIMIT_NOFILE: usize = 7;
 /// Linux's default for `fs.nr_open`.
 const MOST_DESCRIPTORS: u64 = 1 << 20;
+/// A program's first limit: as many as a test is likely to have natively, yet few enough for one that closes each in turn.
+const DESCRIPTORS: u64 = 1 << 16;
 pub(crate) const STACK: usize = 8 << 20;
 
 /// What the threads of a process share, and all nodes do.
@@ -88,6 +93,11 @@ pub(crate) struct Process {
     pub output: (Vec<u8>, usize),
     /// The signals that the scenario has sent it. It may clean up after one, and then send that to itself.
     pub sent: u64,
+    pub kinship: Kinship,
+    /// It serves a plain test, or descends from a process that does. It is not itself under test.
+    pub is_server: bool,
+    /// By a signal.
+    is_stopped: bool,
     /// `None` for a node.
     own: Option<Box<Resources>>,
     /// A program's that have not exited, oldest first.
@@ -99,6 +109,28 @@ pub(crate) struct Process {
 }
 
 impl Process {
+    /// A child of the scenario's, which leads a session.
+    fn new(node: NodeId, pid: Pid, identity: Identity, image: Image, own: Option<Box<Resources>>) -> Process {
+        Process {
+            node,
+            parent: FIRST_PROCESS,
+            group: pid,
+            session: pid,
+            identity,
+            image,
+            output: (Vec::new(), 0),
+            sent: 0,
+            kinship: Kinship::default(),
+            is_server: false,
+            is_stopped: false,
+            own,
+            threads: Vec::new(),
+            threads_started: 0,
+            pending: Vec::new(),
+            timers: BTreeMap::new(),
+        }
+    }
+
     pub fn remember_output(&mut self, bytes: &[u8]) {
         let (said, most) = (&mut self.output.0, self.output.1);
         said.extend(&bytes[bytes.len().saturating_sub(most)..]);
@@ -148,12 +180,13 @@ pub(super) struct Processes {
     started: BTreeMap<NodeId, u64>,
     /// Each `signalfd`, with the process that made it and the signals that it reads.
     readers: BTreeMap<FileId, (Pid, u64)>,
+    children: children::Children,
 }
 
 impl Default for Processes {
     fn default() -> Processes {
-        let (all, tasks, started, readers) = Default::default();
-        Processes { all, tasks, of_nodes: Resources::new(NODES_TABLE, MOST_DESCRIPTORS), started, readers }
+        let (all, tasks, started, readers, children) = Default::default();
+        Processes { all, tasks, of_nodes: Resources::new(NODES_TABLE, MOST_DESCRIPTORS), started, readers, children }
     }
 }
 
@@ -192,25 +225,8 @@ impl Kernel {
     }
 
     fn add_process(&mut self, pid: Pid, node: NodeId, image: Image, own: Option<Box<Resources>>) {
-        let (identity, (output, sent, threads, threads_started, pending, timers)) =
-            (Identity::of(self.tree.machine().facts()), Default::default());
-        let (parent, group, session) = (FIRST_PROCESS, pid, pid);
-        let process = Process {
-            node,
-            parent,
-            group,
-            session,
-            identity,
-            image,
-            output,
-            sent,
-            own,
-            threads,
-            threads_started,
-            pending,
-            timers,
-        };
-        self.processes.all.insert(pid, process);
+        let identity = Identity::of(self.tree.machine().facts());
+        self.processes.all.insert(pid, Process::new(node, pid, identity, image, own));
     }
 
     /// It must exist.
@@ -261,6 +277,11 @@ impl Kernel {
     /// Whether what the current thread prints is left out of the trace.
     pub fn is_quiet(&self) -> bool {
         self.processes.tasks.get(&self.threads.current()).is_some_and(|task| task.is_quiet)
+    }
+
+    /// Whether this thread is a [server's](Process::is_server).
+    pub fn serves(&self, thread: ThreadId) -> bool {
+        self.program_of(thread).and_then(|pid| self.processes.all.get(&pid)).is_some_and(|it| it.is_server)
     }
 
     pub fn scheduling_of(&self, thread: ThreadId) -> Scheduling {
@@ -333,8 +354,6 @@ impl Kernel {
 
     /// Adds a program with no thread yet. Its input is empty, and its output goes to the trace.
     pub fn start_process(&mut self, node: NodeId, image: Image, folder: InodeId) -> Pid {
-        /// As many as a test is likely to have natively, yet few enough for a program that closes each in turn.
-        const DESCRIPTORS: u64 = 1 << 16;
         let pid = self.new_process_id(node);
         let table = self.file_table.add_table(node, Some(pid));
         self.retain(folder);
@@ -352,7 +371,7 @@ impl Kernel {
             let started = self.processes.started.entry(node).or_default();
             *started += 1;
             let pid = self.run.nodes.program_id(node, *started);
-            if !self.processes.all.contains_key(&pid) {
+            if !self.processes.all.contains_key(&pid) && !self.is_zombie(pid) {
                 return pid;
             }
         }
@@ -380,19 +399,23 @@ impl Kernel {
         task
     }
 
-    /// The current thread, which must be its program's only one, is about to run this instead.
+    /// The current process, which must have no other thread, is about to run this instead.
     pub fn replace_image(&mut self, image: Image) {
         let pid = self.process_id();
-        self.process().image = image;
         self.close_on_exec();
+        self.give_memory_back(pid, image);
         self.resources().actions.retain(|_, action| action.is_ignore());
         self.remove_timers(pid, |id| id != REAL_TIMER);
-        let task = self.task();
+    }
+
+    /// The current thread becomes the first of that image.
+    pub fn restart_task(&mut self) {
+        let (pid, task) = (self.process_id(), self.task());
         (task.program, task.exit_word, task.robust_list, task.alternate_stack) = (Some((pid, pid)), 0, 0, (0, 0));
     }
 
-    /// Closes a program's files and stops its timers. Its threads must never run again.
-    pub fn end_process(&mut self, pid: Pid) -> Process {
+    /// Closes a program's files, stops its timers and tells its parent. Its threads must never run again.
+    pub fn end_process(&mut self, pid: Pid, fate: Fate) -> Process {
         self.remove_timers(pid, |_| true);
         let &mut Resources { table, folder, .. } = self.resources_of(pid);
         for (fd, _) in Vec::from_iter(self.file_table.descriptors(table)) {
@@ -406,6 +429,7 @@ impl Kernel {
             // The last of them goes on to tell the scenario.
             self.file_table.assign(thread, NODES_TABLE);
         }
+        self.tell_of_end(pid, &process, fate);
         process
     }
 
@@ -415,6 +439,7 @@ impl Kernel {
         if self.processes.all.contains_key(&pid) {
             self.remove_timers(pid, |_| true);
             self.processes.all.remove(&pid);
+            self.pass_on_children(pid, FIRST_PROCESS);
         }
     }
 }

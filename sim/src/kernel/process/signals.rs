@@ -3,17 +3,19 @@
 //! A signal is *posted* to a thread, or to a process, and waits there until a thread that does not block it takes it. One
 //! such thread is [marked](crate::kernel::sched::Scheduler::mark_signalled), which ends its wait, and it takes the signal
 //! before its code next runs. For a program that is the oldest, as on Linux. A node has no first thread, so there it is
-//! the sender. Stopping and continuing are left to the scenario's pauses.
+//! the sender. Only a program can be stopped.
 
-use super::{Pid, Task};
+use super::{Fate, Pid, Task};
 use crate::kernel::fd::Source;
-use crate::kernel::{Errno, FileId, Kernel, Result, ThreadId};
+use crate::kernel::{Call, Errno, FileId, Kernel, Object, Result, ThreadId};
 
 /// Linux's numbers.
 pub(crate) mod signal {
     pub const KILL: i32 = 9;
     pub const PIPE: i32 = 13;
     pub const ALRM: i32 = 14;
+    pub const CHLD: i32 = 17;
+    pub const CONT: i32 = 18;
     pub const XFSZ: i32 = 25;
     pub const MOST: i32 = 64;
 
@@ -48,7 +50,7 @@ pub(crate) struct Action {
 }
 
 impl Action {
-    const IGNORE: Action = Action { handler: 1, flags: 0, returns_to: 0, mask: 0 };
+    pub(super) const IGNORE: Action = Action { handler: 1, flags: 0, returns_to: 0, mask: 0 };
 
     pub(super) fn is_ignore(&self) -> bool {
         self.handler == Action::IGNORE.handler
@@ -147,12 +149,15 @@ fn set_of(list: &[Posted]) -> u64 {
 
 fn take_from(list: &mut Vec<Posted>, among: u64) -> Option<Posted> {
     let wanted = (0..list.len()).filter(|&at| among & bit(list[at].number) != 0);
-    let first = wanted.min_by_key(|&at| (FAULTS & bit(list[at].number) == 0, list[at].number))?;
+    let first = wanted.min_by_key(|&at| {
+        let number = list[at].number;
+        (number != signal::KILL, FAULTS & bit(number) == 0, number)
+    })?;
     Some(list.remove(first))
 }
 
 impl Kernel {
-    fn action_of(&mut self, pid: Pid, signal: i32) -> Action {
+    pub(super) fn action_of(&mut self, pid: Pid, signal: i32) -> Action {
         // Rust's runtime has done this before any node starts.
         let first = if signal == signal::PIPE && self.is_node(pid) { Action::IGNORE } else { Action::default() };
         self.resources_of(pid).actions.get(&signal).copied().unwrap_or(first)
@@ -171,7 +176,7 @@ impl Kernel {
             for thread in self.threads_of(pid) {
                 self.processes.tasks.entry(thread).and_modify(|it| it.signals.pending.retain(|it| it.number != signal));
             }
-            self.review_readers();
+            self.review_readers(pid);
         }
         Ok(before)
     }
@@ -182,6 +187,9 @@ impl Kernel {
 
     /// Posts a signal to a process that exists, or to one of its threads.
     pub fn post(&mut self, pid: Pid, to: Option<ThreadId>, posted: Posted) {
+        self.heed_job_control(pid, posted.number);
+        // Any thread acts on these for all, and the one that is named may be in no state to.
+        let to = to.filter(|_| UNBLOCKABLE & bit(posted.number) == 0 || self.is_node(pid));
         let mut takers = to.map_or_else(|| self.threads_of(pid), |thread| vec![thread]);
         if self.is_node(pid) {
             takers.sort_by_key(|&thread| thread != self.threads.current());
@@ -199,10 +207,46 @@ impl Kernel {
         if posted.number >= FIRST_QUEUED || set_of(list) & bit(posted.number) == 0 {
             list.push(posted);
         }
-        if let Some(taker) = takers.into_iter().find(|&thread| self.accepted_by(thread) & bit(posted.number) != 0) {
-            self.sched().mark_signalled(taker, true);
+        takers.retain(|&thread| self.accepted_by(thread) & bit(posted.number) != 0);
+        // No thread of a program may run on after these.
+        let most = if UNBLOCKABLE & bit(posted.number) == 0 || self.is_node(pid) { 1 } else { usize::MAX };
+        takers.into_iter().take(most).for_each(|taker| self.sched().mark_signalled(taker, true));
+        self.review_readers(pid);
+    }
+
+    /// What a signal does to a stop as soon as it is sent, whatever its action.
+    fn heed_job_control(&mut self, pid: Pid, number: i32) {
+        let cancelled = match number {
+            signal::CONT => STOPPING,
+            _ if STOPPING & bit(number) != 0 => bit(signal::CONT),
+            signal::KILL => 0,
+            _ => return,
+        };
+        let process = self.process_of(pid);
+        process.pending.retain(|posted| cancelled & bit(posted.number) == 0);
+        if matches!(number, signal::CONT | signal::KILL) && std::mem::take(&mut process.is_stopped) {
+            self.sched().wake(Object::Process(pid), usize::MAX);
+            if number == signal::CONT {
+                self.tell_of_pause(pid, Fate::Continued);
+            }
         }
-        self.review_readers();
+    }
+
+    /// The current thread, which is a program's, has taken a signal that stops it.
+    pub fn stop_process(&mut self, number: i32) {
+        let pid = self.process_id();
+        self.process().is_stopped = true;
+        self.threads_of(pid).into_iter().for_each(|thread| self.sched().mark_signalled(thread, true));
+        self.tell_of_pause(pid, Fate::Stopped(number));
+    }
+
+    /// Blocks the current thread, and gives true, while its process is stopped.
+    pub fn await_continuation(&mut self) -> bool {
+        let (pid, is_stopped) = (self.process_id(), self.process().is_stopped);
+        if is_stopped {
+            self.sched().wait(Object::Process(pid), Call::Stop, None);
+        }
+        is_stopped
     }
 
     /// Posts a signal to the current thread.
@@ -229,7 +273,8 @@ impl Kernel {
     /// Marks or unmarks the current thread, after a change in what is pending or in what it accepts.
     fn review(&mut self) {
         let (thread, has_any) = (self.threads.current(), self.pending_signals() & self.task().signals.accepted() != 0);
-        self.sched().mark_signalled(thread, has_any);
+        let must_act = has_any || self.process().is_stopped;
+        self.sched().mark_signalled(thread, must_act);
     }
 
     /// The current thread's.
@@ -264,7 +309,7 @@ impl Kernel {
         let mut posted = own.or_else(|| take_from(&mut self.process().pending, among));
         posted.iter_mut().for_each(|posted| self.set_timer_again(posted));
         self.review();
-        self.review_readers();
+        self.review_readers(self.process_id());
         posted
     }
 
@@ -315,16 +360,17 @@ impl Kernel {
         };
         let reader = (self.process_id(), set & !UNBLOCKABLE);
         self.processes.readers.insert(file, reader);
-        self.review_readers();
+        self.review_readers(reader.0);
         Ok(file)
     }
 
     /// A `signalfd` is ready while any thread of its process could read from it.
-    fn review_readers(&mut self) {
-        for (file, (pid, set)) in self.processes.readers.clone() {
-            let tasks = self.processes.tasks.iter().filter(|(thread, _)| self.process_id_of(**thread) == pid);
-            let shared = self.processes.all.get(&pid).map_or(0, |process| set_of(&process.pending));
-            let pending = tasks.fold(shared, |pending, (_, task)| pending | set_of(&task.signals.pending));
+    fn review_readers(&mut self, pid: Pid) {
+        let own = self.processes.readers.iter().filter(|(_, (reader, _))| *reader == pid);
+        for (file, set) in Vec::from_iter(own.map(|(&file, &(_, set))| (file, set))) {
+            let (shared, threads) = (set_of(&self.process_of(pid).pending), self.threads_of(pid));
+            let tasks = threads.iter().filter_map(|thread| self.processes.tasks.get(thread));
+            let pending = tasks.fold(shared, |pending, task| pending | set_of(&task.signals.pending));
             self.files().set_ready(file, pending & set != 0);
         }
     }

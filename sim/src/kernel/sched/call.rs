@@ -4,8 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Call {
     Sleep,
-    /// Not a call of the program's: the thread is being charged time for spinning.
-    /// Nor is this: the thread is slow.
+    /// Not a call of the program's: the thread is slow.
     Stall,
     Join,
     /// Waiting for a hold to take effect or to end.
@@ -29,13 +28,19 @@ pub(crate) enum Call {
     Accept,
     Poll,
     EpollWait,
+    /// Waiting for a child.
+    Wait,
+    /// Stopped by a signal.
+    Stop,
+    /// A server is taking its time over a request.
+    Serve,
 }
 
 impl Call {
     /// Whether a signal ends it.
     pub fn is_interruptible(self) -> bool {
         use Call::*;
-        matches!(self, Sleep | Futex | Lock | Open | Read | Write | Connect | Accept | Poll | EpollWait)
+        matches!(self, Sleep | Futex | Lock | Open | Read | Write | Connect | Accept | Poll | EpollWait | Wait)
     }
 
     /// Seed files hold these names.
@@ -61,6 +66,9 @@ impl Call {
             Call::Accept => "accept",
             Call::Poll => "poll",
             Call::EpollWait => "epoll_wait",
+            Call::Wait => "wait",
+            Call::Stop => "stop",
+            Call::Serve => "serve",
         }
     }
 }

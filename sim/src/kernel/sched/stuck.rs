@@ -43,15 +43,17 @@ impl Threads {
         (0..self.all.len() as ThreadId).map(see).collect()
     }
 
-    pub(in crate::kernel) fn deadlock(&self, nodes: &Nodes) -> Failure {
-        let mut message = "no thread can run, and no timer is set".to_owned();
-        let mut locks = Vec::new();
-        for id in self.live() {
+    pub(in crate::kernel) fn deadlock(&self, nodes: &Nodes, why: &str, stuck: &[ThreadId]) -> Failure {
+        let (mut message, mut locks) = (why.to_owned(), Vec::new());
+        for &id in stuck {
             let thread = self.get(id);
             let what = match (thread.state, thread.awaits) {
                 (State::Parked, _) => "its node to be resumed".to_owned(),
                 (_, Some(Object::Thread(other))) => format!("{} to exit", self.describe(nodes, other)),
                 (_, Some(Object::Hold(_))) => "a hold".to_owned(),
+                (_, Some(Object::Children(_))) => "a child process to end".to_owned(),
+                (_, Some(Object::Process(_))) if thread.call == Call::Stop => "SIGCONT".to_owned(),
+                (_, Some(Object::Process(_))) => "a child process to start".to_owned(),
                 (_, Some(Object::Disk(_))) => "a slow disk".to_owned(),
                 (_, Some(Object::Address(address))) => {
                     // Addresses differ between builds, so locks are numbered as they come up.

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 
 use super::{Call, Scheduler, State, Threads};
 use crate::kernel::ids::{HoldId, NodeId, ThreadId};
+use crate::kernel::process::Pid;
 use crate::kernel::time::Time;
 
 /// What a thread can wait on, files aside.
@@ -21,6 +22,10 @@ pub(crate) enum Object {
     Hold(HoldId),
     /// The end of a trouble on this node's disk.
     Disk(NodeId),
+    /// A change in one of this process's children.
+    Children(Pid),
+    /// This process's continuing, ending, or running another image.
+    Process(Pid),
 }
 
 /// A thread and its wake count.

@@ -56,6 +56,11 @@ impl<T> Alarms<T> {
         self.queue.peek().map(|Reverse(key)| key.time())
     }
 
+    /// In no order.
+    pub fn all(&self) -> impl Iterator<Item = (Time, &T)> {
+        self.queue.iter().filter_map(|Reverse(key)| Some((key.time(), self.set.get(key.id())?)))
+    }
+
     /// A cancelled alarm may count.
     pub fn are_all_after(&self, limit: Time) -> bool {
         self.queue.peek().is_none_or(|Reverse(key)| key.time() > limit)

@@ -35,6 +35,8 @@ pub(in crate::kernel) enum Due {
     /// The first segment on its way to this end.
     Segment(EndId),
     ConnectTimeout(EndId),
+    /// This end has had no answer for too long.
+    Silence(EndId),
     Datagram(PacketId),
     /// Word that a datagram from this socket found no one listening.
     Unreachable(FileId),
@@ -169,6 +171,11 @@ impl Clock {
 
     pub(in crate::kernel) fn next_alarm(&mut self) -> Option<Time> {
         self.alarms.earliest()
+    }
+
+    /// Each thread that waits until some time, with that time. In no order.
+    pub(in crate::kernel) fn wakes(&self) -> impl Iterator<Item = (Time, ThreadId)> {
+        self.alarms.all().filter_map(|(at, alarm)| if let Alarm::Wake(thread) = *alarm { Some((at, thread)) } else { None })
     }
 
     /// Jumps to the earliest alarm and hands it over, unless it is set for later than `limit`.

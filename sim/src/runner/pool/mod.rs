@@ -134,10 +134,16 @@ impl Pool {
         }
         let late_looks = Cell::new(0);
         let stop = &|| stop() || (self.is_overdue() && late_looks.replace(late_looks.get() + 1) >= LOOKS_OF_GRACE);
+        #[cfg(native)]
+        let servers = super::servers::startups(scenario, request)?;
+        #[cfg(not(native))]
+        let servers = Vec::new();
         let idle = self.idle.lock().expect("no holder panics").pop();
         let mut worker = idle.map_or_else(|| Worker::launch(&self.entry), Ok)?;
-        let result =
-            self.surveys.run(scenario, request, |request| worker.run(scenario, request, start, self.observer(), stop));
+        let result = self.surveys.run(scenario, request, |request| {
+            let served = (!servers.is_empty()).then(|| Request { servers: servers.clone(), ..request.clone() });
+            worker.run(scenario, served.as_ref().unwrap_or(request), start, self.observer(), stop)
+        });
         if matches!(result, Ok(_) | Err(Error::Cancelled)) {
             self.idle.lock().expect("no holder panics").push(worker);
         }

@@ -47,7 +47,7 @@ pub(crate) use instrument::watch::reconsider;
 pub(super) use instrument::watch::spend;
 use instrument::{patch, recorder, watch};
 pub(crate) use loader::{
-    Guest, Probe, is_installed, kill_programs_of, name_function, set_probe, signal_program, start_program,
+    Gates, Guest, Probe, is_installed, kill_programs_of, name_function, set_gates, set_probe, signal_program, start_program,
 };
 use syscall::real_files::{self, RealMachine};
 pub(crate) use syscall::{cut_power, sync_disk};
@@ -71,6 +71,7 @@ static UPCALLS: Upcalls = Upcalls {
     is_starting_helper: helpers::is_being_started,
     thread_created: |thread| kernel(|kernel| kernel.inherit(thread)),
     thread_returned: watch::before_destructors,
+    bring_in_memory: loader::bring_in_memory,
     origin_of: patch::origin_of,
     unlock_pads: patch::unlock,
     lock_pads: patch::lock,

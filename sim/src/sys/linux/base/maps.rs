@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use super::arch;
 
+/// The bits of an entry in `pagemap` that say that its page is present, or is swapped out.
+pub(in crate::sys) const IN_USE: u64 = 3 << 62;
+
 /// A file in `/proc`, which is read without libc.
 pub(in crate::sys) struct ProcFile(usize);
 

@@ -103,11 +103,11 @@ struct Tour {
 
 static TOUR: SeedCell<Option<Tour>> = SeedCell::new(None);
 
-pub(in crate::sys) fn deadlock() -> ! {
+/// Ends a run that is stuck for this reason.
+pub(in crate::sys) fn deadlock(why: &str) -> ! {
     const MOST_THREADS: usize = 32;
-    let (failure, stuck, current, traced) = kernel(|kernel| {
-        (kernel.deadlock(), kernel.threads.live(), kernel.threads.current(), kernel.run.trace.is_kept())
-    });
+    let ((failure, stuck), current, traced) =
+        kernel(|kernel| (kernel.deadlock(why), kernel.threads.current(), kernel.run.trace.is_kept()));
     if !traced {
         finish(Some(failure));
     }

@@ -2,7 +2,7 @@
 //!
 //! In some seeds an allocation gets pages of its own, which are never used again and are made unreadable when it is freed.
 //! That costs a system call for each, so only the first allocations of a run get them, and then ever fewer. It raises no
-//! false alarm. It misses blocks that are large or not picked, and a node's if it has its own allocator.
+//! false alarm. It misses blocks that are large, not picked or older than a fork, and a node's if it has its own allocator.
 
 use std::ops::Range;
 
@@ -11,6 +11,7 @@ use super::observer::{self, Happening};
 use super::rewind::tripwire;
 use super::upcalls::IS_RECORDED;
 use super::{backtrace, heap};
+use crate::kernel::process::Pid;
 use crate::kernel::{Kernel, ThreadId};
 use crate::model::{Failure, FailureKind};
 use crate::sys::linux::base::arch;
@@ -40,6 +41,10 @@ struct Block {
     pages: Range<usize>,
     bytes: Range<usize>,
     freed: Option<Freeing>,
+    /// The process that allocated it, if that is known.
+    owner: Option<Pid>,
+    /// Several processes have bytes of their own in it, so it is never sealed or resized.
+    is_forked: bool,
 }
 
 struct Freeing {
@@ -123,9 +128,18 @@ fn add(size: usize, capacity: usize) -> Option<usize> {
             heap::map_at(MAPPED.get(), end - MAPPED.get()).then_some(())?;
             MAPPED.set(end);
         }
-        blocks.push(Block { pages: NEXT.get()..end, bytes: start..start + size, freed: None });
+        let owner = (GUARDS_PROGRAMS.get() && KERNEL.is_free()).then(|| mode::peek(Kernel::process_id));
+        blocks.push(Block { pages: NEXT.get()..end, bytes: start..start + size, freed: None, owner, is_forked: false });
         NEXT.set(end);
         Some(start)
+    })
+}
+
+/// Stops guarding the blocks of a process that forks, and gives their bytes.
+pub(in crate::sys) fn give_up(process: Pid) -> Vec<Range<usize>> {
+    BLOCKS.with(|blocks| {
+        let own = blocks.iter_mut().filter(|it| it.owner == Some(process) && it.freed.is_none() && !it.is_forked);
+        own.map(|block| (block.is_forked = true, block.bytes.clone()).1).collect()
     })
 }
 
@@ -157,13 +171,13 @@ pub(in crate::sys) fn size_of(address: usize) -> usize {
 pub(in crate::sys) fn resize(address: usize, size: usize) -> Option<usize> {
     let index = live_block(address, DOUBLE_FREE);
     let (old, room) = BLOCKS.peek(|blocks| (blocks[index].bytes.len(), blocks[index].pages.end - address));
-    if size <= room {
+    if size <= room && !BLOCKS.peek(|blocks| blocks[index].is_forked) {
         BLOCKS.with(|blocks| blocks[index].bytes.end = address + size);
         return Some(address);
     }
     let new = add(size, size.saturating_mul(2))?;
-    // SAFETY: both blocks are live, and the new one is the larger.
-    unsafe { (new as *mut u8).copy_from_nonoverlapping(address as *const u8, old) };
+    // SAFETY: both blocks are live, and have that many bytes.
+    unsafe { (new as *mut u8).copy_from_nonoverlapping(address as *const u8, old.min(size)) };
     free(address);
     Some(new)
 }
@@ -171,6 +185,9 @@ pub(in crate::sys) fn resize(address: usize, size: usize) -> Option<usize> {
 #[cold]
 pub(in crate::sys) fn free(address: usize) {
     let index = live_block(address, DOUBLE_FREE);
+    if BLOCKS.peek(|blocks| blocks[index].is_forked) {
+        return;
+    }
     let (pages, bytes) = BLOCKS.with(|blocks| {
         let run = KERNEL.is_free().then(|| mode::peek(|it| (it.threads.current(), it.run.trace.is_kept())));
         let stack = if run.is_some_and(|(_, is_traced)| is_traced) { backtrace::addresses() } else { Vec::new() };

@@ -10,7 +10,7 @@ use rand_chacha::rand_core::RngCore;
 use super::ending;
 use super::observer::{self, Happening};
 use super::prebuilt::{Prebuilt, Stack, Supply};
-use super::upcalls::{IS_RECORDED, upcalls};
+use super::upcalls::{HAS_FORKS, IS_RECORDED, upcalls};
 use crate::kernel::process::FIRST_THREAD_ID;
 use crate::kernel::{Call, NodeId, Object, ThreadId};
 use crate::model::source::generator;
@@ -259,7 +259,7 @@ pub(crate) fn suspend() {
         (upcalls().record_wait)();
     }
     let (from, to) = mode::kernel_unchecked(|kernel| (kernel.threads.current(), kernel.next_thread()));
-    let Some(to) = to else { ending::deadlock() };
+    let Some(to) = to else { ending::deadlock("no thread can run, and no timer is set") };
     if to != from {
         let (from, to, count) = THREADS.peek(|it| (it.all[from as usize], it.all[to as usize], it.all.len()));
         // SAFETY: `to` is not running, so its stack was saved, and the kernel picks it once for each time it was.
@@ -293,6 +293,9 @@ pub(in crate::sys) fn abandon_for(thread: ThreadId) -> ! {
 /// The first thing that a thread does after a switch. Acting on a halt here puts it on the right stack.
 #[inline(always)]
 fn arrive(mode: Mode) {
+    if HAS_FORKS.get() {
+        (upcalls().bring_in_memory)();
+    }
     ending::continue_deadlock_tour();
     kernel(|_| ());
     observer::tell(|| Happening::Arrived { in_node: mode == Mode::Simulated && is_in_node() });

@@ -64,7 +64,23 @@ pub(in crate::sys) fn module_at(start: usize) -> Option<Range<usize>> {
 }
 
 pub(in crate::sys) fn forget(pages: Range<usize>) {
-    MODULES.with(|modules| modules.retain(|start, _| !pages.contains(start)));
+    take(pages);
+}
+
+/// These pages have been moved.
+pub(in crate::sys) fn shift(pages: Range<usize>, to: usize) {
+    for (start, Module { end, rules }) in take(pages.clone()) {
+        let moved = to + (start - pages.start);
+        MODULES.with(|modules| modules.insert(moved, Module { end: moved + (end - start), rules }));
+    }
+}
+
+/// Removes those that begin in these pages.
+fn take(pages: Range<usize>) -> Vec<(usize, Module)> {
+    MODULES.with(|modules| {
+        let starts = Vec::from_iter(modules.range(pages).map(|(&start, _)| start));
+        starts.iter().filter_map(|start| modules.remove_entry(start)).collect()
+    })
 }
 
 /// # Safety

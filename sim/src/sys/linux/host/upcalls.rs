@@ -24,6 +24,8 @@ pub(in crate::sys) struct Upcalls {
     pub thread_created: fn(ThreadId),
     /// The current thread's function has returned, and its destructors are about to run.
     pub thread_returned: fn(),
+    /// The current thread has been switched to, in a run that [has forks](HAS_FORKS), and its memory may be away.
+    pub bring_in_memory: fn(),
 
     /// The place in the program's code that an address in a pad stands for.
     pub origin_of: fn(usize) -> Option<usize>,
@@ -44,6 +46,9 @@ static TABLE: Plain<Option<&Upcalls>> = Plain::new(None);
 
 /// Whether this run has a recorder.
 pub(in crate::sys) static IS_RECORDED: Plain<bool> = Plain::new(false);
+
+/// Whether some of this run's processes have the same addresses.
+pub(in crate::sys) static HAS_FORKS: Plain<bool> = Plain::new(false);
 
 pub(in crate::sys) fn install(table: &'static Upcalls) {
     TABLE.set(Some(table));

@@ -5,7 +5,7 @@
 
 use libc::*;
 
-use super::{folders, functions, intercepts, locks, resolver};
+use super::{folders, functions, intercepts, locks, resolver, spawn};
 use crate::sys::linux::base::arch::{allocator_entry_point, entry_point};
 use crate::sys::linux::base::mode::Mode;
 use crate::sys::linux::base::real::{Real, look_up_early};
@@ -97,7 +97,7 @@ entries! {
         setegid => SYS_setresgid(SAME, a, SAME),
     }
     refused {
-        fork vfork posix_spawn posix_spawnp pidfd_spawn pidfd_spawnp system popen execv execve execvp
+        vfork pidfd_spawn pidfd_spawnp system popen execv execve execvp
         _Fork clone daemon forkpty execl execle execlp execvpe fexecve
         gethostbyname gethostbyname2 gethostbyname_r gethostbyname2_r gethostbyaddr gethostbyaddr_r getnameinfo getifaddrs
         getaddrinfo_a res_query res_search res_send res_nquery res_nsearch res_nsend syslog __syslog_chk
@@ -134,6 +134,9 @@ entries! {
         pthread_setaffinity_np => functions::pthread_setaffinity_np,
         pthread_getschedparam => functions::pthread_getschedparam,
         pthread_setschedparam => functions::pthread_setschedparam,
+        posix_spawn => spawn::posix_spawn::<false>,
+        posix_spawnp => spawn::posix_spawn::<true>,
+        fork => spawn::fork,
         getaddrinfo => resolver::getaddrinfo,
         pthread_join => threads::pthread_join,
         pthread_detach => threads::pthread_detach,

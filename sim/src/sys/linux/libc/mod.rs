@@ -13,3 +13,4 @@ mod functions;
 mod intercepts;
 mod locks;
 mod resolver;
+mod spawn;

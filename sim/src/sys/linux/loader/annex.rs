@@ -12,7 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE};
+use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE};
 use memmap2::Mmap;
 use object::pod::{bytes_of_slice, slice_from_all_bytes};
 use xxhash_rust::xxh3::xxh3_64;
@@ -41,6 +41,7 @@ pub(super) struct Plan {
     pads: Part,
     functions: &'static [u64],
     spins: &'static [u64],
+    gates: &'static [u64],
     /// `None` for the seed's own executable.
     path: Option<&'static Path>,
 }
@@ -57,24 +58,29 @@ fn map(file: &File) -> io::Result<Mmap> {
 }
 
 impl Plan {
-    pub fn of(elf: &Elf) -> Result<&'static Plan, String> {
+    /// A server's code is left as it is.
+    pub fn of(elf: &Elf, is_a_server: bool) -> Result<&'static Plan, String> {
         let find = || {
-            let key = stamp(elf.file.metadata()?);
+            let mut key = stamp(elf.file.metadata()?);
+            key[2] ^= u64::from(is_a_server) << 63;
             if let Some(plan) = PLANS.with(|plans| plans.iter().find(|it| it.0 == key).map(|it| it.1)) {
                 return Ok(plan);
             }
             let file: &[u8] = Box::leak(Box::new(map(&elf.file)?));
             let [table, copy, pads, functions] = store::keep(key, || {
                 let end = elf.code_end().next_multiple_of(PAGE);
-                let [table, copy, pads] = foreign::plan(file, end.min(file.len()));
-                let functions = [probe::loop_in(file), probe::functions_in(file)].concat();
+                let [table, copy, pads] =
+                    if is_a_server { Default::default() } else { foreign::plan(file, end.min(file.len())) };
+                let functions = [probe::loop_in(file), probe::gates_in(file), probe::functions_in(file)].concat();
                 [table, copy, pads, bytes_of_slice(&functions).to_vec()]
             })?;
-            let (table, is_ours) = (Table::read(table.bytes, file), key == stamp(fs::metadata("/proc/self/exe")?));
+            let table = if is_a_server { Err("it is a server".to_owned()) } else { Table::read(table.bytes, file) };
+            let is_ours = key == stamp(fs::metadata("/proc/self/exe")?);
             let functions = slice_from_all_bytes(functions.bytes).expect("a part begins on a page");
             let (spins, functions) = functions.split_at(go::SCHEDULER_LOOP.len());
+            let (gates, functions) = functions.split_at(probe::gate_count());
             let path = (!is_ours).then(|| &*Box::leak(elf.path.clone().into_boxed_path()));
-            let plan = &*Box::leak(Box::new(Plan { table, copy, pads, functions, spins, path }));
+            let plan = &*Box::leak(Box::new(Plan { table, copy, pads, functions, spins, gates, path }));
             PLANS.with(|plans| plans.push((key, plan)));
             io::Result::Ok(plan)
         };
@@ -96,6 +102,11 @@ impl Plan {
         self.functions
     }
 
+    /// See [`probe::gates_in`].
+    pub fn gates(&self) -> &[u64] {
+        self.gates
+    }
+
     /// See [`probe::loop_in`].
     pub fn spins(&self) -> &[u64] {
         self.spins
@@ -115,7 +126,9 @@ impl Annex {
             kernel(|kernel| kernel.run.findings.notice(&text));
         });
         let (table, at, fixed) = (table.ok()?, image.end, MAP_PRIVATE | MAP_FIXED);
-        let data = [at, PADS, (PROT_READ | PROT_WRITE) as usize, (fixed | MAP_ANONYMOUS) as usize, usize::MAX, 0];
+        // What is noted there holds for the program's forks too.
+        let shared = MAP_SHARED | MAP_FIXED | MAP_ANONYMOUS;
+        let data = [at, PADS, (PROT_READ | PROT_WRITE) as usize, shared as usize, usize::MAX, 0];
         let (protection, fd) = ((PROT_READ | PROT_EXEC) as usize, store::DESCRIPTOR as usize);
         let code = [at + PADS, plan.pads.bytes.len(), protection, fixed as usize, fd, plan.pads.offset];
         space.map(data).and_then(|_| space.map(code)).expect("room has been left for it");
@@ -128,12 +141,12 @@ impl Annex {
 
 impl Image {
     /// Its loader has mapped the code of this file of the machine's, whose image begins here.
-    pub fn probe_library(&mut self, path: &[u8], image: usize) {
+    pub fn probe_library(&self, path: &[u8], image: usize) {
         let path = Path::new(OsStr::from_bytes(path));
         if probe::is_library(path.file_name().unwrap_or_default().as_bytes())
             && let Ok(file) = File::open(path).and_then(|file| map(&file))
         {
-            self.breakpoints.probe(image, &probe::functions_in(&file));
+            self.breakpoints.borrow_mut().probe(image, &probe::functions_in(&file));
         }
     }
 }

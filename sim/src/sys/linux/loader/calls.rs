@@ -1,6 +1,6 @@
 //! Answering a program's system calls. They go to the same [table](crate::sys::linux::syscall::table) as a node's.
 
-use libc::{SYS_rt_sigreturn, c_int, c_long};
+use libc::{CLONE_THREAD, SYS_rt_sigreturn, c_int, c_long};
 use rerace_hooks::__program::CALL as HOOK;
 
 use super::guest::Guest;
@@ -20,6 +20,9 @@ pub(super) unsafe fn answer(guest: &mut Guest, number: c_long, arguments: [usize
     if !harness::is_invariant(number, arguments) {
         guest.varies();
     }
+    if guest.is_a_server {
+        guest.serve(number, arguments);
+    }
     // SAFETY: by the caller's promise.
     let result = unsafe {
         match number {
@@ -30,6 +33,7 @@ pub(super) unsafe fn answer(guest: &mut Guest, number: c_long, arguments: [usize
             _ => as_program(|| syscall::call(guest, number, table::row_of(number), arguments)),
         }
     };
+    harness::follow(guest, number, result);
     let interruption = result.err().filter(|&errno| errno == Errno::INTR || errno == Errno::RESTART);
     // A handler's return gives back whatever result it interrupted.
     guest.interrupted = interruption.filter(|_| number != SYS_rt_sigreturn).map(|errno| (number, errno));
@@ -46,7 +50,7 @@ impl Caller for Guest {
     }
 
     fn with_space(&mut self, act: &mut dyn FnMut(&mut Space) -> Result<usize>) -> Result<usize> {
-        self.program(|program| act(&mut program.image.space))
+        self.program(|program| act(&mut program.image.space.borrow_mut()))
     }
 
     fn has_mapped_code(&mut self, path: &[u8], image: usize) {
@@ -69,7 +73,7 @@ impl Caller for Guest {
     }
 
     fn clone(&mut self, arguments: Clone) -> Result<usize> {
-        privately(|| self.clone_thread(arguments))
+        privately(|| if arguments.flags & CLONE_THREAD == 0 { self.fork(arguments) } else { self.clone_thread(arguments) })
     }
 
     fn execute(&mut self, path: &[u8], arguments: Strings, environment: Strings) -> Result<usize> {

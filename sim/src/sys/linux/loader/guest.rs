@@ -1,5 +1,6 @@
 //! One thread of a program: running its code, and answering whatever stops it.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 
 use super::annex::Annex;
@@ -13,7 +14,7 @@ use crate::sys::linux::base::mode::{self, Mode, as_program, peek};
 use crate::sys::linux::host::signals;
 use crate::sys::linux::host::unwind::STOPPED;
 use crate::sys::linux::instrument::watch;
-use crate::sys::linux::syscall::mappings;
+use crate::sys::linux::syscall::{mappings, region};
 use crate::sys::{Spin, local, spin};
 
 /// It lies on its thread's stack, and owns nothing, since a crash does not unwind that.
@@ -22,8 +23,22 @@ pub(crate) struct Guest {
     pub(super) thread: ThreadId,
     pub(super) registers: Registers,
     pub(super) annex: Option<Annex>,
+    pub(super) is_a_server: bool,
     /// The system call that a signal has just interrupted, and the error that says whether it may be made again.
     pub(super) interrupted: Option<(i64, Errno)>,
+}
+
+thread_local! {
+    /// That of a program's thread, once it has begun. The kernel cannot tell, when a stuck thread is only visited.
+    static PROCESS: Cell<Option<Pid>> = const { Cell::new(None) };
+}
+
+/// Makes the current thread's memory resident.
+pub(in crate::sys) fn bring_in_memory() {
+    match PROCESS.get() {
+        Some(pid) => program::with(pid, |program| program.image.space.borrow().bring_in()),
+        None => region::leave_regions(),
+    }
 }
 
 /// Runs the scenario's own code on a program's thread. It may wake a runtime, whose descriptors are the nodes'.
@@ -37,14 +52,17 @@ pub(super) fn as_scenario(code: impl FnOnce()) {
 pub(super) unsafe extern "C-unwind" fn begin(pid: *mut c_void) -> *mut c_void {
     mode::set(Mode::Kernel);
     let (pid, thread) = (pid.addr() as Pid, peek(|kernel| kernel.threads.current()));
-    let is_first = peek(|kernel| kernel.thread_id(thread)) == pid;
-    let (registers, annex, owner) = program::with(pid, |program| {
-        let registers = *program.starts.remove(&thread).expect("a thread begins once");
-        (registers, program.image.annex, is_first.then(|| program.owner.clone()))
+    let (is_first, is_a_server) = peek(|kernel| (kernel.thread_id(thread) == pid, kernel.serves(thread)));
+    let ((registers, id_word), annex, owner) = program::with(pid, |program| {
+        let start = *program.starts.remove(&thread).expect("a thread begins once");
+        (start, program.image.annex, program.owner.clone().filter(|_| is_first))
     });
+    PROCESS.set(Some(pid));
+    bring_in_memory();
+    id_word.write_if_given(peek(|kernel| kernel.thread_id(thread)));
     owner.into_iter().for_each(|owner| as_scenario(|| owner.has_begun()));
-    let mut guest = Guest { pid, thread, registers, annex, interrupted: None };
-    let _whole = guest.is_the_harness().then(local::Unpreempted::begin);
+    let mut guest = Guest { pid, thread, registers, annex, is_a_server, interrupted: None };
+    let _whole = (is_a_server || guest.is_the_harness()).then(local::Unpreempted::begin);
     guest.run();
     unreachable!("only a function that the simulator has called returns to it")
 }
@@ -64,7 +82,7 @@ impl Guest {
             }
             if self.annex.is_none() {
                 let (from, is_wanted) = (self.registers.position().address, peek(|it| it.threads.others_are_ready()));
-                self.program(|program| program.image.breakpoints.watch_loop(from, is_wanted));
+                self.program(|program| program.image.breakpoints.borrow_mut().watch_loop(from, is_wanted));
             }
             // SAFETY: the program is loaded for as long as it has a thread.
             match unsafe { watch::run_program(&mut self.registers, self.annex.as_ref().map(|annex| &annex.0)) } {
@@ -116,4 +134,11 @@ impl Guest {
 /// The current thread's program is about to be unmapped.
 pub(super) fn forget_stack() {
     STOPPED.set(None);
+}
+
+/// The current thread's process is about to end. The thread may still lose its turn as it tells the scenario.
+pub(super) fn leave_process() {
+    forget_stack();
+    PROCESS.set(None);
+    region::leave_regions();
 }

@@ -3,16 +3,58 @@
 //! Its first thread only starts the test's thread, waits for it and prints the verdict. So that one is never switched away,
 //! and what it prints is left out of the trace.
 
+use std::time::Duration;
+
 use libc::*;
 
 use super::guest::Guest;
+use crate::kernel::process::Pid;
+use crate::kernel::{Result, ThreadId, Time};
+use crate::sys::linux::base::mode::peek;
+use crate::sys::linux::base::plain::Plain;
+use crate::sys::linux::host::ending;
 
-use crate::kernel::ThreadId;
+/// The timers of an idle server never stop, so a test that waits for ever beside one is no deadlock by the usual rule. It
+/// is taken to hang once it has heard nothing for this long, while other processes have waited so many times.
+const PATIENCE: Duration = Duration::from_secs(2 * 3600);
+const IDLE_WAITS: u32 = 1000;
+
+/// The test's process, when it last heard from outside, and how often others have waited since.
+static NEWS: Plain<Option<(Pid, Time, u32)>> = Plain::new(None);
 
 pub(super) struct Harness {
-    pub own_thread: ThreadId,
+    own_thread: ThreadId,
     /// Whether the test has done anything whose result may depend on the seed.
     pub has_varied: bool,
+}
+
+impl Harness {
+    pub fn new(pid: Pid, own_thread: ThreadId) -> Harness {
+        NEWS.set(Some((pid, peek(|kernel| kernel.now()), 0)));
+        Harness { own_thread, has_varied: false }
+    }
+}
+
+/// Notes a call that has been answered, and ends the run if the test hangs.
+#[expect(non_upper_case_globals)]
+pub(super) fn follow(guest: &Guest, number: c_long, result: Result<usize>) {
+    let Some((test, heard, waits)) = NEWS.get() else { return };
+    let now = || peek(|kernel| kernel.now());
+    match number {
+        SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg | SYS_wait4 if guest.pid == test && result.is_ok() => {
+            NEWS.set(Some((test, now(), 0)));
+        }
+        SYS_epoll_wait | SYS_epoll_pwait | SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_nanosleep
+        | SYS_clock_nanosleep | SYS_futex
+            if guest.pid != test =>
+        {
+            NEWS.set(Some((test, heard, waits.saturating_add(1))));
+            if waits > IDLE_WAITS && now().since(heard) > PATIENCE {
+                ending::deadlock("the test has heard nothing for two hours, while other processes only kept their timers");
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Whether a call is the same under any seed, if the test has one thread and reads no clock.

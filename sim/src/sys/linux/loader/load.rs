@@ -1,5 +1,7 @@
 //! Mapping an executable and its loader, and building the stack that Linux would give them.
 
+use std::rc::Rc;
+
 use libc::*;
 
 use super::annex::{Annex, Plan};
@@ -14,7 +16,8 @@ use crate::sys::linux::base::code;
 use crate::sys::linux::base::elf::{Elf, first_frame};
 use crate::sys::linux::base::mode::kernel;
 use crate::sys::linux::host::unwind;
-use crate::sys::linux::syscall::space::{MOST_PROGRAMS, PAGE, Space};
+use crate::sys::linux::syscall::region::MOST_PROGRAMS;
+use crate::sys::linux::syscall::space::{PAGE, Space};
 
 /// The room above the first frame. It is always the same, so that the size of the environment moves no frame.
 const ABOVE_STACK: usize = 2 << 20;
@@ -30,6 +33,7 @@ pub(super) struct Start {
     pub environment: Vec<Vec<u8>>,
     /// Where the function lies that takes the place of its `main`, counted from the start of its image.
     pub function: Option<usize>,
+    pub is_a_server: bool,
 }
 
 /// Where an ELF file has been put.
@@ -57,13 +61,14 @@ fn place(space: &mut Space, elf: &Elf, room: usize, patched: Option<(c_int, usiz
 
 /// Gives its memory, what the kernel shows of it, and its first registers. `name` is what reports call it.
 pub(super) fn load(start: Start, name: &str) -> Result<(Image, process::Image, Registers), String> {
-    let Start { node, elf, path, arguments, environment, function } = start;
+    let Start { node, elf, path, arguments, environment, function, is_a_server } = start;
     let mut space = Space::for_program().ok_or_else(|| format!("{MOST_PROGRAMS} programs are running already"))?;
-    let (interpreter, plan) = (elf.interpreter()?, Plan::of(&elf)?);
+    let (interpreter, plan) = (elf.interpreter()?, Plan::of(&elf, is_a_server)?);
     let placed = place(&mut space, &elf, plan.room(), plan.patched_copy())?;
-    let annex = Annex::attach(plan, &elf, &mut space, placed.pages.clone());
+    let annex = if is_a_server { None } else { Annex::attach(plan, &elf, &mut space, placed.pages.clone()) };
     let mut breakpoints = Breakpoints::default();
     breakpoints.probe(placed.pages.start, plan.functions());
+    breakpoints.add_gates(&mut space, placed.pages.start, plan.gates());
     breakpoints.find_loop(placed.pages.start, plan.spins());
     if let Some(function) = function {
         function::redirect(&mut breakpoints, placed.pages.start, function)?;
@@ -77,7 +82,7 @@ pub(super) fn load(start: Start, name: &str) -> Result<(Image, process::Image, R
     let mapped = space.map([bottom, STACK + ABOVE_STACK, writable, (ANONYMOUS | MAP_STACK) as usize, usize::MAX, 0]);
     mapped.map_err(|_| "there is no room for its stack")?;
 
-    let vdso = add_vdso(&mut space).ok_or("there is no room for its vDSO")?;
+    let vdso = space.add_code(&vdso::image()).ok_or("there is no room for its vDSO")?;
     let (user, group) = kernel(|kernel| kernel.process().identity.effective());
     let [user, group] = [user, group].map(|id| id as usize);
     let facts = [
@@ -109,15 +114,6 @@ pub(super) fn load(start: Start, name: &str) -> Result<(Image, process::Image, R
     unsafe { ((bottom + STACK) as *mut u8).copy_from_nonoverlapping(block.as_ptr(), block.len()) };
     let shift = function.map(|_| placed.pages.start.wrapping_sub(code::image()));
     let shown = process::Image { name: name.to_owned(), path, arguments, stack: bottom..bottom + STACK + ABOVE_STACK };
-    Ok((Image { space, annex, breakpoints, shift }, shown, Registers::at(entry, bottom + STACK)))
-}
-
-fn add_vdso(space: &mut Space) -> Option<usize> {
-    let (image, rights) = (vdso::image(), (PROT_READ | PROT_WRITE) as usize);
-    let at = space.map([0, PAGE, rights, (MAP_PRIVATE | MAP_ANONYMOUS) as usize, usize::MAX, 0]).ok()?;
-    // SAFETY: the page has just been mapped, and the image is smaller.
-    unsafe {
-        (at as *mut u8).copy_from_nonoverlapping(image.as_ptr(), image.len());
-        (mprotect(at as _, PAGE, PROT_READ | PROT_EXEC) == 0).then_some(at)
-    }
+    let image = Image { space: space.into(), annex, breakpoints: Rc::new(breakpoints.into()), shift };
+    Ok((image, shown, Registers::at(entry, bottom + STACK)))
 }

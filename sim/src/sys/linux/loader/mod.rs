@@ -9,8 +9,9 @@
 //! | [`program`] | What is kept for each |
 //! | [`locate`], [`load`] | Find and check an executable; map it, and build its first stack |
 //! | [`guest`], [`life`] | Run one thread; start and end threads and programs |
+//! | [`children`] | Fork a program, or start a node's child |
 //! | [`calls`], [`signals`] | Answer its system calls; run its handlers |
-//! | [`harness`] | An ordinary test as a program |
+//! | [`harness`], [`serving`] | An ordinary test as a program; the servers beside it |
 //! | [`annex`], [`store`] | Switches at its atomics; their plans, kept between seeds |
 //! | [`hooks`], [`probe`], [`function`] | What it tells through `rerace-hooks`; calls into its libraries; a function as a program |
 //!
@@ -18,7 +19,7 @@
 
 mod annex;
 mod calls;
-
+mod children;
 mod function;
 mod guest;
 mod harness;
@@ -26,20 +27,20 @@ mod hooks;
 mod life;
 mod load;
 mod locate;
-
 mod probe;
 mod program;
+mod serving;
 mod signals;
-
 mod store;
 
+pub(super) use children::{Spawn, spawn};
 pub(crate) use function::name_function;
 pub(crate) use guest::Guest;
-
+pub(super) use guest::bring_in_memory;
 pub(super) use life::collect_coverage;
 pub(crate) use life::kill_all_of as kill_programs_of;
 pub(crate) use life::start as start_program;
 pub(crate) use locate::is_installed;
-pub(crate) use probe::{Probe, set_probe};
+pub(crate) use probe::{Gates, Probe, set_gates, set_probe};
 pub(crate) use signals::send as signal_program;
 pub(super) use store::prepare;

@@ -8,10 +8,12 @@ use super::program::extract;
 use crate::sys::busy;
 use crate::sys::linux::base::arch::guest::{BREAKPOINT, CALLBACKS};
 use crate::sys::linux::base::elf::PAGE;
-use crate::sys::linux::base::mode::as_program;
+use crate::sys::linux::base::mode::{as_program, kernel};
 use crate::sys::linux::base::plain::Plain;
 use crate::sys::linux::instrument::libraries::go;
 use crate::sys::linux::instrument::patch;
+use crate::sys::linux::instrument::x86_64::displace;
+use crate::sys::linux::syscall::space::Space;
 
 /// An interest in one library.
 pub(crate) struct Probe {
@@ -25,6 +27,30 @@ pub(crate) struct Probe {
     pub on_entry: fn(&mut Guest),
     /// What answers each [callback](Guest::callback).
     pub callbacks: [fn(&mut Guest, [usize; 6]) -> usize; CALLBACKS.len()],
+}
+
+/// An interest in each call of some functions of an executable.
+pub(crate) struct Gates {
+    /// An executable must have the first, or none counts.
+    pub functions: &'static [&'static str],
+    /// It is given the function's place in that list, and its first two arguments. It may switch threads.
+    pub on_entry: fn(&Guest, usize, [usize; 2]),
+}
+
+static GATES: Plain<Option<&Gates>> = Plain::new(None);
+
+/// Call it before any seed.
+pub(crate) fn set_gates(gates: &'static Gates) {
+    GATES.set(Some(gates));
+}
+
+pub(super) fn gate_count() -> usize {
+    GATES.get().map_or(0, |gates| gates.functions.len())
+}
+
+/// Like [`functions_in`], for the gates.
+pub(super) fn gates_in(file: &[u8]) -> Vec<u64> {
+    patch::find_functions(file, GATES.get().map_or(&[], |gates| gates.functions))
 }
 
 static PROBE: Plain<Option<&Probe>> = Plain::new(None);
@@ -54,9 +80,11 @@ enum Purpose {
     /// To call this function instead, with this argument.
     Divert(usize, usize),
     Spin,
+    /// With its place among the gates, and where its function goes on.
+    Gate(usize, usize),
 }
 
-/// One program's. Each is removed when it is reached.
+/// One program's. Each but a gate is removed when it is reached.
 #[derive(Default)]
 pub(super) struct Breakpoints {
     /// With the byte that each has replaced.
@@ -98,6 +126,28 @@ impl Breakpoints {
         }
     }
 
+    /// `offsets` are from [`gates_in`]. Each function's first instruction moves to a page of its own.
+    pub fn add_gates(&mut self, space: &mut Space, image: usize, offsets: &[u64]) {
+        if offsets.first().is_none_or(|&first| first == 0) {
+            return;
+        }
+        let mut code = Vec::new();
+        let starts = (0..).zip(offsets).filter(|(_, at)| **at != 0).map(|(index, &at)| (index, image + at as usize));
+        // SAFETY: a function's code is mapped, and is followed by more.
+        let moved = starts.map(|(index, at)| (index, at, unsafe { displace(at) }.map(|it| (code.len(), code.extend(it)).0)));
+        let moved = Vec::from_iter(moved);
+        let page = space.add_code(&code);
+        for (index, address, offset) in moved {
+            match page.zip(offset) {
+                Some((page, offset)) => self.add(address, Purpose::Gate(index, page + offset)),
+                None => {
+                    let name = GATES.get().map_or("", |gates| gates.functions[index]);
+                    kernel(|it| it.run.findings.notice(&format!("calls of {name} cannot be seen in this build of it")));
+                }
+            }
+        }
+    }
+
     /// `offsets` are from [`loop_in`].
     pub fn find_loop(&mut self, image: usize, offsets: &[u64]) {
         if !offsets.contains(&0) {
@@ -117,6 +167,9 @@ impl Breakpoints {
     }
 
     fn take(&mut self, address: usize) -> Option<Purpose> {
+        if let (_, gate @ Purpose::Gate(..)) = *self.set.get(&address)? {
+            return Some(gate);
+        }
         let (byte, purpose) = self.set.remove(&address)?;
         poke(address, byte);
         if let Purpose::Probe = purpose {
@@ -132,10 +185,15 @@ impl Guest {
     /// Acts on the breakpoint at which it has stopped. False if there is none.
     pub(super) fn pass_breakpoint(&mut self) -> bool {
         let address = self.registers.position().address;
-        match self.program(|program| program.image.breakpoints.take(address)) {
+        match self.program(|program| program.image.breakpoints.borrow_mut().take(address)) {
             None => return false,
             Some(Purpose::Probe) => (PROBE.get().expect("it set the breakpoint").on_entry)(self),
             Some(Purpose::Spin) => as_program(busy::pause),
+            Some(Purpose::Gate(index, rest)) => {
+                let (_, [first, second, ..]) = self.registers.system_call();
+                (GATES.get().expect("they set the breakpoint").on_entry)(self, index, [first, second]);
+                self.registers.jump(rest);
+            }
             Some(Purpose::Divert(function, argument)) => {
                 self.registers.set_arguments(&[argument]);
                 self.registers.jump(function);
@@ -159,7 +217,7 @@ impl Guest {
     /// The arguments must suit the function.
     pub unsafe fn call(&mut self, name: &str, arguments: &[usize]) -> Option<usize> {
         let index = PROBE.get()?.functions.iter().position(|known| *known == name).expect("the probe lists it");
-        let function = self.program(|program| program.image.breakpoints.functions[index]);
+        let function = self.program(|program| program.image.breakpoints.borrow_mut().functions[index]);
         // SAFETY: by the caller's promise.
         (function != 0).then(|| unsafe { self.call_at(function, arguments) })
     }

@@ -1,6 +1,8 @@
 //! What the loader keeps for a program. All else about its process is the [kernel's](crate::kernel::process).
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::annex::Annex;
@@ -11,24 +13,37 @@ use crate::kernel::process::Pid;
 use crate::sys::Owner;
 use crate::sys::linux::base::arch::guest::Registers;
 use crate::sys::linux::base::mode::SeedCell;
+use crate::sys::linux::host::guard;
+use crate::sys::linux::syscall::arguments::Ptr;
 use crate::sys::linux::syscall::space::Space;
 
 pub(super) struct Program {
-    pub owner: Arc<dyn Owner>,
-    pub image: Image,
-    /// Those of its threads that have yet to have a turn.
-    pub starts: BTreeMap<ThreadId, Box<Registers>>,
+    /// `None` for a child, which answers to its parent.
+    pub owner: Option<Arc<dyn Owner>>,
+    /// A child of `vfork` has its parent's.
+    pub image: Rc<Image>,
+    /// Those of its threads that have yet to have a turn, each with where to write its id.
+    pub starts: BTreeMap<ThreadId, Box<(Registers, Ptr<i32>)>>,
     /// Only if it is a test.
     pub harness: Option<Harness>,
 }
 
 /// What an `execve` replaces.
 pub(super) struct Image {
-    pub space: Space,
+    pub space: RefCell<Space>,
     pub annex: Option<Annex>,
-    pub breakpoints: Breakpoints,
+    /// They lie in its code, which its forks share.
+    pub breakpoints: Rc<RefCell<Breakpoints>>,
     /// If it is a copy of this executable, what to add to an address here to find it there.
     pub shift: Option<usize>,
+}
+
+impl Image {
+    /// A copy for the child of the process with this id.
+    pub fn fork(&self, parent: Pid) -> Image {
+        let space = RefCell::new(self.space.borrow().fork(guard::give_up(parent)));
+        Image { space, annex: self.annex, breakpoints: self.breakpoints.clone(), shift: None }
+    }
 }
 
 /// Those that are running.

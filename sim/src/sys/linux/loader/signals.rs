@@ -8,11 +8,11 @@ use super::program::PROGRAMS;
 use crate::kernel::Kernel;
 use crate::kernel::process::{Delivery, FIRST_PROCESS, Posted, signal};
 use crate::model::EventKind;
-use crate::sys::ProgramId;
 use crate::sys::linux::base::arch::guest::Delivery as Frame;
-use crate::sys::linux::base::mode::kernel;
+use crate::sys::linux::base::mode::{as_program, kernel};
 use crate::sys::linux::host::signals::spell;
-use crate::sys::linux::syscall::signals::{describe_stack, refuse_to_stop, repeats};
+use crate::sys::linux::syscall::signals::{describe_stack, repeats};
+use crate::sys::{ProgramId, wait_until};
 
 /// Sends a signal from the scenario, unless the program has ended.
 pub(crate) fn send(ProgramId(pid): ProgramId, number: i32) {
@@ -31,7 +31,9 @@ pub(crate) fn send(ProgramId(pid): ProgramId, number: i32) {
 impl Guest {
     /// Sets the thread up to run a handler for each signal that it can take, or ends the program.
     pub(super) fn take_signals(&mut self) {
-        while let Some(delivery) = kernel(Kernel::next_delivery) {
+        loop {
+            as_program(|| wait_until(|kernel| (!kernel.await_continuation()).then_some(())));
+            let Some(delivery) = kernel(Kernel::next_delivery) else { break };
             self.deliver(delivery);
         }
         // No handler has run, so the program must not learn of it.
@@ -67,7 +69,7 @@ impl Guest {
     fn deliver(&mut self, delivery: Delivery) {
         let (posted, action, mask) = match delivery {
             Delivery::Handler(posted, action, mask) => (posted, action, mask),
-            Delivery::Stop(posted) => refuse_to_stop(posted),
+            Delivery::Stop(posted) => return kernel(|kernel| kernel.stop_process(posted.number)),
             Delivery::Fatal(Posted { number, code, .. }) => {
                 let is_sent = code <= SI_USER && kernel(|kernel| kernel.process().sent) & signal::bit(number) != 0;
                 self.end(Ending::Signal { number, is_sent })

@@ -3,7 +3,7 @@
 use libc::*;
 
 use super::arguments::Ptr;
-use super::{clocks, mappings, refuse};
+use super::{clocks, mappings, refuse, region};
 use crate::kernel::{Call, Errno, Object, Result, Time};
 use crate::sys::linux::host::threads::offer_preemption;
 use crate::sys::{kernel, wait_no_time, wait_until};
@@ -31,7 +31,7 @@ pub(super) fn futex(word: Ptr<u32>, operation: c_int, value: u32, timeout: Ptr<t
 /// What the waiters at an address wait on. A word in a file is the same word wherever it is mapped.
 #[inline]
 pub(in crate::sys) fn object_at(address: usize) -> Object {
-    Object::Address(mappings::place_in_file(address).unwrap_or(address))
+    Object::Address(mappings::place_in_file(address).unwrap_or_else(|| region::identify(address)))
 }
 
 /// Waits once for a wake at this address.

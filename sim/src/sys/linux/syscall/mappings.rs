@@ -167,6 +167,16 @@ pub(super) fn moving(pages: Range<usize>, length: usize, call: impl FnOnce() -> 
     result
 }
 
+/// Makes a call that moves these pages, just as they are, to another address.
+pub(super) fn shifting(pages: Range<usize>, to: usize, call: impl FnOnce()) {
+    let taken = MAPPINGS.with(|mappings| mappings.take(pages.clone(), true));
+    call();
+    for (start, mapping) in taken {
+        let [start, end] = [start, mapping.end].map(|address| to + (address - pages.start));
+        MAPPINGS.with(|mappings| mappings.all.insert(start, Mapping { end, ..mapping }));
+    }
+}
+
 /// The parts of files on a disk that these pages show.
 pub(super) fn on_disks(pages: Range<usize>) -> Vec<(InodeId, Range<u64>)> {
     MAPPINGS.with(|mappings| {

@@ -7,7 +7,7 @@ use super::space::{PAGE, pages};
 use super::{Caller, contents, mappings, real_files, refuse};
 use crate::kernel::fd::Fd;
 use crate::kernel::files::{Backing, Depth, flags};
-use crate::kernel::{Errno, Result};
+use crate::kernel::{Errno, FileId, Result};
 use crate::sys::linux::base::mode::{kernel, peek};
 use crate::sys::linux::host::unwind;
 
@@ -20,11 +20,23 @@ pub(super) fn mmap(
     address: usize,
     length: usize,
     protection: c_int,
-    mut flags: c_int,
+    flags: c_int,
     fd: Fd,
     offset: usize,
 ) -> Result<usize> {
     let file = (flags & MAP_ANONYMOUS == 0).then(|| Open::of(fd)).transpose()?.map(|Open(file)| file);
+    map(caller, address, length, protection, flags, file, offset)
+}
+
+pub(super) fn map(
+    caller: &mut dyn Caller,
+    address: usize,
+    length: usize,
+    protection: c_int,
+    mut flags: c_int,
+    file: Option<FileId>,
+    offset: usize,
+) -> Result<usize> {
     if length == 0 || !offset.is_multiple_of(PAGE) || !matches!(flags & MAP_TYPE, MAP_SHARED..=MAP_SHARED_VALIDATE) {
         return Err(Errno::INVAL);
     }

@@ -9,11 +9,12 @@
 //! | [`descriptors`], [`transfer`], [`polling`] | Any descriptor: copying and controlling; reads and writes; waiting |
 //! | [`names`], [`contents`], [`status`], [`attributes`], [`locks`] | Files, whose calls are [`points`] |
 //! | [`sockets`], [`messages`], [`options`] | Sockets, with their [`addresses`] |
-//! | [`memory`] | Mappings, which lie in a [`space`]. Those of files that are shared are [`mappings`] |
+//! | [`memory`] | Mappings, which lie in a [`space`]. Those of files that are shared are [`mappings`], and System V's are [`segments`] |
 //! | [`clocks`], [`timers`], [`futex`] | Time, and waiting |
-//! | [`process`], [`identity`], [`scheduling`], [`signals`] | The process, its threads and its machine |
+//! | [`process`], [`children`], [`identity`], [`scheduling`], [`signals`] | The process, its threads and its machine |
 //!
-//! [`real_files`] is the kernel's view of the real machine.
+//! [`real_files`] is the kernel's view of the real machine. A program's space lies in a [`region`], which its forks share
+//! by way of [`layout`] and [`parking`].
 //!
 //! Handlers run in the program's mode, so that their waits count as its work. They must therefore allocate only inside
 //! `kernel` or `privately`.
@@ -21,22 +22,27 @@
 pub(super) mod addresses;
 pub(super) mod arguments;
 mod attributes;
+mod children;
 pub(super) mod clocks;
 mod contents;
 mod descriptors;
 pub(super) mod futex;
 pub(super) mod identity;
+mod layout;
 mod locks;
 pub(super) mod mappings;
 mod memory;
 mod messages;
 mod names;
 mod options;
+mod parking;
 mod points;
 mod polling;
 mod process;
 pub(super) mod real_files;
+pub(super) mod region;
 pub(super) mod scheduling;
+mod segments;
 pub(super) mod signals;
 mod sockets;
 pub(super) mod space;

@@ -5,15 +5,12 @@ use libc::*;
 use super::arguments::{Open, Ptr, Span};
 use super::refuse;
 use crate::kernel::fd::ready;
-use crate::kernel::net::{Direction, Family, Transport};
+use crate::kernel::net::{Direction, Family, KEEPALIVE, Transport};
 use crate::kernel::{Errno, FileId, Kernel, Result};
 use crate::sys::kernel;
 
 /// Linux's default for `net.core.rmem_default`, `wmem_default`, `rmem_max` and `wmem_max`.
 const BUFFER: i32 = 212_992;
-/// The options of TCP's keepalive, each with its default and its largest value.
-const KEEPALIVE: [(i32, i32, i32); 3] =
-    [(TCP_KEEPIDLE, 7200, 32_767), (TCP_KEEPINTVL, 75, 32_767), (TCP_KEEPCNT, 9, 127)];
 /// What a segment holds before a connection is made, and then on Ethernet.
 const SEGMENT: [i32; 2] = [536, 1448];
 
@@ -91,6 +88,9 @@ pub(super) fn set(Open(file): Open, level: i32, name: i32, value: Ptr<u8>, lengt
         }
         options.stored.retain(|(other, _)| *other != option);
         options.stored.push((option, bytes.to_vec()));
+        if matches!(option, (SOL_SOCKET, SO_KEEPALIVE) | (IPPROTO_TCP, TCP_KEEPIDLE..=TCP_KEEPCNT | TCP_USER_TIMEOUT)) {
+            kernel.network().review_timeouts(file);
+        }
         Ok(())
     })
 }
@@ -111,6 +111,7 @@ pub(super) fn get(Open(file): Open, level: i32, name: i32, out: Ptr<u8>, length:
         let int = |value: i32| value.to_ne_bytes().to_vec();
         let bytes = match (option, stored) {
             ((SOL_SOCKET, SO_ERROR), _) => int(kernel.network().take_error(file)?.map_or(0, Errno::number)),
+            ((SOL_SOCKET, SO_TYPE), _) if kernel.network().keeps_records(file) => int(SOCK_SEQPACKET),
             ((SOL_SOCKET, SO_TYPE), _) => int(if transport == Transport::Stream { SOCK_STREAM } else { SOCK_DGRAM }),
             ((SOL_SOCKET, SO_PROTOCOL), _) if family != Family::Unix => {
                 int(if transport == Transport::Stream { IPPROTO_TCP } else { IPPROTO_UDP })

@@ -25,11 +25,14 @@ impl Verb {
         Verb { name, access, only_reads: false }
     }
 
-    /// Reaches the call's point, and then makes it. Off a disk, SQLite's calls are no points, since its statements are.
+    /// Reaches the call's point, and then makes it. Off a disk, a server's calls are no points. Nor are SQLite's, since
+    /// its statements are.
     pub fn make<T>(self, subject: Subject<'_>, call: impl FnOnce(&mut Kernel, &Point) -> Result<T>) -> Result<T> {
         let (is_sqlite, is_locked) = local::with(|local| (local.sqlite_calls.get() > 0, local.sqlite_locks.get() > 0));
-        let point =
-            kernel(|kernel| kernel.point(self.name, subject, self.access, self.only_reads || is_sqlite || is_locked));
+        let point = kernel(|kernel| {
+            let only_on_disk = self.only_reads || is_sqlite || is_locked || kernel.serves(kernel.threads.current());
+            kernel.point(self.name, subject, self.access, only_on_disk)
+        });
         // To stop under a lock that all of SQLite shares would stop every node that uses it.
         if !point.name.is_empty() && !is_locked {
             checkpoint(&point.name, if self.only_reads { PointKind::Call } else { PointKind::Boundary });

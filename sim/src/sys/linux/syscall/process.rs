@@ -5,7 +5,7 @@ use libc::*;
 use super::arguments::Ptr;
 use super::refuse;
 use super::space::{self, Space};
-use crate::kernel::process::Pid;
+use crate::kernel::process::{FIRST_PROCESS, Pid, signal};
 use crate::kernel::{Errno, Kernel, Result};
 use crate::model::FailureKind;
 use crate::sys::linux::base::mode::{kernel, peek};
@@ -109,10 +109,6 @@ pub(super) fn exit(caller: &mut dyn Caller, status: c_int, is_whole: bool) {
     caller.exit(status, is_whole)
 }
 
-pub(super) fn wait() -> Result<()> {
-    Err(Errno::CHILD)
-}
-
 pub(super) fn getpid() -> Pid {
     peek(Kernel::process_id)
 }
@@ -151,7 +147,14 @@ pub(super) fn setpgid(pid: Pid, group: Pid) -> Result<()> {
             0 => pid,
             group => group,
         };
-        if group != pid && kernel.processes_in_group(group).is_empty() {
+        let (own, session) = (kernel.process_id(), kernel.process().session);
+        let is_in_session = |kernel: &mut Kernel, pid| kernel.process_of(pid).session == session;
+        let exists = group == pid
+            || kernel.has_zombie_in_group(group)
+            || kernel.processes_in_group(group).into_iter().any(|member| is_in_session(kernel, member));
+        if pid != own && kernel.process_of(pid).parent != own {
+            return Err(Errno::SRCH);
+        } else if !exists || !is_in_session(kernel, pid) {
             return Err(Errno::PERM);
         }
         kernel.process_of(pid).group = group;
@@ -160,11 +163,14 @@ pub(super) fn setpgid(pid: Pid, group: Pid) -> Result<()> {
 }
 
 /// A program that a scenario starts leads its group, and may call this all the same.
-pub(super) fn setsid() -> Pid {
+pub(super) fn setsid() -> Result<Pid> {
     kernel(|kernel| {
         let (pid, process) = (kernel.process_id(), kernel.process());
+        if process.group == pid && process.parent != FIRST_PROCESS {
+            return Err(Errno::PERM);
+        }
         (process.group, process.session) = (pid, pid);
-        pid
+        Ok(pid)
     })
 }
 
@@ -192,7 +198,15 @@ pub(super) fn prctl(option: c_int, argument: Ptr<u8>) -> Result<usize> {
             argument.text().map(|name| kernel(|kernel| kernel.name_thread(kernel.threads.current(), name))).map(|()| 0)
         }
         PR_GET_NAME => argument.cast().write(kernel(|kernel| kernel.thread_name(kernel.threads.current()))).map(|()| 0),
-        PR_SET_PDEATHSIG | PR_SET_DUMPABLE | PR_GET_DUMPABLE | PR_SET_KEEPCAPS | PR_SET_NO_NEW_PRIVS
+        PR_SET_PDEATHSIG if argument.address() <= signal::MOST as usize => {
+            Ok(kernel(|kernel| (kernel.process().kinship.death_signal = argument.address() as c_int, 0).1))
+        }
+        PR_GET_PDEATHSIG => argument.cast().write(kernel(|kernel| kernel.process().kinship.death_signal)).map(|()| 0),
+        PR_SET_CHILD_SUBREAPER => Ok(kernel(|it| (it.process().kinship.takes_orphans = !argument.is_null(), 0).1)),
+        PR_GET_CHILD_SUBREAPER => {
+            argument.cast().write(c_int::from(kernel(|kernel| kernel.process().kinship.takes_orphans))).map(|()| 0)
+        }
+        PR_SET_DUMPABLE | PR_GET_DUMPABLE | PR_SET_KEEPCAPS | PR_SET_NO_NEW_PRIVS
         | PR_SET_TIMERSLACK | PR_SET_THP_DISABLE | PR_GET_THP_DISABLE | PR_SET_PTRACER => Ok(0),
         _ => Err(Errno::INVAL),
     }

@@ -30,9 +30,7 @@ fn describe(call: &str, family: c_int, kind: c_int, protocol: c_int) -> String {
         (SOCK_RAW, "SOCK_RAW"),
         (SOCK_SEQPACKET, "SOCK_SEQPACKET"),
     ];
-    let is_before_fork = (call, family, kind) == ("socketpair", AF_UNIX, SOCK_SEQPACKET);
-    let hint = if is_before_fork { ", with which Rust begins to start a process," } else { "" };
-    format!("{call}({}, {}, {protocol}){hint}", spell(family, &[families, lacking].concat()), spell(kind, &kinds))
+    format!("{call}({}, {}, {protocol})", spell(family, &[families, lacking].concat()), spell(kind, &kinds))
 }
 
 fn kind_of(
@@ -87,12 +85,17 @@ pub(super) fn socketpair(
     protocol: c_int,
     out: Ptr<[Fd; 2]>,
 ) -> Result<()> {
-    let (Family::Unix, transport) = kind_of(caller, "socketpair", family, flags & KIND, protocol)? else {
+    let keeps_records = (family, flags & KIND) == (AF_UNIX, SOCK_SEQPACKET);
+    let kind = if keeps_records { SOCK_STREAM } else { flags & KIND };
+    let (Family::Unix, transport) = kind_of(caller, "socketpair", family, kind, protocol)? else {
         return Err(Errno::OPNOTSUPP);
     };
     out.write(kernel(|kernel| {
         let credentials = credentials(kernel);
         let pair = kernel.network().open_socket_pair(transport, flags & SOCK_NONBLOCK != 0, credentials);
+        if keeps_records {
+            kernel.network().keep_records(pair);
+        }
         kernel.install_pair(pair, flags & SOCK_CLOEXEC != 0)
     })?)
 }

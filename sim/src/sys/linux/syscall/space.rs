@@ -1,43 +1,40 @@
 //! A share of the address space, and the real calls that map memory in it.
 //!
-//! Each program has a region to itself. The nodes have one for the files that they map, which a rewind clears. Their other
+//! Each program has a [region](super::region). The nodes have one for the files that they map, which a rewind clears. Their other
 //! mappings are left to Linux, since an allocator may have made its first ones before the run began.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use libc::*;
 use rand_chacha::rand_core::RngCore;
 
-use super::mappings;
+use super::layout::Layout;
 use super::real_files::{pass, pass_aside};
+use super::region::{SPAN, Tenancy, VAST};
+use super::segments::Segment;
+use super::{mappings, refuse};
 use crate::kernel::process::Addresses;
-use crate::kernel::{Errno, Ranges, Result};
+use crate::kernel::{Errno, Result};
 use crate::model::source::generator;
 pub(in crate::sys) use crate::sys::linux::base::elf::PAGE;
 use crate::sys::linux::base::mode::{SeedCell, kernel, peek};
 use crate::sys::linux::host::{heap, unwind};
 
-const REGIONS: usize = 0x3000_0000_0000;
-const SPAN: usize = 1 << 38;
-/// They end below where Linux puts an executable.
-pub(in crate::sys) const MOST_PROGRAMS: usize = 144;
 /// Among the addresses that no snapshot covers.
 const OF_NODES: Range<usize> = 0x1200_0000_0000..0x1c00_0000_0000;
-/// For the mappings that are too large for a program's region.
-const VAST: Range<u64> = 0x6100_0000_0000..0x7000_0000_0000;
 
 const OVER_LIMIT: &str = "a program was refused memory because it would have passed max_memory";
 
-/// The regions that programs have, and what they have of the vast one.
-static TAKEN: SeedCell<(BTreeSet<usize>, Option<Ranges>)> = SeedCell::new((BTreeSet::new(), None));
 static NODES: SeedCell<Option<Space>> = SeedCell::new(None);
 
-/// Dropping it unmaps everything.
 pub(in crate::sys) struct Space {
     addresses: Addresses,
-    /// Which region it is. `None` for the nodes'.
-    index: Option<usize>,
+    /// `None` for the nodes'.
+    tenancy: Option<Tenancy>,
+    /// Those of System V that are attached, by address.
+    pub(super) segments: BTreeMap<usize, Rc<Segment>>,
 }
 
 pub(super) fn pages(start: usize, length: usize) -> Result<Range<usize>> {
@@ -57,7 +54,7 @@ fn shift() -> u64 {
 
 pub(super) fn of_nodes<T>(act: impl FnOnce(&mut Space) -> T) -> T {
     NODES.with(|space| {
-        act(space.get_or_insert_with(|| Space { addresses: Addresses::new(wide(&OF_NODES), shift()), index: None }))
+        act(space.get_or_insert_with(|| Space::new(wide(&OF_NODES), None)))
     })
 }
 
@@ -72,11 +69,29 @@ pub(super) fn clear_for_rewind() {
 }
 
 impl Space {
+    fn new(region: Range<u64>, tenancy: Option<Tenancy>) -> Space {
+        Space { addresses: Addresses::new(region, shift()), tenancy, segments: BTreeMap::new() }
+    }
+
     /// `None` if too many programs are running.
     pub fn for_program() -> Option<Space> {
-        let index = TAKEN.with(|(taken, _)| (0..MOST_PROGRAMS).find(|&index| taken.insert(index)))?;
-        let region = REGIONS + index * SPAN;
-        Some(Space { addresses: Addresses::new(wide(&(region..region + SPAN)), shift()), index: Some(index) })
+        Tenancy::of_new_region().map(|tenancy| Space::new(tenancy.addresses(), Some(tenancy)))
+    }
+
+    /// A copy of a program's, for its child. `blocks` are those that it has been given by the guard.
+    pub fn fork(&self, blocks: Vec<Range<usize>>) -> Space {
+        let tenancy = self.tenancy.as_ref().map(|tenancy| tenancy.fork(blocks));
+        Space { addresses: self.addresses.clone(), tenancy, segments: self.segments.clone() }
+    }
+
+    /// Puts its pages at their addresses, where a relative may have had its own.
+    pub fn bring_in(&self) {
+        self.tenancy.iter().for_each(Tenancy::bring_in);
+    }
+
+    /// Tells a program's layout of a change to pages that are its own.
+    fn lay_out<T>(&self, pages: &Range<usize>, change: impl FnOnce(&mut Layout) -> T) -> Option<T> {
+        self.tenancy.as_ref().filter(|_| self.owns(pages)).map(|tenancy| change(&mut tenancy.layout.borrow_mut()))
     }
 
     fn owns(&self, pages: &Range<usize>) -> bool {
@@ -87,7 +102,7 @@ impl Space {
     fn call(&self, pages: &Range<usize>, number: c_long, arguments: [usize; 6]) -> Result<usize> {
         // SAFETY: the pages are the program's own, or a node vouches for its call.
         unsafe {
-            match self.index {
+            match self.tenancy {
                 _ if self.owns(pages) => pass_aside(number, arguments),
                 None => pass(number, arguments),
                 Some(_) => Err(Errno::NOMEM),
@@ -97,7 +112,7 @@ impl Space {
 
     /// Fails if a program would pass its limit, were these pages to count against that too.
     fn check_limit(&self, pages: &Range<usize>) -> Result<()> {
-        if self.index.is_some() && self.addresses.committed_with(wide(pages)) > heap::limit() {
+        if self.tenancy.is_some() && self.addresses.committed_with(wide(pages)) > heap::limit() {
             kernel(|kernel| kernel.run.findings.notice(OVER_LIMIT));
             return Err(Errno::NOMEM);
         }
@@ -106,15 +121,10 @@ impl Space {
 
     fn find(&mut self, length: usize, is_anonymous: bool) -> Result<usize> {
         let length = length as u64;
-        if length <= SPAN as u64 / 2 || self.index.is_none() {
+        let Some(tenancy) = self.tenancy.as_ref().filter(|_| length > SPAN as u64 / 2) else {
             return Ok(self.addresses.find(length, is_anonymous).ok_or(Errno::NOMEM)? as usize);
-        }
-        let start = TAKEN
-            .with(|(_, vast)| {
-                let vast = vast.get_or_insert_default();
-                vast.first_gap(VAST, length).inspect(|&start| vast.add(start..start + length))
-            })
-            .ok_or(Errno::NOMEM)?;
+        };
+        let start = tenancy.annex_vast(length).ok_or(Errno::NOMEM)?;
         self.addresses.outside.add(start..start + length);
         Ok(start as usize)
     }
@@ -133,17 +143,18 @@ impl Space {
         // SAFETY: this replaces nothing.
         let mapped =
             unsafe { pass(SYS_mmap, [start, length, 0, (FLAGS | MAP_FIXED_NOREPLACE) as usize, usize::MAX, 0]) };
-        mapped
-            .ok()
-            .filter(|&mapped| mapped == start)
-            .inspect(|_| self.addresses.outside.add(wide(&(start..start + length))))
+        let pages = mapped.ok().filter(|&mapped| mapped == start).map(|_| start..start + length)?;
+        self.addresses.outside.add(wide(&pages));
+        self.tenancy.iter().for_each(|tenancy| tenancy.annex(wide(&pages)));
+        self.lay_out(&pages, |layout| layout.add(pages.clone(), PROT_NONE, false, true));
+        Some(start)
     }
 
     /// `mmap`, of a real descriptor. An address that is only a hint is ignored.
     pub fn map(&mut self, arguments @ [address, length, protection, flags, fd, offset]: [usize; 6]) -> Result<usize> {
         let has = |flag: c_int| flags as c_int & flag != 0;
         let (length, is_fixed) = (pages(0, length)?.end, has(MAP_FIXED | MAP_FIXED_NOREPLACE));
-        if self.index.is_none() && if is_fixed { !self.owns(&pages(address, length)?) } else { has(MAP_ANONYMOUS) } {
+        if self.tenancy.is_none() && if is_fixed { !self.owns(&pages(address, length)?) } else { has(MAP_ANONYMOUS) } {
             // SAFETY: the node vouches for its call.
             return unsafe { pass(SYS_mmap, arguments) }.inspect(|&start| mappings::forget(start..start + length));
         }
@@ -160,26 +171,43 @@ impl Space {
         }
         // Whether these succeed depends on the machine, and the last would let a mapping grow unseen.
         let ignored = MAP_FIXED_NOREPLACE | MAP_LOCKED | MAP_GROWSDOWN;
-        let real = (flags as c_int & !ignored | MAP_FIXED | MAP_NORESERVE) as usize;
-        self.call(&pages, SYS_mmap, [start, length, protection, real, fd, offset])?;
+        let mut real = flags as c_int & !ignored | MAP_FIXED | MAP_NORESERVE;
+        // All processes are in one, so anonymous memory is shared by not being swapped.
+        if has(MAP_ANONYMOUS) {
+            real = real & !MAP_TYPE | MAP_PRIVATE;
+        }
+        self.lay_out(&pages, |layout| layout.release(&pages));
+        self.call(&pages, SYS_mmap, [start, length, protection, real as usize, fd, offset])?;
+        self.lay_out(&pages, |it| it.add(pages.clone(), protection as c_int, has(MAP_SHARED), has(MAP_ANONYMOUS)));
         mappings::forget(pages.clone());
         self.addresses.mark(wide(&pages), has(MAP_STACK));
         self.addresses.set_committed(wide(&pages), counts);
         Ok(start)
     }
 
+    /// Maps code of ours, of at most a page.
+    pub fn add_code(&mut self, code: &[u8]) -> Option<usize> {
+        assert!(code.len() <= PAGE, "the code fits a page");
+        let (rights, flags) = ((PROT_READ | PROT_WRITE) as usize, (MAP_PRIVATE | MAP_ANONYMOUS) as usize);
+        let at = self.map([0, PAGE, rights, flags, usize::MAX, 0]).ok()?;
+        // SAFETY: the page has just been mapped.
+        unsafe { (at as *mut u8).copy_from_nonoverlapping(code.as_ptr(), code.len()) };
+        self.protect(at, PAGE, PROT_READ | PROT_EXEC).ok().map(|_| at)
+    }
+
     pub fn unmap(&mut self, start: usize, length: usize) -> Result<usize> {
         let pages = pages(start, length)?;
         let is_vast = VAST.contains(&(start as u64));
         // Nothing else may be given the addresses of an executable that is not position-independent.
-        if self.index.is_some() && !(self.owns(&pages) && (is_vast || self.addresses.region.contains(&(start as u64))))
+        if self.tenancy.is_some() && !(self.owns(&pages) && (is_vast || self.addresses.region.contains(&(start as u64))))
         {
             return Ok(0);
         }
+        self.lay_out(&pages, |layout| layout.release(&pages));
         self.call(&pages, SYS_munmap, [start, length, 0, 0, 0, 0])?;
-        if is_vast && self.index.is_some() {
+        if let Some(tenancy) = self.tenancy.as_ref().filter(|_| is_vast) {
             self.addresses.outside.remove(wide(&pages));
-            TAKEN.with(|(_, vast)| vast.get_or_insert_default().remove(wide(&pages)));
+            tenancy.give_up_vast(wide(&pages));
         }
         self.forget(pages);
         Ok(0)
@@ -203,7 +231,13 @@ impl Space {
             self.check_limit(&(to + old.len().min(new.len())..new.end))?;
         }
         let flags = if to == start { 0 } else { MREMAP_MAYMOVE | MREMAP_FIXED };
+        if self.lay_out(&old, |layout| layout.prepare_to_remap(&old)) == Some(false) {
+            refuse("mremap of memory that is shared since a fork");
+        } else if to != start && (new.end <= old.start || old.end <= new.start) {
+            self.lay_out(&new, |layout| layout.release(&new));
+        }
         self.call(&new, SYS_mremap, [start, length, wanted, flags as usize, to, 0])?;
+        self.lay_out(&old, |layout| layout.remap(&old, new.clone()));
         self.forget(old);
         self.addresses.mark(wide(&new), false);
         self.addresses.set_committed(wide(&new), counts);
@@ -215,18 +249,23 @@ impl Space {
         if counts {
             self.check_limit(&pages)?;
         }
+        self.lay_out(&pages, |layout| layout.protect(&pages, protection));
         self.call(&pages, SYS_mprotect, [start, length, protection as usize, 0, 0, 0])?;
         self.addresses.set_committed(wide(&pages), counts);
         Ok(0)
     }
 
     pub fn discard(&mut self, start: usize, length: usize) -> Result<usize> {
-        self.call(&pages(start, length)?, SYS_madvise, [start, length, MADV_DONTNEED as usize, 0, 0, 0])
+        let pages = pages(start, length)?;
+        for part in self.lay_out(&pages, |layout| layout.discardable(&pages)).unwrap_or_else(|| vec![pages]) {
+            self.call(&part, SYS_madvise, [part.start, part.len(), MADV_DONTNEED as usize, 0, 0, 0])?;
+        }
+        Ok(0)
     }
 
     /// `brk`, which gives the break as it is afterwards.
     pub fn set_break(&mut self, wanted: usize) -> usize {
-        if self.index.is_none() {
+        if self.tenancy.is_none() {
             // SAFETY: the node vouches for its call.
             return unsafe { pass(SYS_brk, [wanted, 0, 0, 0, 0, 0]) }.unwrap_or(0);
         } else if self.addresses.may_break_at(wanted as u64) {
@@ -241,17 +280,5 @@ impl Space {
             self.addresses.program_break = moved.map_or(self.addresses.program_break, |_| wanted as u64);
         }
         self.addresses.program_break as usize
-    }
-}
-
-impl Drop for Space {
-    fn drop(&mut self) {
-        for part in Vec::from_iter(self.addresses.outside.within(0..u64::MAX).chain([self.addresses.region.clone()])) {
-            let pages = part.start as usize..part.end as usize;
-            self.call(&pages, SYS_munmap, [pages.start, pages.len(), 0, 0, 0, 0]).expect("whole pages can be unmapped");
-            self.forget(pages);
-            TAKEN.with(|(_, vast)| vast.iter_mut().for_each(|vast| vast.remove(part.clone())));
-        }
-        TAKEN.with(|(taken, _)| self.index.map(|index| taken.remove(&index)));
     }
 }

@@ -141,7 +141,7 @@ macro_rules! table {
             SYS_fremovexattr [] => attributes::removexattr(a, EMPTY, AT_OPEN_FILE, b),
 
             SYS_socket [socket] => sockets::socket[caller](a, b, c) "Only streams and datagrams, over IPv4, IPv6 and unix sockets",
-            SYS_socketpair [socketpair] => sockets::socketpair[caller](a, b, c, d),
+            SYS_socketpair [socketpair] => sockets::socketpair[caller](a, b, c, d) "A pair can be of `SOCK_SEQPACKET` too",
             SYS_bind [bind] => sockets::bind(a, b, c),
             SYS_listen [listen] => sockets::listen(a, b),
             SYS_accept [accept] => sockets::accept(a, b, c, 0),
@@ -166,6 +166,10 @@ macro_rules! table {
             SYS_mprotect [] => memory::mprotect[caller](a, b, c),
             SYS_madvise [] => memory::madvise[caller](a, b, c),
             SYS_msync [] => memory::msync(a, b, c),
+            SYS_shmget [] => segments::shmget(a, b, c),
+            SYS_shmat [] => segments::shmat[caller](a, b, c),
+            SYS_shmdt [] => segments::shmdt[caller](a),
+            SYS_shmctl [] => segments::shmctl(a, b, c) "Only `IPC_STAT` and `IPC_RMID`",
             SYS_mlock [] => memory::mlock(),
             SYS_mlock2 [] => memory::mlock(),
             SYS_munlock [] => memory::mlock(),
@@ -204,18 +208,22 @@ macro_rules! table {
             SYS_sigaltstack [sigaltstack] => signals::sigaltstack[caller](a, b) "A node's handlers run on the thread's own stack, or on the simulator's",
             SYS_signalfd [] => signals::signalfd(a, b, 0),
             SYS_signalfd4 [] => signals::signalfd(a, b, d),
-            SYS_kill [kill] => signals::kill(a, b) "Stopping a process is refused, and so is signalling one on another node",
+            SYS_kill [kill] => signals::kill(a, b) "Stopping a node is refused, and so is signalling one on another node",
             SYS_tkill [] => signals::tgkill(0, a, b, 0),
             SYS_tgkill [] => signals::tgkill(a, b, c, 0),
             SYS_rt_sigqueueinfo [] => signals::sigqueue(a, b, c),
             SYS_rt_tgsigqueueinfo [] => signals::tgkill(a, b, c, d),
 
-            SYS_clone [] => process::clone[caller](a, b, c, d, e) "Only for a program's threads",
+            SYS_clone [] => process::clone[caller](a, b, c, d, e) "Only in a program, and only as a thread, a `fork` or a `vfork`. A node can use `posix_spawn`",
+            SYS_fork [] => process::clone[caller](SIGCHLD, 0, 0, 0, 0),
+            SYS_vfork [] => process::clone[caller](CLONE_VM | CLONE_VFORK | SIGCHLD, 0, 0, 0, 0),
             SYS_execve [] => process::execve[caller](a, b, c) "Only in a program",
             SYS_exit [] => process::exit[caller](a, false),
             SYS_exit_group [] => process::exit[caller](a, true) "In a node it fails the seed",
-            SYS_wait4 [] => process::wait(),
-            SYS_waitid [] => process::wait(),
+            SYS_wait4 [] => children::wait4(a, b, c, d) "A child's use of resources reads as zero",
+            SYS_waitid [] => children::waitid(a, b, c, d, e),
+            SYS_pidfd_open [] => children::pidfd_open(a, b),
+            SYS_pidfd_send_signal [] => children::pidfd_send_signal(a, b, c, d),
             SYS_getpid [getpid] => process::getpid(),
             SYS_getppid [getppid] => process::getppid(),
             SYS_gettid [gettid] => process::gettid(),
@@ -229,7 +237,7 @@ macro_rules! table {
             SYS_getrlimit [] => process::prlimit(0, a, 0, b),
             SYS_setrlimit [] => process::prlimit(0, a, b, 0),
             SYS_prlimit64 [] => process::prlimit(a, b, c, d) "Only the limits on descriptors and on a file's length have an effect",
-            SYS_prctl [] => process::prctl(a, b) "A thread's name, and options that change no result",
+            SYS_prctl [] => process::prctl(a, b) "A thread's name, the parent-death signal, taking in orphans, and options that change no result",
             SYS_arch_prctl [] => process::arch_prctl[caller](a, b),
 
             SYS_getuid [getuid] => identity::get_id(false, 0),
@@ -267,16 +275,16 @@ macro_rules! table {
         }
         // Their callers have a fallback, so they fail with `ENOSYS`.
         absent {
-            SYS_clone3 SYS_rseq SYS_membarrier SYS_pidfd_open SYS_openat2 SYS_mincore SYS_get_mempolicy SYS_set_mempolicy
+            SYS_clone3 SYS_rseq SYS_membarrier SYS_openat2 SYS_mincore SYS_get_mempolicy SYS_set_mempolicy
             SYS_mbind SYS_seccomp SYS_capget SYS_capset SYS_landlock_create_ruleset SYS_pkey_alloc SYS_sched_getattr
             SYS_sched_setattr SYS_personality SYS_name_to_handle_at SYS_get_robust_list
         }
         // A server does without these, and is given `ENOSYS`. A test is refused.
         declined { SYS_io_uring_setup SYS_io_setup }
         refused {
-            SYS_fork SYS_vfork SYS_execveat SYS_ptrace SYS_process_vm_readv SYS_process_vm_writev SYS_pidfd_send_signal
+            SYS_execveat SYS_ptrace SYS_process_vm_readv SYS_process_vm_writev
             SYS_io_uring_enter SYS_io_uring_register SYS_futex_waitv SYS_fanotify_init SYS_getdents
-            SYS_shmget SYS_shmat SYS_semget SYS_msgget SYS_mq_open SYS_mount SYS_umount2 SYS_chroot SYS_unshare SYS_setns
+            SYS_semget SYS_msgget SYS_mq_open SYS_mount SYS_umount2 SYS_chroot SYS_unshare SYS_setns
             SYS_reboot SYS_bpf SYS_settimeofday SYS_clock_settime SYS_adjtimex SYS_clock_adjtime SYS_sethostname
             SYS_perf_event_open SYS_userfaultfd SYS_syslog SYS_keyctl SYS_setfsuid SYS_setfsgid
         }
@@ -346,7 +354,7 @@ table!(rows);
 
 fn lacks(call: &str, number: c_long) -> Result<usize> {
     // glibc and the runtimes try these in every run.
-    if ![SYS_clone3, SYS_rseq, SYS_membarrier, SYS_pidfd_open].contains(&number) {
+    if ![SYS_clone3, SYS_rseq, SYS_membarrier].contains(&number) {
         note_lack(call);
     }
     Err(Errno::NOSYS)

@@ -20,7 +20,6 @@ const MOST_REGIONS: usize = 1024;
 const MOST_WRITTEN: usize = 2048;
 
 /// The bits of an entry in `pagemap`.
-const PRESENT: u64 = 1 << 63;
 const SWAPPED: u64 = 1 << 62;
 const OF_A_FILE: u64 = 1 << 61;
 const EXCLUSIVE: u64 = 1 << 56;
@@ -82,7 +81,7 @@ fn each_page(
         // Most are empty, and this loop is quick even unoptimised.
         let mut index = 0;
         while index < count {
-            if entries[index] & (PRESENT | SWAPPED) != 0 {
+            if entries[index] & maps::IN_USE != 0 {
                 visit(start + index * PAGE, entries[index])?;
             }
             index += 1;

@@ -87,7 +87,11 @@ fn name_of(number: libc::c_long) -> Option<&'static str> {
         SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg => "recv",
         SYS_shutdown => "shutdown",
         SYS_epoll_ctl | SYS_inotify_add_watch | SYS_inotify_rm_watch => "watch",
-        SYS_kill | SYS_tkill | SYS_tgkill => "kill",
+        SYS_kill | SYS_tkill | SYS_tgkill | SYS_pidfd_send_signal => "kill",
+        SYS_wait4 | SYS_waitid => "wait",
+        SYS_execve => "exec",
+        SYS_exit_group => "exit",
+        SYS_setpgid | SYS_setsid => "setpgid",
         SYS_pause | SYS_rt_sigsuspend => "pause",
         _ => return None,
     })

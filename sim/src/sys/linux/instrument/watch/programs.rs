@@ -25,8 +25,9 @@ struct State {
     seeks_libc: bool,
     /// Its last call was one by which a loader maps a library.
     maps_library: bool,
-    /// A thread that can be switched has started another.
+    /// A thread that can be switched has started another that can reach its memory.
     is_threaded: bool,
+    has_shared_memory: bool,
 }
 
 impl Patched {
@@ -117,10 +118,14 @@ impl Patched {
             guard::PASSING.set(self.word::<i32>(PASSING).get().max(0));
         }
         if let Stop::SystemCall = stop {
-            let (number, [_, _, _, flags, _, offset]) = registers.system_call();
+            let (number, [first, _, _, flags, _, offset]) = registers.system_call();
             let is_first_mapping = flags as i32 & (libc::MAP_DENYWRITE | libc::MAP_FIXED) == libc::MAP_DENYWRITE;
             state.maps_library = state.seeks_libc && number == libc::SYS_mmap && is_first_mapping && offset == 0;
-            state.is_threaded |= is_tested && matches!(number, libc::SYS_clone | libc::SYS_clone3);
+            state.has_shared_memory |=
+                number == libc::SYS_shmat || (number == libc::SYS_mmap && flags as i32 & libc::MAP_SHARED != 0);
+            let is_fork = first as i32 & libc::CLONE_VM == 0;
+            let shares = first as i32 & libc::CLONE_THREAD != 0 || (is_fork && state.has_shared_memory);
+            state.is_threaded |= is_tested && number == libc::SYS_clone && shares;
         }
         self.word(STATE).set(state);
         let position = registers.position();

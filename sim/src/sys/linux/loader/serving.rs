@@ -1,0 +1,32 @@
+//! What is special about a process that serves a plain test: its work takes time, and it is never switched away.
+
+use libc::*;
+
+use super::guest::Guest;
+use crate::kernel::fd::Nature;
+use crate::kernel::{Chore, Kernel};
+use crate::model::EventKind;
+use crate::sys::linux::base::mode::{kernel, peek};
+use crate::sys::linux::host::threads;
+
+impl Guest {
+    /// If this is a server's thread, lets the time pass that a chore of this name takes.
+    pub fn do_chore(&self, chore: Chore, name: &str) {
+        if let Some(fault) = self.is_a_server.then(|| kernel(|kernel| kernel.begin_chore(chore, name))).flatten() {
+            threads::suspend();
+            fault.map(|step| kernel(|it| it.run.say(it.current_node(), EventKind::Heal, Some(step), "goes on")));
+        }
+    }
+
+    /// A server's thread is about to make this call.
+    #[expect(non_upper_case_globals)]
+    pub(super) fn serve(&self, number: c_long, [first, ..]: [usize; 6]) {
+        let is_socket =
+            |kernel: &Kernel| kernel.file_of(first as c_int).and_then(|it| kernel.file_table.nature(it)) == Ok(Nature::Socket);
+        match number {
+            SYS_sendto | SYS_sendmsg | SYS_write | SYS_writev if peek(is_socket) => self.do_chore(Chore::Reply, "a reply"),
+            SYS_clone if first as c_int & CLONE_THREAD == 0 => self.do_chore(Chore::Fork, "a fork"),
+            _ => {}
+        }
+    }
+}
