@@ -274,9 +274,11 @@ impl Kernel {
         before
     }
 
-    /// Whether what the current thread prints is left out of the trace.
+    /// Whether what the current thread prints is left out of the trace. A server that starts tells of its version, and of
+    /// when its files were made.
     pub fn is_quiet(&self) -> bool {
-        self.processes.tasks.get(&self.threads.current()).is_some_and(|task| task.is_quiet)
+        let thread = self.threads.current();
+        self.processes.tasks.get(&thread).is_some_and(|task| task.is_quiet) || (self.serves(thread) && !self.are_servers_open())
     }
 
     /// Whether this thread is a [server's](Process::is_server).
