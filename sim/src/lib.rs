@@ -28,6 +28,7 @@
 //! | Sweep from your own code, and get data back | [`Sweep`] |
 //! | Run code on simulated machines | [`Sim::node`], [`Node::start`], [`Node::spawn`] |
 //! | Run a real server, or a function with statics of its own | [`Node::exec`], [`command`], [`Node::signal`], [`Node::exited`] |
+//! | Pay for a long set-up once | [`Sim::checkpoint`] |
 //! | Vary the workload by seed | [`Sim::number`], [`Sim::duration`], [`Sim::pick`], [`Sim::pick_value`], [`Sim::chance`] |
 //! | Choose a variant with `--set` | [`Scenario::param`], or [`named!`] and [`Scenario::param_of`] for an enum |
 //! | Place a race | [`Sim::deadline`], [`Node::hold_across`], [`point`] |
@@ -55,12 +56,12 @@ mod runner;
 #[allow(unsafe_code)]
 mod sys;
 
-#[doc(hidden)]
-pub use api::kit as __kit;
 pub use api::{
     Chaos, ChaosPlan, Crashed, Deadline, Disk, Fault, FaultKind, FileSystem, Fixture, Gate, Hold, Named, Node,
     Scenario, Sim, Task, Verdict, command, ms, real_io, secs,
 };
+#[doc(hidden)]
+pub use api::{database as __database, kit as __kit};
 /// For the package `cargo-rerace`, which must be of the very same version.
 #[doc(hidden)]
 pub use front::suite as __suite;
@@ -75,3 +76,5 @@ pub use rerace_hooks::{
     Operation, OperationId, always, fail, fault, is_simulated, measure, note, operation, point, sometimes,
 };
 pub use rerace_macros::test;
+#[doc(hidden)]
+pub use runner::servers::cluster as __cluster;

@@ -13,7 +13,7 @@ const LAYERS: [&str; 8] = ["model", "kernel", "sys", "integrations", "api", "run
 /// The layers whose own modules may not import each other in a cycle.
 const ACYCLIC: [&str; 3] = ["runner", "report", "front"];
 /// The modules of `sys::linux`. Each may import only from those before it.
-const ROOMS: [&str; 6] = ["base", "host", "instrument", "syscall", "loader", "libc"];
+const ROOMS: [&str; 7] = ["base", "host", "instrument", "syscall", "loader", "libc", "checkpoint"];
 
 const MOST_TOP_MODULES: usize = 10;
 

@@ -112,7 +112,8 @@ pub fn binaries(options: &Cargo) -> Result<Vec<Binary>, String> {
             let tests = list(&executable).map_err(|error| format!("cannot list the tests of {prefix}: {error}"))?;
             let defaults = metadata::defaults(&workspace, artifact.manifest_path.as_std_path())?;
             // A package from elsewhere is its own workspace.
-            let root = workspace.parent().filter(|root| executable.folder.starts_with(root)).unwrap_or(&executable.folder);
+            let root =
+                workspace.parent().filter(|root| executable.folder.starts_with(root)).unwrap_or(&executable.folder);
             if env::var_os(INSTA_ROOT).is_none() {
                 executable.variables.insert(0, (INSTA_ROOT.into(), root.into()));
             }

@@ -1,38 +1,52 @@
 //! The fixture that a scenario declares: which server, and which migrations.
 
-use std::any::Any;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
-use rerace::Fixture;
+use rerace::__cluster::{Recipe, literal};
+use rerace::{__database, Fixture, Node, Sim};
 
-use crate::cluster::{Cluster, Locale, Migration, Recipe};
-use crate::{DEFAULT_NAME, Error};
+use crate::database::register;
+use crate::server::{Server, administer, block_on, execute, with_causes};
+use crate::{APP, DEFAULT_NAME, Error, url_of};
 
-/// A throwaway PostgreSQL cluster with one migrated database, put back before every seed.
+/// What the server's clock reads during migrations: the start of 2000. So what they stamp is old, whatever the run's date.
+const MIGRATION_DATE: Duration = Duration::from_secs(946_684_800);
+
+/// It is given a URL.
+type Migration = Arc<dyn Fn(String) -> Result<(), Error> + Send + Sync>;
+
+/// A PostgreSQL server with one migrated database, which every seed finds as the migrations left it.
 ///
-/// Give it to [`Scenario::fixture`](rerace::Scenario::fixture), then call
-/// [`Database::start`](crate::Database::start) in the scenario. Each job of a sweep starts a
-/// cluster of its own, and removes it however the sweep ends.
+/// Give it to [`Scenario::fixture`](rerace::Scenario::fixture), then call [`Database::start`](crate::Database::start) in
+/// the scenario. The server is started and migrated inside the simulation, before the scenario's body, and a block of seeds
+/// [shares](Sim::checkpoint) that work.
+#[derive(Clone)]
 pub struct Postgres {
     name: String,
-    recipe: Recipe,
-    /// What tells each migration from any other.
-    migrations: Vec<String>,
-    cluster: Option<Cluster>,
+    programs: Option<PathBuf>,
+    migrations: Vec<Migration>,
+    gate_reads: bool,
+    /// `None` is the locale C.
+    locale: Option<Locale>,
+}
+
+/// How the database sorts text and changes its case.
+#[derive(Clone, Debug)]
+enum Locale {
+    System(String),
+    Icu(String),
 }
 
 impl Postgres {
     /// An empty database, under the name `postgres`.
     pub fn new() -> Self {
-        let recipe = Recipe { programs: None, migrations: Vec::new(), gate_reads: true, locale: None };
-        Self { name: DEFAULT_NAME.to_owned(), recipe, migrations: Vec::new(), cluster: None }
+        Self { name: DEFAULT_NAME.to_owned(), programs: None, migrations: Vec::new(), gate_reads: true, locale: None }
     }
 
-    /// Names the fixture and its node. A scenario with two servers needs two names. Scenarios with the same name and
-    /// the same settings share one cluster.
+    /// Names the fixture and its node. A scenario with two servers needs two names.
     #[must_use]
     pub fn named(mut self, name: &str) -> Self {
         self.name = name.to_owned();
@@ -43,36 +57,29 @@ impl Postgres {
     /// `RERACE_POSTGRES_BIN`, `pg_config`, `PATH` or `/usr/lib/postgresql`, in that order.
     #[must_use]
     pub fn programs(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.recipe.programs = Some(folder.into());
+        self.programs = Some(folder.into());
         self
     }
 
-    /// Adds a migration written in SQL. Migrations run once, in order, outside the simulation.
+    /// Adds a migration written in SQL. Migrations run in order, as a superuser.
     #[must_use]
-    pub fn migrate_sql(mut self, sql: impl Into<String>) -> Self {
-        let sql = sql.into();
-        self.migrations.push(sql.clone());
-        self.recipe.migrations.push(Migration::Sql(sql));
-        self
+    pub fn migrate_sql(self, sql: impl Into<String>) -> Self {
+        let sql: Arc<str> = sql.into().trim_start_matches('\u{feff}').into();
+        self.migrate(move |url| {
+            let sql = sql.clone();
+            async move { execute(&url, &sql).await }
+        })
     }
 
-    /// Adds a migration that connects to the given URL with a client of its own, on a tokio runtime. The URL has
-    /// the form of [`Database::url`](crate::Database::url), and names a port of 127.0.0.1.
+    /// Adds a migration that connects to the given URL with a client of its own, on a tokio runtime. It runs on the
+    /// database's node. The URL has the form of [`Database::url`](crate::Database::url), and names 127.0.0.1.
     #[must_use]
     pub fn migrate<F, E>(mut self, migrate: impl Fn(String) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), E>>,
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        static WITH_CAPTURES: AtomicU64 = AtomicU64::new(0);
-        // A function that captures nothing is known by its type.
-        let serial = (size_of_val(&migrate) > 0).then(|| WITH_CAPTURES.fetch_add(1, Relaxed));
-        self.migrations.push(format!("{:?} {serial:?}", Any::type_id(&migrate)));
-        self.recipe.migrations.push(Migration::Client(Arc::new(move |url| {
-            let mut runtime = tokio::runtime::Builder::new_current_thread();
-            let migration = async { migrate(url).await.map_err(Into::into) };
-            runtime.enable_all().build()?.block_on(migration)
-        })));
+        self.migrations.push(Arc::new(move |url| block_on(async { migrate(url).await.map_err(Into::into) })));
         self
     }
 
@@ -80,23 +87,45 @@ impl Postgres {
     /// its bytes and knows the case of ASCII letters only.
     #[must_use]
     pub fn locale(mut self, name: &str) -> Self {
-        self.recipe.locale = Some(Locale::System(name.to_owned()));
+        self.locale = Some(Locale::System(name.to_owned()));
         self
     }
 
     /// Gives the database an ICU locale, such as `en-US`. These come with the server, so the machine need not have any.
     #[must_use]
     pub fn icu_locale(mut self, tag: &str) -> Self {
-        self.recipe.locale = Some(Locale::Icu(tag.to_owned()));
+        self.locale = Some(Locale::Icu(tag.to_owned()));
         self
     }
 
-    /// Whether reading a table is a gate; it is by default. These gates use row security, under
-    /// which the server leaves a row's values out of a constraint error's detail.
+    /// Whether reading a table is a gate; it is by default.
     #[must_use]
     pub fn gate_reads(mut self, gate: bool) -> Self {
-        self.recipe.gate_reads = gate;
+        self.gate_reads = gate;
         self
+    }
+
+    /// Runs the migrations on a server of their own, which is then shut down.
+    fn migrate_all(&self, server: &Server) -> Result<(), String> {
+        let program = server.launch(&["--fsync=off", "--log_min_messages=fatal"]);
+        server.await_ready(|length| program.wait(length))?;
+        for (number, migration) in (1..).zip(&self.migrations) {
+            let failed = |error| format!("migration {number} failed: {}", with_causes(error));
+            migration(url_of("127.0.0.1", APP)).map_err(failed)?;
+        }
+        // Row security applies to the application, as it would in production.
+        administer(&format!("ALTER ROLE {APP} NOSUPERUSER"))?;
+        program.signal(libc::SIGINT);
+        program.wait(Duration::MAX).expect("the wait has no limit")
+    }
+
+    /// It runs on a thread of the node.
+    fn bring_up(&self, node: &Node, server: &Server) -> Result<(), String> {
+        __database::at_date(node, MIGRATION_DATE, || self.migrate_all(server))?;
+        node.disk().sync();
+        server.supervise(node)?;
+        // The first backend fills caches that all later ones start from.
+        administer("SELECT 1")
     }
 }
 
@@ -106,22 +135,9 @@ impl Default for Postgres {
     }
 }
 
-/// A clone has the same settings, and will start a cluster of its own.
-impl Clone for Postgres {
-    fn clone(&self) -> Self {
-        Self {
-            name: self.name.clone(),
-            recipe: self.recipe.clone(),
-            migrations: self.migrations.clone(),
-            cluster: None,
-        }
-    }
-}
-
 impl fmt::Debug for Postgres {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let mut fields = f.debug_struct("Postgres");
-        fields.field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("Postgres").field("name", &self.name).finish_non_exhaustive()
     }
 }
 
@@ -130,47 +146,56 @@ impl Fixture for Postgres {
         &self.name
     }
 
+    /// The migrations are no part of what is set up outside a run.
     fn settings(&self) -> Option<String> {
-        let Recipe { programs, gate_reads, locale, migrations: _ } = &self.recipe;
-        Some(format!("{:?}", (programs, gate_reads, locale, &self.migrations)))
+        Some(format!("{:?}", (&self.programs, &self.locale)))
     }
 
-    // The cluster makes a folder of its own: it may run as another user, and its socket needs a
-    // short path.
-    fn set_up(&mut self, _folder: &Path) -> Result<String, Error> {
-        let cluster = Cluster::start(&self.recipe)?;
-        let folder = cluster.files().folder().display().to_string();
-        self.cluster = Some(cluster);
-        Ok(folder)
-    }
-
-    fn reset(&mut self) -> Result<(), Error> {
-        let cluster = self.cluster.as_mut();
-        cluster.ok_or("PostgreSQL has not been set up")?.reset()
-    }
-
-    fn tear_down(&mut self) {
-        self.cluster = None;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_fixtures_that_would_make_the_same_cluster_have_the_same_settings() {
-        let plain = || Postgres::new().migrate(async |_| Ok::<_, Error>(()));
-        let capturing = |table: u8| Postgres::new().migrate(move |_| async move { Err(table.to_string()) });
-        assert_eq!(plain().migrate_sql("a").settings(), plain().migrate_sql("a").settings());
-        let others = [
-            plain(),
-            plain().migrate_sql("a"),
-            plain().migrate_sql("b"),
-            plain().locale("C"),
-            capturing(1),
-            capturing(2),
+    /// Gives the folders of the programs and of an empty cluster, a line each.
+    fn set_up(&mut self, folder: &Path) -> Result<String, Error> {
+        let (locale, advice) = match &self.locale {
+            None => (String::new(), ""),
+            Some(Locale::System(name)) => (
+                format!("TEMPLATE template0 LOCALE {}", literal(name)),
+                "; `locale -a` lists this machine's locales, and icu_locale needs none of them",
+            ),
+            Some(Locale::Icu(tag)) => (
+                format!("TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE {}", literal(tag)),
+                "; give a tag such as en-US",
+            ),
+        };
+        let statements = vec![
+            format!(
+                "CREATE ROLE {APP} LOGIN SUPERUSER CREATEDB CREATEROLE REPLICATION IN ROLE pg_signal_backend, pg_monitor"
+            ),
+            format!("CREATE DATABASE {APP} OWNER {APP} STRATEGY FILE_COPY {locale}"),
         ];
-        assert_eq!(std::collections::BTreeSet::from_iter(others.iter().map(Postgres::settings)).len(), others.len());
+        let rules = "host all all all trust\nhost replication all all trust\n".to_owned();
+        let recipe = Recipe { programs: self.programs.clone(), locale: "C", statements, rules };
+        let cluster =
+            recipe.make(folder).map_err(|cause| cause.clone() + if cause.contains("locale") { advice } else { "" })?;
+        Ok(format!("{}\n{}", cluster.programs.display(), cluster.folder.display()))
+    }
+
+    /// No run changes the cluster's real files.
+    fn reset(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn tear_down(&mut self) {}
+
+    fn is_simulated(&self) -> bool {
+        true
+    }
+
+    fn start(&self, sim: &Sim) -> Result<(), String> {
+        let (programs, cluster) = sim.fixture(&self.name).split_once('\n').expect("it has two lines");
+        let node = sim.node(&self.name);
+        let data = __database::install(&node, Some(cluster), self.gate_reads).map_err(|error| error.to_string())?;
+        let (server, (sender, started)) = (Server { programs: Path::new(programs), data }, std::sync::mpsc::channel());
+        register(&node, &server, self.gate_reads);
+        let (fixture, own) = (self.clone(), node.clone());
+        node.thread(move || sender.send(fixture.bring_up(&own, &server)));
+        started.recv().map_err(|_| "a migration panicked")?
     }
 }

@@ -45,7 +45,7 @@ impl Backend for Simulator {
             if gives_way {
                 sys::yield_now();
             }
-            sys::checkpoint(name, PointKind::Boundary);
+            sys::reach_point(name, PointKind::Boundary);
         }
         kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Point, None, name));
     }

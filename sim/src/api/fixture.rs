@@ -34,4 +34,17 @@ pub trait Fixture: Send + Sync + 'static {
 
     /// Stops the thing. Runs when the sweep ends, even if it was killed or `set_up` failed.
     fn tear_down(&mut self);
+
+    /// Whether it is only files, from which each run starts a server of its own. This and the next are for
+    /// `rerace-postgres`.
+    #[doc(hidden)]
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
+    /// Starts that server inside a run, before its body. An error says why it cannot be.
+    #[doc(hidden)]
+    fn start(&self, _: &super::Sim) -> Result<(), String> {
+        Ok(())
+    }
 }

@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Scenario, servers};
 use crate::kernel::NodeId;
-use crate::model::{Failure, FailureKind, NOTHING, SETUP, Server, Settings, WITH, advice_for_message, gist, parse_date, parse_duration, short_path};
+use crate::model::{
+    Failure, FailureKind, NOTHING, SETUP, Server, Settings, WITH, advice_for_message, gist, parse_date, parse_duration,
+    short_path,
+};
 use crate::sys::{self, Exit, Owner, Recipe, Role, kernel};
 
 // By default a plain test meets only what it could on an idle machine.
@@ -63,12 +66,12 @@ pub(crate) fn arguments_for(test: &str) -> [&str; 5] {
 impl Scenario {
     /// `test` is the name that libtest lists.
     pub(crate) fn of_plain_test(name: String, executable: Arc<Executable>, test: String) -> Scenario {
-        let cache = executable.path.ancestors().nth(2).map(|profile| profile.join("rerace-servers"));
-        let mut scenario = Scenario::blocking::<()>(name, move |sim| {
+        let plain = Some(executable.clone());
+        let mut scenario = Scenario::blocking::<()>(name, move |_| {
             // Code that has only met real clocks may order things by their readings.
             kernel(|kernel| kernel.run.clock.gain_at_reads());
             let _whole = sys::Unpreempted::begin();
-            let mut variables = servers::start(&executable, sim.param(SETUP));
+            let mut variables = servers::variables(&executable, usize::MAX);
             variables.extend(executable.libraries.clone().map(|libraries| ("LD_PRELOAD".into(), Some(libraries))));
             let recipe = Recipe {
                 program: executable.path.clone().into(),
@@ -82,7 +85,7 @@ impl Scenario {
             sys::start_program(NodeId::MAIN, &recipe, Arc::new(Judge { test: test.clone() }));
             sys::exit_thread()
         });
-        (scenario.is_plain, scenario.cache, scenario.settings.takes_servers) = (true, cache, true);
+        (scenario.plain, scenario.settings.takes_servers) = (plain, true);
         scenario.settings.way_to_raise = Some("try --set limits=high");
         (scenario.settings.refunds_switches, scenario.settings.timer_slack) = (true, TIMER_SLACK);
         scenario = scenario.param(SLOW.0, SLOW.1).param(TASKS.0, TASKS.1).param(LIMITS.0, LIMITS.1);
@@ -90,7 +93,7 @@ impl Scenario {
     }
 
     pub(crate) fn is_plain_test(&self) -> bool {
-        self.is_plain
+        self.plain.is_some()
     }
 
     /// If this parameter takes more values than it lists, what says whether a text is one.
@@ -101,17 +104,17 @@ impl Scenario {
             (WITH, |text| Server::all_in(text).map(drop)),
             (SETUP, |_| Ok(())),
         ];
-        checks.into_iter().find(|it| self.is_plain && it.0 == key).map(|it| it.1)
+        checks.into_iter().find(|it| self.is_plain_test() && it.0 == key).map(|it| it.1)
     }
 
-    /// Where a plain test's servers keep what all runs start from.
-    pub(crate) fn cache_folder(&self) -> Option<&Path> {
-        self.cache.as_deref()
+    /// A plain test's binary.
+    pub(crate) fn executable(&self) -> Option<&Path> {
+        self.plain.as_ref().map(|executable| &*executable.path)
     }
 
     /// The settings of a run with these parameters, which have been checked.
     pub(crate) fn settings_for(&self, params: &BTreeMap<String, String>) -> Settings {
-        if !self.is_plain {
+        if !self.is_plain_test() {
             return self.settings;
         }
         let factor = if params[LIMITS.0] == LIMITS.1[0] { 1 } else { HIGH };

@@ -12,10 +12,7 @@ use super::{Node, Scenario, Task};
 use crate::integrations::engines::madsim;
 use crate::kernel::NodeId;
 use crate::model::{Failure, FailureKind, gist, short_path};
-use crate::sys::{self, Exit, Owner, ProgramId, Recipe, Role, Unpreempted};
-
-/// How many lines of its output tell why a program ended.
-const LAST_LINES: usize = 5;
+use crate::sys::{self, Exit, Owner, ProgramId, Recipe, Role, Unpreempted, last_lines};
 
 /// A plain function of this binary as a program of its own, for [`Node::exec`].
 ///
@@ -97,11 +94,7 @@ impl Program {
             let message = format!("{} panicked at {line}: {}", self.node, Vec::from_iter(text).join("\n"));
             return Failure { place: Some(place.to_owned()), ..Failure::new(FailureKind::Panic, message) };
         }
-        let lines = Vec::from_iter(last_words.lines().filter(|line| !line.trim().is_empty()));
-        let said: String =
-            lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|it| format!("\n  {it}")).collect();
-        let after = if said.is_empty() { "" } else { ", after printing:" };
-        let message = format!("{told} on {}, and nothing waited for that{after}{said}", self.node);
+        let message = format!("{told} on {}, and nothing waited for that{}", self.node, last_lines(last_words));
         Failure { check: "exit".to_owned(), place: Some(gist(told)), ..Failure::new(FailureKind::Check, message) }
     }
 }
@@ -131,7 +124,7 @@ impl Owner for Program {
 
 /// `Command` has no getter for a cleared environment or for `arg0`, and shows them only as
 /// `cd "folder" && env -i ["program"] "arg0" "argument"`.
-fn recipe_of(command: &Command) -> Recipe {
+pub(super) fn recipe_of(command: &Command) -> Recipe {
     let (program, folder) = (command.get_program(), command.get_current_dir());
     let (shown, plain) = (format!("{command:?}"), format!("{:?}", Command::new(program)));
     let in_folder =

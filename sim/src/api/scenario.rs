@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::runtime::Runtime;
-use super::{Fixture, Sim};
+use super::{Executable, Fixture, Sim};
 use crate::model::{Settings, parse_date};
 
 /// What a scenario or a node's program may return: `()` or a `Result`. An error fails the seed.
@@ -38,7 +38,13 @@ type Condition = Option<(String, String)>;
 /// Gives the error, if the body returns one.
 type Body = Box<dyn Fn(Sim, &Runtime) -> Option<String> + Send + Sync>;
 
-type SharedFixture = Mutex<Box<dyn Fixture>>;
+/// A fixture that a scenario has declared.
+pub(crate) struct Declared {
+    condition: Condition,
+    pub name: String,
+    pub is_simulated: bool,
+    pub instance: Mutex<Box<dyn Fixture>>,
+}
 
 fn holds(condition: &Condition, params: &BTreeMap<String, String>) -> bool {
     condition.as_ref().is_none_or(|(key, value)| params.get(key) == Some(value))
@@ -65,10 +71,8 @@ pub struct Scenario {
     pub(crate) body: Body,
     pub(crate) runtime: Runtime,
     pub(super) is_async: bool,
-    /// It is an ordinary test of another binary, whose parameters stand for its settings.
-    pub(super) is_plain: bool,
-    /// See [`Scenario::cache_folder`].
-    pub(super) cache: Option<std::path::PathBuf>,
+    /// The other binary, if it is an ordinary test of one. Its parameters then stand for its settings.
+    pub(super) plain: Option<Arc<Executable>>,
     /// The allowed values of each parameter, the default first.
     pub(crate) params: BTreeMap<String, Vec<String>>,
     /// A parameter, and the value that another must have before the first may leave its default.
@@ -87,7 +91,7 @@ pub struct Scenario {
     /// The name of each that it needs, and how to install it.
     pub(super) programs: Vec<(String, String)>,
     known_failures: Vec<(Condition, String)>,
-    fixtures: Vec<(Condition, String, SharedFixture)>,
+    fixtures: Vec<Declared>,
 }
 
 impl Scenario {
@@ -115,8 +119,7 @@ impl Scenario {
             body,
             runtime: Runtime::default(),
             is_async: false,
-            is_plain: false,
-            cache: None,
+            plain: None,
             params: BTreeMap::new(),
             needs: Vec::new(),
             seeds: 100,
@@ -287,17 +290,14 @@ impl Scenario {
         known.map(|(_, check)| check.as_str())
     }
 
-    /// The fixtures that a run with these parameters needs, by name.
-    pub(crate) fn fixtures_for<'a>(
-        &'a self,
-        params: &BTreeMap<String, String>,
-    ) -> impl Iterator<Item = (&'a str, &'a SharedFixture)> {
-        let needed = self.fixtures.iter().filter(|(condition, ..)| holds(condition, params));
-        needed.map(|(_, name, fixture)| (name.as_str(), fixture))
+    /// The fixtures that a run with these parameters needs.
+    pub(crate) fn fixtures_for<'a>(&'a self, params: &BTreeMap<String, String>) -> impl Iterator<Item = &'a Declared> {
+        self.fixtures.iter().filter(|fixture| holds(&fixture.condition, params))
     }
 
     fn add_fixture(mut self, condition: Condition, fixture: Box<dyn Fixture>) -> Scenario {
-        self.fixtures.push((condition, fixture.name().to_owned(), Mutex::new(fixture)));
+        let (name, is_simulated) = (fixture.name().to_owned(), fixture.is_simulated());
+        self.fixtures.push(Declared { condition, name, is_simulated, instance: Mutex::new(fixture) });
         self
     }
 }

@@ -8,12 +8,10 @@ use std::time::Duration;
 use super::Executable;
 use crate::kernel::NodeId;
 use crate::model::{Failure, FailureKind, NOTHING, Startup, gist};
-use crate::sys::{self, Exit, Owner, ProgramId, Recipe, Role, kernel};
+use crate::sys::{self, Exit, Owner, ProgramId, Recipe, Role, kernel, last_lines};
 
 /// In simulated time.
 const LONGEST_START: Duration = Duration::from_secs(600);
-/// How many lines of its output tell why one did not start.
-const LAST_LINES: usize = 5;
 
 type Variables = Vec<(OsString, Option<OsString>)>;
 
@@ -26,10 +24,8 @@ struct Keeper {
 
 impl Keeper {
     fn give_up(&self, why: &str, output: &str) -> ! {
-        let lines = Vec::from_iter(output.lines().filter(|line| !line.trim().is_empty()));
-        let said = String::from_iter(lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|it| format!("\n  {it}")));
         let head = format!("{} {why}", self.option);
-        let message = format!("{head}{}{said}", if said.is_empty() { "" } else { ", after printing:" });
+        let message = head.clone() + &last_lines(output);
         sys::finish(Some(Failure { place: Some(gist(&head)), ..Failure::new(FailureKind::Unsupported, message) }))
     }
 
@@ -62,38 +58,47 @@ impl Owner for Keeper {
     }
 }
 
-/// Starts the run's servers in turn, and then runs `setup`. Gives the variables that cargo and they have for the test.
-pub(super) fn start(test: &Executable, setup: &str) -> Variables {
+/// The variables that cargo has for the test, and the first so many servers.
+pub(super) fn variables(test: &Executable, servers: usize) -> Variables {
     let mut variables = Vec::from_iter(test.variables.iter().cloned().map(|(name, value)| (name, Some(value))));
-    let recipe = |program, arguments, variables: Option<&Variables>, role| Recipe {
-        program,
-        title: None,
-        arguments,
-        inherits_environment: variables.is_some(),
-        variables: variables.cloned().unwrap_or_default(),
-        folder: Some(test.folder.clone()),
-        role,
-    };
     let own = variables.len();
-    for Startup { name, program, arguments, variables: told, folder, ready_line, is_the_users } in
-        kernel(|kernel| kernel.run.servers.clone())
-    {
-        folder.inspect(|folder| kernel(|kernel| kernel.give_to_server(folder.as_os_str().as_encoded_bytes())));
-        let listens = || kernel(|kernel| kernel.network().listens());
-        let (before, recipe) = (listens(), recipe(program, arguments, is_the_users.then_some(&variables), Role::Server));
-        let has_line = |(file, line): &(_, String)| {
-            std::fs::read_to_string(file).is_ok_and(|text| text.lines().any(|it| it.trim() == line))
-        };
-        Keeper::start(format!("--with {name}"), &recipe, "listen", |_| listens() > before && ready_line.iter().all(has_line));
+    for Startup { variables: told, .. } in kernel(|kernel| kernel.run.servers.clone()).into_iter().take(servers) {
         // Of two servers of a kind, the variables name the first.
         if !told.iter().any(|(name, _)| variables[own..].iter().any(|(other, _)| other == &**name)) {
             variables.extend(told.into_iter().map(|(name, value)| (name.into(), value.map(Into::into))));
         }
     }
+    variables
+}
+
+/// Starts the run's servers in turn, and then runs `setup`.
+pub(super) fn start(test: &Executable, setup: &str) {
+    let _whole = sys::Unpreempted::begin();
+    let recipe = |program, arguments, variables: Option<Variables>, role| Recipe {
+        program,
+        title: None,
+        arguments,
+        inherits_environment: variables.is_some(),
+        variables: variables.unwrap_or_default(),
+        folder: Some(test.folder.clone()),
+        role,
+    };
+    for (index, Startup { name, program, arguments, folder, ready_line, is_the_users, .. }) in
+        kernel(|kernel| kernel.run.servers.clone()).into_iter().enumerate()
+    {
+        folder.inspect(|folder| kernel(|kernel| kernel.give_to_server(folder.as_os_str().as_encoded_bytes())));
+        let listens = || kernel(|kernel| kernel.network().listens());
+        let (before, variables) = (listens(), is_the_users.then(|| variables(test, index)));
+        let has_line = |(file, line): &(_, String)| {
+            std::fs::read_to_string(file).is_ok_and(|text| text.lines().any(|it| it.trim() == line))
+        };
+        Keeper::start(format!("--with {name}"), &recipe(program, arguments, variables, Role::Server), "listen", |_| {
+            listens() > before && ready_line.iter().all(has_line)
+        });
+    }
     if setup != NOTHING {
-        let recipe = recipe("/bin/sh".into(), ["-ec", setup].map(Into::into).into(), Some(&variables), Role::Setup);
+        let (arguments, variables) = (["-ec", setup].map(Into::into).into(), variables(test, usize::MAX));
+        let recipe = recipe("/bin/sh".into(), arguments, Some(variables), Role::Setup);
         Keeper::start("--setup".to_owned(), &recipe, "end", |keeper| keeper.has_succeeded.load(Relaxed));
     }
-    kernel(|kernel| kernel.open_servers());
-    variables
 }

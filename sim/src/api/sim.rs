@@ -34,6 +34,10 @@ impl Sim {
         Sim(CURRENT.get_or_init(|| Shared { params, fixtures, nodes: Mutex::default() }))
     }
 
+    pub(super) fn params(&self) -> &'static BTreeMap<String, String> {
+        &self.0.params
+    }
+
     /// The simulation that this code is running in, if any.
     pub fn current() -> Option<Sim> {
         CURRENT.get().map(Sim)

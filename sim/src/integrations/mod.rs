@@ -4,8 +4,7 @@
 //! |---|---|
 //! | [`logging`] | Puts `tracing` events into the trace |
 //! | `sqlite` | Makes each statement a point and an event, and frees a crashed node's locks |
-//! | `postgres` | Makes each statement of a real server an event, and a place to stall it |
-//! | `statement` | Names an SQL statement, for both |
+//! | `postgres` | Gives a real server its gates, and makes each of its statements an event |
 //! | [`engines`] | Follows a turmoil or madsim simulation through its `tracing` spans |
 
 pub(crate) mod engines;
@@ -16,8 +15,6 @@ mod postgres;
 #[cfg(native)]
 #[allow(unsafe_code)]
 mod sqlite;
-#[cfg(native)]
-mod statement;
 
 use crate::kernel::NodeId;
 
@@ -25,7 +22,7 @@ use crate::kernel::NodeId;
 #[cfg(native)]
 pub(crate) fn prepare() -> Result<(), String> {
     sqlite::install()?;
-    crate::sys::set_gates(&postgres::GATES);
+    crate::sys::set_gates(postgres::gates());
     logging::prepare();
     Ok(())
 }
@@ -33,5 +30,8 @@ pub(crate) fn prepare() -> Result<(), String> {
 /// Frees what the libraries hold for a node that has crashed.
 pub(crate) fn release(#[cfg_attr(not(native), allow(unused_variables))] node: NodeId) {
     #[cfg(native)]
-    sqlite::release(node);
+    {
+        sqlite::release(node);
+        postgres::release(node);
+    }
 }

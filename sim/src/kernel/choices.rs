@@ -8,7 +8,7 @@ use super::freeze::Freeze;
 use super::ids::NodeId;
 use super::nodes::Nodes;
 use super::trace::KEPT_LIMIT;
-use crate::model::source::{self, Ask, Script, Search, Source, Stream};
+use crate::model::source::{self, Ask, Script, Search, SetupSource, Source, Stream};
 use crate::model::{Choice, Class, Keep, Outcome, Plan, Question, Request, WORKLOAD};
 
 pub(super) type StreamId = u32;
@@ -53,6 +53,18 @@ impl Choices {
             asked: Vec::new(),
             truncated: false,
         }
+    }
+
+    /// Those of the set-up of the block with this seed.
+    pub fn of_setup(seed: u64) -> Choices {
+        Choices { source: Box::new(SetupSource::new(seed)), ..Choices::new(&Request::default()) }
+    }
+
+    /// Starts afresh at a checkpoint. The streams keep their ids.
+    pub fn restart(&mut self, request: &Request) {
+        self.streams.iter_mut().for_each(|(_, stream)| stream.restart());
+        *self =
+            Choices { streams: take(&mut self.streams), by_label: take(&mut self.by_label), ..Choices::new(request) };
     }
 
     pub fn add_node(&mut self) {

@@ -14,7 +14,7 @@
 //! | [`disk`] | [`Disks`] | [`Storage`] | What is synced of each node's files, and calls that fail |
 //!
 //! [`Kernel`] holds the parts, and has the operations that span them: [`files`] and [`process`], which use them all, and
-//! passing time, [`busy`] threads, the time that [servers](serving) take, a crash, and [`io`] on any file.
+//! passing time, [`busy`] threads, the time that [servers](serving) take, a database's [`gates`], a crash, and [`io`] on any file.
 
 #![forbid(unsafe_code)]
 
@@ -26,6 +26,7 @@ mod errno;
 pub(crate) mod fd;
 pub(crate) mod files;
 mod freeze;
+mod gates;
 mod ids;
 mod io;
 pub(crate) mod net;
@@ -52,6 +53,7 @@ pub(crate) use errno::{Errno, Result};
 pub(crate) use fd::FIRST_FD;
 use fd::{FileTable, Files};
 use files::{Machine, Tree};
+pub use gates::Commit;
 pub(crate) use ids::{FileId, HoldId, NodeId, ThreadId};
 use net::{Farewell, Net, Network, Socket};
 use process::Processes;
@@ -85,6 +87,7 @@ pub(crate) struct Kernel {
     net: Net,
     spell: Spell,
     serving: serving::Serving,
+    gates: gates::Gates,
     activity: std::cell::Cell<spinning::Activity>,
     /// What programs have asked for, and been told that this machine lacks.
     pub declined: BTreeSet<String>,
@@ -104,6 +107,7 @@ impl Kernel {
             net: Net::default(),
             spell: Spell::at(Time::START),
             serving: Default::default(),
+            gates: Default::default(),
             activity: Default::default(),
         };
         kernel.node_named("main");
@@ -115,6 +119,15 @@ impl Kernel {
     pub fn mount(&mut self, machine: &'static dyn Machine, limit: u64) {
         let start = self.wall();
         self.tree.mount(machine, self.run.seed, start, limit);
+    }
+
+    /// Ends the set-up, and goes on with this request.
+    pub fn pass_checkpoint(&mut self, request: &Request) {
+        self.run.pass_checkpoint(request);
+        (self.spell, self.activity) = (Spell::at(self.now()), Default::default());
+        if self.threads.has_had_several() || !self.run.settings.longest_stall.is_zero() {
+            self.run.demand_aim();
+        }
     }
 
     /// Something outside the simulation may have written the machine's files.

@@ -10,6 +10,8 @@ use crate::model::source::generator;
 
 pub(crate) struct Nodes {
     seed: u64,
+    /// Keeps a set-up's entropy apart from that of its block's first seed.
+    salt: u64,
     all: Vec<Node>,
     /// In lower case.
     by_name: FxHashMap<String, NodeId>,
@@ -24,8 +26,14 @@ struct Node {
 }
 
 impl Nodes {
-    pub(super) fn new(seed: u64) -> Nodes {
-        Nodes { seed, all: Vec::new(), by_name: FxHashMap::default() }
+    pub(super) fn new(seed: u64, is_in_setup: bool) -> Nodes {
+        Nodes { seed, salt: is_in_setup.into(), all: Vec::new(), by_name: FxHashMap::default() }
+    }
+
+    /// Gives each node the entropy of this seed, at a checkpoint.
+    pub(super) fn reseed(&mut self, seed: u64) {
+        (self.seed, self.salt) = (seed, 0);
+        self.all.iter_mut().for_each(|node| node.entropy = None);
     }
 
     pub(super) fn add(&mut self, name: &str) -> NodeId {
@@ -55,7 +63,7 @@ impl Nodes {
 
     pub(super) fn fill_random(&mut self, id: NodeId, bytes: &mut [u8]) {
         let Node { entropy, hash, .. } = &mut self.all[id.index()];
-        entropy.get_or_insert_with(|| Box::new(generator(self.seed, 0, "entropy", *hash))).fill_bytes(bytes);
+        entropy.get_or_insert_with(|| Box::new(generator(self.seed, self.salt, "entropy", *hash))).fill_bytes(bytes);
     }
 
     /// New after each crash, and above any that Linux hands out, so it can never name a real process.

@@ -15,7 +15,7 @@ use super::surveyor::Surveyor;
 use super::time::{Clock, Time};
 use super::trace::{Findings, Step, Trace, mix};
 use crate::model::source::{Ask, HoldAim, Odds};
-use crate::model::{Class, EventKind, Failure, Outcome, PlainSites, Plan, Request, Settings, Startup, Tag};
+use crate::model::{Checkpoint, Class, EventKind, Failure, Outcome, PlainSites, Request, Settings, Startup, Tag};
 
 /// The choice, the other thread's turn, and the return.
 const STEPS_OF_A_SWITCH: u64 = 3;
@@ -23,7 +23,10 @@ const STEPS_OF_A_SWITCH: u64 = 3;
 const MOST_GROWTH: u64 = 10;
 
 pub(crate) struct Run {
+    /// Until the checkpoint, that of the [set-up](crate::model::Setup).
     pub seed: u64,
+    /// The one that is still to come.
+    pub checkpoint: Option<Checkpoint>,
     pub settings: Settings,
     /// See [`Request::relocation`].
     pub relocation: u64,
@@ -50,26 +53,34 @@ pub(crate) struct Run {
 
 impl Run {
     pub(super) fn new(request: &Request, settings: Settings, progress: &'static AtomicU64) -> Run {
+        let (setup, seed) = (request.setup, request.setup.map_or(request.seed, |setup| setup.seed));
         Run {
-            seed: request.seed,
+            seed,
+            checkpoint: setup.map(|setup| setup.end),
             settings: Settings { allows_panics: settings.allows_panics || request.allows_panics, ..settings },
             relocation: request.relocation,
-            surveyor: match request.plan {
-                Plan::Survey { most_work, ref logging } => Some(Box::new(Surveyor::new(most_work, logging.clone()))),
-                _ => None,
-            },
+            surveyor: Surveyor::of(request).filter(|_| setup.is_none()),
             plain_sites: request.plain_sites.clone(),
             servers: request.servers.clone(),
-            awaits_survey: request.awaits_survey,
+            awaits_survey: request.awaits_survey && setup.is_none(),
             needs_survey: false,
             style: None,
-            clock: Clock::new(request.seed, settings.start_date),
-            nodes: Nodes::new(request.seed),
+            clock: Clock::new(seed, settings.start_date),
+            nodes: Nodes::new(seed, setup.is_some()),
             trace: Trace::new(request, settings.max_steps, progress),
             findings: Findings::default(),
-            choices: Choices::new(request),
+            choices: if setup.is_some() { Choices::of_setup(seed) } else { Choices::new(request) },
             operations: FxHashMap::default(),
         }
+    }
+
+    /// Ends the set-up. From here on the run is this request's, whichever one of its block it was begun for.
+    pub(super) fn pass_checkpoint(&mut self, request: &Request) {
+        assert!(self.checkpoint.take().is_some(), "a run has one checkpoint");
+        (self.seed, self.style, self.awaits_survey) = (request.seed, None, request.awaits_survey);
+        (self.surveyor, self.plain_sites) = (Surveyor::of(request), request.plain_sites.clone());
+        self.nodes.reseed(request.seed);
+        self.choices.restart(request);
     }
 
     pub(super) fn add_node(&mut self, name: &str) -> NodeId {
@@ -87,6 +98,11 @@ impl Run {
     /// Takes a step that has only text.
     pub fn say(&mut self, node: NodeId, kind: EventKind, link: Option<u64>, text: &str) -> u64 {
         self.record(Step { node, kind, link, digest: xxh3_64(text.as_bytes()) }, |_| text.to_owned())
+    }
+
+    /// Like [`say`](Run::say), with more text that only a kept step has. That must follow from earlier steps.
+    pub fn say_more(&mut self, node: NodeId, kind: EventKind, text: &str, more: impl FnOnce() -> String) -> u64 {
+        self.record(Step { node, kind, link: None, digest: xxh3_64(text.as_bytes()) }, |_| text.to_owned() + &more())
     }
 
     /// Tags the step that has just been taken.
@@ -277,7 +293,7 @@ impl Run {
             self.trace.vary_schedule(digest);
             if self.settings.refunds_switches {
                 let most = self.settings.max_steps.saturating_mul(MOST_GROWTH);
-                self.trace.set_limit(|steps| (steps + STEPS_OF_A_SWITCH).min(most));
+                self.trace.set_limit(|steps| (steps + STEPS_OF_A_SWITCH).min(most).max(steps));
             }
         }
         let tag = match ask {

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::files::{By, Found, Place};
 use super::trace::mix;
-use super::{Call, Kernel, ThreadId, Time, nanos};
+use super::{Kernel, ThreadId, Time, nanos};
 use crate::model::source::Ask;
 use crate::model::{EventKind, Failure, FailureKind, NOBODY, Tag, advice_for_port};
 
@@ -51,8 +51,8 @@ impl Chore {
 
 #[derive(Default)]
 pub(super) struct Serving {
-    /// Until then the servers only start up, and are not stalled.
-    is_open: bool,
+    /// Meanwhile they are not stalled, and have no gates.
+    is_starting: bool,
     /// When each thread that has stalled may do so again.
     respites: FxHashMap<ThreadId, Time>,
 }
@@ -66,22 +66,43 @@ impl Kernel {
         }
     }
 
-    /// The servers are ready, and the test is about to begin.
-    pub fn open_servers(&mut self) {
-        self.serving.is_open = true;
+    /// However many steps they take to start, none is kept or counts against the limit. Gives that.
+    pub fn begin_starting_servers(&mut self) -> u64 {
+        const MOST_STEPS: u64 = 20_000_000;
+        let limit = self.run.trace.limit();
+        (self.serving.is_starting, self.run.trace.is_muted) = (true, true);
+        self.run.trace.set_limit(|limit| limit.max(MOST_STEPS));
+        limit
+    }
+
+    /// The servers are ready, and the test is about to begin with this limit on its steps.
+    pub fn open_servers(&mut self, limit: u64) {
+        (self.serving.is_starting, self.run.trace.is_muted) = (false, false);
+        let taken = self.run.trace.steps();
+        self.run.trace.set_limit(|_| limit.saturating_add(taken));
     }
 
     pub fn are_servers_open(&self) -> bool {
-        self.serving.is_open
+        !self.serving.is_starting
     }
 
     /// Blocks the current thread, which is a server's, for as long as a chore of this name takes. `None` if that is no
     /// time. Otherwise it gives the step of the stall, if there is one, which the thread must heal.
     pub fn begin_chore(&mut self, chore: Chore, name: &str) -> Option<Option<u64>> {
         let (node, thread) = (self.current_node(), self.threads.current());
-        let stall = if self.serving.is_open && chore != Chore::Fork {
+        if !self.run.settings.takes_servers {
+            return None;
+        }
+        let stall = if self.are_servers_open() && chore != Chore::Fork {
             let (ask, drawn) = (Ask::Duration { first: 0, last: nanos(LONGEST_STALL), aim: None }, self.draw_stall());
-            Duration::from_nanos(self.run.choose_proposed(node, &format!("stall before {name}"), None, &ask, drawn, true))
+            Duration::from_nanos(self.run.choose_proposed(
+                node,
+                &format!("stall before {name}"),
+                None,
+                &ask,
+                drawn,
+                true,
+            ))
         } else {
             Duration::ZERO
         };
@@ -92,8 +113,7 @@ impl Kernel {
             self.run.tag(step, Tag::Lasting);
             step
         });
-        let until = Some(self.now() + chore.length() + stall).filter(|&until| until > self.now())?;
-        self.sched().block(Call::Serve, Some(until));
+        self.serve_for(Some(chore.length() + stall).filter(|length| !length.is_zero())?);
         Some(fault)
     }
 

@@ -10,7 +10,7 @@ use super::ids::{HoldId, ThreadId};
 use super::sched::Describe;
 use super::time::{Time, nanos};
 use crate::model::source::{Access, PointKind};
-use crate::model::{Discovery, Logging, Priority, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
+use crate::model::{Discovery, Logging, Plan, Priority, Request, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
 
 /// After this many visits a place has shown what it touches, and need not be watched any longer.
 const ENOUGH_VISITS: u64 = 2048;
@@ -46,8 +46,14 @@ struct Word {
 }
 
 impl Surveyor {
-    pub(super) fn new(most_work: u64, logging: Option<Logging>) -> Surveyor {
+    fn new(most_work: u64, logging: Option<Logging>) -> Surveyor {
         Surveyor { most_work, logging, ..Surveyor::default() }
+    }
+
+    /// `None` unless it asks for a survey.
+    pub(super) fn of(request: &Request) -> Option<Box<Surveyor>> {
+        let Plan::Survey { most_work, logging } = &request.plan else { return None };
+        Some(Box::new(Surveyor::new(*most_work, logging.clone())))
     }
 
     pub fn report(&mut self, discovery: Discovery) {

@@ -32,10 +32,12 @@ pub(crate) use plain_sites::{Discovery, Logging, PlainPatches, PlainSites, Share
 pub(crate) use recording::{
     Action, Actor, Instruction, Observation, Recording, SeenTask, SeenThread, Standing, Touch, Watch,
 };
-pub(crate) use request::{Keep, Plan, Request, Strategy};
+pub(crate) use request::{Checkpoint, Keep, Plan, Request, Setup, Strategy};
 pub(crate) use scene::{Frame, Origin, Passage, Remark, Scene, Shown};
 pub(crate) use seeds::{Seeds, Shard, Stride};
-pub(crate) use servers::{Endpoint, NOBODY, NOTHING, SETUP, Server, Startup, WITH, advice_for_message, advice_for_port};
+pub(crate) use servers::{
+    Endpoint, NOBODY, NOTHING, SETUP, Server, Startup, WITH, advice_for_message, advice_for_port,
+};
 pub(crate) use settings::Settings;
 pub(crate) use survey::{Place, Priority, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
 pub(crate) use workload::{CANCEL_FUTURE, Cancellation, WORKLOAD, WorkloadStep};

@@ -101,6 +101,8 @@ pub(crate) struct Outcome {
     pub notices: Vec<String>,
     /// It came to need an aim and had none, so it ended there, and must be made again with one.
     pub needs_survey: bool,
+    /// A checkpoint was [sought](super::Checkpoint::Sought), and was reached.
+    pub has_checkpoint: bool,
     /// Empty unless the plan was to make one.
     pub survey: Survey,
     /// A thread was busy for long enough that counts of its operations steered the run. Any rebuild may change those.

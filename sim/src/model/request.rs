@@ -62,6 +62,35 @@ impl Keep {
     }
 }
 
+/// The first part of a run, which is the same for a block of seeds. It ends at the checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    /// The block's first, which stands in for the run's own until then.
+    pub seed: u64,
+    pub end: Checkpoint,
+}
+
+impl Setup {
+    /// Enough that a set-up of a second adds a few milliseconds to each.
+    const SEEDS: u64 = 256;
+
+    /// That of this seed's block.
+    pub fn of(seed: u64, end: Checkpoint) -> Setup {
+        Setup { seed: seed - seed % Setup::SEEDS, end }
+    }
+}
+
+/// Where a set-up ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Checkpoint {
+    /// Once the servers are ready.
+    BeforeBody,
+    /// Where the body first asks for one.
+    InBody,
+    /// Likewise, if it does. The run only finds that out, and ends there.
+    Sought,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Request {
     pub scenario: String,
@@ -77,6 +106,8 @@ pub(crate) struct Request {
     pub plain_sites: Option<Arc<PlainSites>>,
     /// How to start the servers that the parameters name. The pool fills this in as well.
     pub servers: Vec<Startup>,
+    /// And this, if the scenario has a checkpoint.
+    pub setup: Option<Setup>,
     /// The pool has not yet worked out the aim and the sites, so the run must end as soon as it needs either.
     pub awaits_survey: bool,
     /// Stop at this step, on the simulated thread's stack, until a debugger attaches.
@@ -85,4 +116,11 @@ pub(crate) struct Request {
     pub relocation: u64,
     /// Let panics unwind, whatever the scenario says.
     pub allows_panics: bool,
+}
+
+impl Request {
+    /// Whether it wants to see or to stop at any step, which may be one of the set-up's.
+    pub fn is_watched(&self) -> bool {
+        !self.keep.events.is_empty() || self.keep.watch.is_some() || self.break_at.is_some()
+    }
 }

@@ -17,7 +17,6 @@ pub(crate) enum Error {
     Io { doing: &'static str, source: std::io::Error },
     #[error("fixture {name}: {message}")]
     Fixture { name: String, message: String },
-    #[cfg_attr(not(native), allow(dead_code))]
     #[error("{0}")]
     Server(String),
     #[error("the process of seed {seed} was killed from outside, as Linux does when the machine runs out of memory")]

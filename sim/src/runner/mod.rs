@@ -13,7 +13,7 @@
 //! | [`build`] | Tells this build of the program from others |
 //! | [`catalog`] | Finds scenarios by name, and gives their parameters values |
 //! | [`process`] | Launches workers, and forks a process for each seed |
-//! | `servers` | Finds the programs of a plain test's servers, and keeps a PostgreSQL cluster for them |
+//! | [`servers`] | Finds the programs of servers, and keeps PostgreSQL clusters for runs to start from |
 //! | [`pool`] | Makes runs in parallel, and hands them back in order |
 //! | [`search`] | Shrinks a failure, finds a lost one again, and enumerates short scripts |
 //! | [`replay`] | Makes a known run again, notices a divergence, and gives the verdict on a seed file |
@@ -32,8 +32,7 @@ pub(crate) mod process;
 pub(crate) mod replay;
 pub(crate) mod scene;
 pub(crate) mod search;
-#[cfg(native)]
-mod servers;
+pub(crate) mod servers;
 mod status;
 pub(crate) mod sweep;
 pub(crate) mod words;

@@ -31,6 +31,16 @@ pub(crate) fn finish(_: Option<Failure>) -> ! {
     absent()
 }
 
+pub(crate) fn note_checkpoint_call() {}
+
+pub(crate) fn is_checkpoint_called() -> bool {
+    false
+}
+
+pub(crate) fn pass_checkpoint() {
+    absent()
+}
+
 pub(crate) fn exit_thread() -> ! {
     absent()
 }

@@ -19,7 +19,7 @@ pub(crate) use linux::*;
 #[cfg(native)]
 pub(crate) use local::count_sqlite_mutex;
 pub(crate) use local::{Unpreempted, spawn_on};
-pub(crate) use program::{Exit, Owner, ProgramId, Recipe, Role};
+pub(crate) use program::{Exit, Owner, ProgramId, Recipe, Role, last_lines};
 pub(crate) use waker::AwaitFinder;
 
 use crate::kernel::{Call, Kernel, NodeId, Time};
@@ -44,7 +44,7 @@ pub(crate) fn wait_until<T>(mut attempt: impl FnMut(&mut Kernel) -> Option<T>) -
 
 /// A point: the current node may be held here.
 #[inline]
-pub(crate) fn checkpoint(name: &str, kind: PointKind) {
+pub(crate) fn reach_point(name: &str, kind: PointKind) {
     if kernel(|kernel| kernel.sched().reach_point(name, kind)) {
         suspend();
     }

@@ -23,7 +23,7 @@ pub(crate) enum Role {
     Program,
     /// libtest, running one test.
     Test,
-    /// It serves such a test, and is not itself under test.
+    /// It serves such a test or a scenario, and is not itself under test.
     Server,
     /// Likewise, but it only prepares the servers, and runs as the user.
     Setup,
@@ -45,6 +45,14 @@ pub(crate) struct Exit {
     pub last_words: String,
     /// It is a test, and did nothing whose result may depend on the seed.
     pub is_invariant: bool,
+}
+
+/// The end of a sentence on why a program failed, with the end of its output.
+pub(crate) fn last_lines(output: &str) -> String {
+    const MOST: usize = 5;
+    let lines = Vec::from_iter(output.lines().filter(|line| !line.trim().is_empty()));
+    let said = String::from_iter(lines[lines.len().saturating_sub(MOST)..].iter().map(|line| format!("\n  {line}")));
+    if said.is_empty() { said } else { format!(", after printing:{said}") }
 }
 
 /// Whoever started a program. It is called as the scenario's code, on one of the program's threads.

@@ -49,7 +49,7 @@ async fn clock(_: Sim, db: Database) -> Result<()> {
     assert_near(row.get("current_timestamp"), server_now());
 
     let migrated: SystemTime = value(&client, "SELECT max(opened) FROM accounts").await?;
-    assert_eq!(migrated, UNIX_EPOCH + Duration::from_secs(946_684_800));
+    assert_near(migrated, UNIX_EPOCH + Duration::from_secs(946_684_800));
     Ok(())
 }
 

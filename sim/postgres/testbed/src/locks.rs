@@ -24,8 +24,6 @@ pub fn all() -> Vec<Scenario> {
 async fn deadlock(sim: Sim, db: Database) -> Result<()> {
     let transfers = [("a", [1, 2]), ("b", [2, 1])].map(|(node, order)| {
         on(&sim, &db, node, async move |mut client| {
-            // The bridge must see lock waits whatever the client asks to be told.
-            client.batch_execute("SET client_min_messages = error").await?;
             let transaction = client.transaction().await?;
             for id in order {
                 transaction.execute("UPDATE accounts SET balance = balance + 1 WHERE id = $1", &[&id]).await?;

@@ -1,4 +1,4 @@
-//! Scenarios that test the bridge with stock tokio-postgres. `tests/postgres_bridge` sweeps them.
+//! Scenarios that test `rerace-postgres` with stock tokio-postgres. `tests/postgres` sweeps them.
 
 #![forbid(unsafe_code)]
 
@@ -7,8 +7,8 @@ mod faults;
 mod locks;
 mod protocol;
 mod races;
-mod refused;
 mod rows;
+mod server;
 mod versions;
 
 use std::process::ExitCode;
@@ -27,8 +27,8 @@ fn main() -> ExitCode {
         locks::all(),
         protocol::all(),
         races::all(),
-        refused::all(),
         rows::all(),
+        server::all(),
         versions::all(),
     ];
     rerace::main(modules.into_iter().flatten().map(|scenario| scenario.fixture(postgres.clone())).collect())

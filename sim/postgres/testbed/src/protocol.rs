@@ -67,7 +67,7 @@ async fn extended(_: Sim, db: Database) -> Result<()> {
     }
     transaction.commit().await?;
 
-    for (wrong, code) in [("dbname=postgres user=app", "3D000"), ("dbname=app user=stranger", "28000")] {
+    for (wrong, code) in [("dbname=absent user=app", "3D000"), ("dbname=app user=stranger", "28000")] {
         let error = connect(&format!("host=postgres {wrong}")).await.err();
         assert_eq!(error.as_ref().and_then(|e| e.code()).map(SqlState::code), Some(code));
     }
@@ -106,7 +106,8 @@ async fn raw(_: Sim, db: Database) -> Result<()> {
     assert_eq!(exchange(&mut socket, &[parse, bind, execute, flush]).await?, "");
     assert_eq!(exchange(&mut socket, &[sync]).await?, "Z");
 
-    assert_eq!(exchange(&mut socket, &[(b'Q', b"no terminator")]).await?, "E");
+    assert_eq!(exchange(&mut socket, &[(b'Q', b"no terminator")]).await?, "EZ");
+    assert_eq!(exchange(&mut socket, &[(b'?', b"")]).await?, "E");
     assert_eq!(socket.read(&mut [0]).await?, 0);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Races that the bridge must find, beside the cures under which it must find none.
+//! Races that the gates must show, beside the cures under which they must show none.
 
 use anyhow::Result;
 use futures::future::try_join_all;

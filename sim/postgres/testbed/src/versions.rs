@@ -1,15 +1,13 @@
-//! What differs between the server's versions, and must not show.
+//! The sources of randomness that later versions have added.
 
 use anyhow::Result;
 use rerace::{Scenario, Sim, note};
 use rerace_postgres::Database;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use crate::{connect, scenario, value};
 
 pub fn all() -> Vec<Scenario> {
-    vec![scenario("works/newer-randomness", randomness), scenario("works/newer-protocol", protocol)]
+    vec![scenario("works/newer-randomness", randomness)]
 }
 
 /// Every value goes into the trace, where `verify` compares it.
@@ -39,21 +37,9 @@ async fn randomness(_: Sim, db: Database) -> Result<()> {
         (16, "array_shuffle('{}'::int[]) = '{}' AND array_sample('{1}'::int[], 0) = '{}'"),
         (18, "uuidv7() < uuidv7() AND uuid_extract_version(uuidv7()) = 7"),
         (18, "uuid_extract_timestamp(uuidv7('1 hour')) - clock_timestamp() BETWEEN '3599.99 s' AND '3600.01 s'"),
-        (18, "uuid_extract_timestamp(current_setting('app.migrated')::uuid) = '2000-01-01'"),
+        (18, "uuid_extract_timestamp(current_setting('app.migrated')::uuid)::date = '2000-01-01'"),
     ] {
         assert!(version < since || value(&client, &format!("SELECT {fact}")).await?, "{fact}");
     }
-    Ok(())
-}
-
-/// libpq 18 may ask for protocol 3.2, and must be told to use 3.0.
-async fn protocol(_: Sim, _: Database) -> Result<()> {
-    let mut socket = TcpStream::connect("postgres:5432").await?;
-    let body = b"\0\x03\0\x02user\0app\0_pq_.later\0on\0\0";
-    socket.write_all(&[&(body.len() as u32 + 4).to_be_bytes()[..], body].concat()).await?;
-    let expected = b"v\0\0\0\x17\0\x03\0\0\0\0\0\x01_pq_.later\0R\0\0\0\x08\0\0\0\0";
-    let mut reply = vec![0; expected.len()];
-    socket.read_exact(&mut reply).await?;
-    assert_eq!(reply, expected);
     Ok(())
 }

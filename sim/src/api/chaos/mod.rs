@@ -99,6 +99,7 @@ struct Shared {
 
 impl ChaosPlan {
     /// Limits the built-in kinds of fault. By default all are on offer, and those of a disk to each node that has one.
+    /// Of these, a database's node is offered only power cuts, unless others are named here.
     pub fn only(self, kinds: impl IntoIterator<Item = FaultKind>) -> ChaosPlan {
         ChaosPlan { kinds: kinds.into_iter().collect(), is_limited: true, ..self }
     }
@@ -201,7 +202,12 @@ impl ChaosPlan {
     fn pick(&self, round: &Round<'_>, offers: &[Offer<'_>], names: &[&str]) -> Option<usize> {
         let (open, names) = kernel(|kernel| {
             let needs_disk = |kind: FaultKind| kind.is_of_disk() && !(kind == FaultKind::PowerCut && self.is_limited);
-            let is_open = |offer: &Offer<'_>| !needs_disk(offer.kind) || kernel.disks.has(offer.node.id());
+            // A database answers a failing disk by stopping, which few scenarios about its clients mean to ask for.
+            let is_spared = |offer: &Offer<'_>| {
+                !self.is_limited && offer.kind != FaultKind::PowerCut && kernel.database_on(offer.node.id()).is_some()
+            };
+            let is_open =
+                |offer: &Offer<'_>| !needs_disk(offer.kind) || (kernel.disks.has(offer.node.id()) && !is_spared(offer));
             let open = Vec::from_iter((0..offers.len()).filter(|&offer| is_open(&offers[offer])));
             if open.is_empty() && round.number > 0 {
                 kernel.run.findings.notice("chaos had no fault to offer: none of its kinds applies to its nodes");

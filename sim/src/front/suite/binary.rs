@@ -57,7 +57,9 @@ impl Binary {
 
     /// Makes the manifests' values the defaults of those parameters that the scenario has.
     pub(super) fn configure(&self, scenario: &mut Scenario) -> Result<(), String> {
-        for (key, value) in self.defaults.iter().filter(|(key, _)| scenario.params.contains_key(*key)).collect::<Vec<_>>() {
+        for (key, value) in
+            self.defaults.iter().filter(|(key, _)| scenario.params.contains_key(*key)).collect::<Vec<_>>()
+        {
             Target::with_defaults(scenario).set(key, value).map_err(|cause| format!("in Cargo.toml, {cause}"))?;
             let values = scenario.params.get_mut(key).expect("it has the parameter");
             values.retain(|other| other != value);

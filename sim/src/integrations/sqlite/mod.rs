@@ -2,6 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | [`statement`] | Names a statement as a point |
 //! | [`connection`] | Knows who uses each connection, and refuses one that died in a crash |
 //! | [`mutex`] | Sees every call on a connection, by standing in for its mutex |
 //! | [`crash`] | Frees the locks of a crashed node's connections |
@@ -11,16 +12,16 @@ mod connection;
 mod crash;
 mod mutex;
 mod program;
+mod statement;
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 pub(super) use crash::release;
 
 use self::connection::Connection;
-use super::statement;
 use crate::model::EventKind;
 use crate::model::source::PointKind;
-use crate::sys::{checkpoint, count_sqlite_mutex, is_program_running, kernel, privately, weak};
+use crate::sys::{count_sqlite_mutex, is_program_running, kernel, privately, reach_point, weak};
 
 type Handle = *mut c_void;
 type Destructor = unsafe extern "C" fn(Handle);
@@ -134,7 +135,7 @@ fn reach_statement(sql: &CStr, is_between_transactions: impl FnOnce() -> bool) {
             _ if is_between_transactions() => PointKind::Boundary,
             _ => PointKind::Inside,
         };
-        checkpoint(&name, kind);
+        reach_point(&name, kind);
     } else {
         kernel(|kernel| {
             let node = kernel.current_node();

@@ -59,6 +59,10 @@ impl Disks {
     }
 
     /// Whether the trouble that began at this step goes on.
+    pub fn has_troubles(&self, node: NodeId) -> bool {
+        self.all.get(&node).is_some_and(|disk| !disk.troubles.is_empty())
+    }
+
     pub fn is_troubled(&self, node: NodeId, fault: u64) -> bool {
         self.all[&node].troubles.iter().any(|(step, _)| *step == fault)
     }

@@ -19,7 +19,11 @@ pub(crate) enum NewTime {
 impl Kernel {
     pub(super) fn check_owner(&mut self, inode: InodeId) -> Result<()> {
         let (owner, identity) = (self.tree.get(inode).user, &self.process().identity);
-        if identity.is_root() || identity.passes_as_root || identity.effective().0 == owner { Ok(()) } else { Err(Errno::PERM) }
+        if identity.is_root() || identity.passes_as_root || identity.effective().0 == owner {
+            Ok(())
+        } else {
+            Err(Errno::PERM)
+        }
     }
 
     fn has_new_status(&mut self, inode: InodeId, by: By, event: u32) {

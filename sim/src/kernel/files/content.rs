@@ -44,6 +44,10 @@ impl Content {
         self.length
     }
 
+    pub(super) fn memory(&self) -> Option<Memory> {
+        self.memory
+    }
+
     pub fn allocated(&self) -> &Ranges {
         &self.allocated
     }

@@ -316,6 +316,16 @@ impl Kernel {
         })
     }
 
+    /// The real pages that a mapped file's bytes lie in, unless they are the machine's.
+    pub fn memory_of(&self, inode: InodeId) -> Option<Memory> {
+        self.tree.content(inode)?.memory()
+    }
+
+    /// False for a mapped file that has gone.
+    pub fn has_bytes(&self, inode: InodeId) -> bool {
+        self.tree.content(inode).is_some_and(|content| content.memory().is_some() || content.real_path().is_some())
+    }
+
     /// Takes the step for what a node has written to a file through a mapping.
     pub fn tell_of_mapped_writes(&mut self, inode: InodeId, node: NodeId) -> u64 {
         self.tree.touch(inode, self.run.clock.wall(node).as_nanos() as _);

@@ -248,6 +248,18 @@ impl Kernel {
         self.provide_all(&[&format!("node-{}", self.run.nodes.name(node)), "disk"], Some(node))
     }
 
+    /// Lays a folder of the machine's on a node's disk, as a server's own. The run's changes stay in the run.
+    pub fn lay_on_disk(&mut self, real: &[u8], at: &[u8]) -> Result<()> {
+        let entry = self.last_of(Place::here(at), &mut Links::default())?.entry;
+        let mut identity = self.process().identity.clone();
+        identity.hide_root();
+        let body = Folder::body(Origin::Machine(real.to_vec()), entry.folder);
+        let inode = Inode::new(body, 0o700, identity.effective(), self.stamp());
+        let inode = self.tree.create(Inode { disk: self.tree.disk_of(entry.folder), ..inode });
+        self.tree.link(inode, &entry);
+        Ok(())
+    }
+
     /// `bind`. A unix socket with a path gets a file there.
     pub fn bind(&mut self, file: FileId, address: Address) -> Result<()> {
         let Some(path) = address.path().map(<[u8]>::to_vec) else { return self.network().bind(file, address) };

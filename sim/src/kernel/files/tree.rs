@@ -291,7 +291,10 @@ impl Tree {
         if unseen_names > 0 {
             self.by_identity.insert(found.identity, id);
         }
-        self.insert(Inode { unseen_names, ..Inode::new(body, found.mode, (found.user, found.group), time) })
+        let &Inode { disk, user, group, .. } = self.get(folder);
+        // What is laid on a disk belongs to whoever has it there.
+        let owner = if disk.is_some() { (user, group) } else { (found.user, found.group) };
+        self.insert(Inode { unseen_names, disk, ..Inode::new(body, found.mode, owner, time) })
     }
 
     /// Takes the lengths of the machine's files anew, since something outside the simulation may have written them.

@@ -144,7 +144,8 @@ impl Kernel {
         let mut resources = Resources { table, folder: Some(folder), ..self.resources().clone() };
         if self.is_node(self.process_id()) {
             resources.actions.entry(signal::PIPE).or_insert(super::Action::IGNORE);
-            resources.limits[super::RLIMIT_NOFILE][0] = resources.limits[super::RLIMIT_NOFILE][0].min(super::DESCRIPTORS);
+            resources.limits[super::RLIMIT_NOFILE][0] =
+                resources.limits[super::RLIMIT_NOFILE][0].min(super::DESCRIPTORS);
         }
         resources
     }

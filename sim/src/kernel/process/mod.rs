@@ -278,7 +278,8 @@ impl Kernel {
     /// when its files were made.
     pub fn is_quiet(&self) -> bool {
         let thread = self.threads.current();
-        self.processes.tasks.get(&thread).is_some_and(|task| task.is_quiet) || (self.serves(thread) && !self.are_servers_open())
+        self.processes.tasks.get(&thread).is_some_and(|task| task.is_quiet)
+            || (self.serves(thread) && !self.are_servers_open())
     }
 
     /// Whether this thread is a [server's](Process::is_server).

@@ -178,6 +178,19 @@ impl Threads {
         !self.ready.is_empty()
     }
 
+    pub(super) fn has_had_several(&self) -> bool {
+        self.all.len() > 1
+    }
+
+    pub(super) fn ready(&self) -> impl Iterator<Item = ThreadId> {
+        self.ready.iter().chain(&self.stalled).copied()
+    }
+
+    /// How many turns this thread has had.
+    pub(super) fn turns_of(&self, id: ThreadId) -> u64 {
+        self.get(id).turns
+    }
+
     pub fn node_of(&self, id: ThreadId) -> NodeId {
         self.get(id).node
     }

@@ -173,9 +173,16 @@ impl Clock {
         self.alarms.earliest()
     }
 
+    /// Those that are set, in no order.
+    pub(in crate::kernel) fn alarms(&self) -> impl Iterator<Item = &Alarm> {
+        self.alarms.all().map(|(_, alarm)| alarm)
+    }
+
     /// Each thread that waits until some time, with that time. In no order.
     pub(in crate::kernel) fn wakes(&self) -> impl Iterator<Item = (Time, ThreadId)> {
-        self.alarms.all().filter_map(|(at, alarm)| if let Alarm::Wake(thread) = *alarm { Some((at, thread)) } else { None })
+        self.alarms
+            .all()
+            .filter_map(|(at, alarm)| if let Alarm::Wake(thread) = *alarm { Some((at, thread)) } else { None })
     }
 
     /// Jumps to the earliest alarm and hands it over, unless it is set for later than `limit`.

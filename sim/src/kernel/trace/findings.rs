@@ -28,6 +28,8 @@ pub(crate) struct Findings {
     pub has_random_addresses: bool,
     /// See [`Outcome::is_invariant`].
     pub is_invariant: bool,
+    /// See [`Outcome::has_checkpoint`].
+    pub has_checkpoint: bool,
 }
 
 impl Findings {
@@ -83,6 +85,6 @@ impl Findings {
         outcome.began = take(&mut self.began).into_iter().map(named).collect();
         (outcome.notices, outcome.was_busy) = (take(&mut self.notices), self.was_busy);
         outcome.has_random_addresses = self.has_random_addresses;
-        outcome.is_invariant = self.is_invariant;
+        (outcome.is_invariant, outcome.has_checkpoint) = (self.is_invariant, self.has_checkpoint);
     }
 }

@@ -66,6 +66,8 @@ pub(crate) struct Trace {
     events: Vec<Event>,
     truncated: bool,
     keep: Range<u64>,
+    /// Steps are left out all the same, as those are with which a server starts.
+    pub is_muted: bool,
     kept_text: usize,
     max_steps: u64,
     break_at: Option<u64>,
@@ -96,6 +98,7 @@ impl Trace {
             events: Vec::new(),
             truncated: false,
             keep: keep.events.clone(),
+            is_muted: false,
             kept_text: 0,
             max_steps,
             break_at: *break_at,
@@ -131,7 +134,7 @@ impl Trace {
             EventKind::Choice => {}
             _ => self.vary_schedule(place),
         }
-        self.faults += u64::from(matches!(step.kind, EventKind::Fault));
+        self.faults += u64::from(matches!(step.kind, EventKind::Fault) && !self.is_muted);
         self.steps += 1;
         self.progress.store(self.steps, Ordering::Relaxed);
         if number >= self.plain_until {
@@ -157,13 +160,13 @@ impl Trace {
 
     /// Takes the fault that has just been recorded off the count.
     pub(super) fn discount_fault(&mut self) {
-        self.faults -= 1;
+        self.faults -= u64::from(!self.is_muted);
     }
 
     #[cold]
     fn keep_or_interrupt(&mut self, nodes: &Nodes, now: Time, step: Step, text: impl FnOnce(&Nodes) -> String) {
         let number = self.steps - 1;
-        if self.keep.contains(&number) {
+        if self.keep.contains(&number) && (!self.is_muted || step.kind == EventKind::Failure) {
             self.keep_event(nodes, now, step, text(nodes));
         }
         if number == self.max_steps {
@@ -207,6 +210,11 @@ impl Trace {
     #[inline]
     pub fn kept(&mut self, step: u64) -> Option<&mut Event> {
         self.events.last_mut().filter(|event| event.step == step)
+    }
+
+    /// Likewise, for any step so far.
+    pub fn kept_earlier(&mut self, step: u64) -> Option<&mut Event> {
+        self.events.binary_search_by_key(&step, |event| event.step).ok().map(|at| &mut self.events[at])
     }
 
     /// Ends the run as soon as the current call leaves the kernel. The first failure stands.

@@ -70,6 +70,11 @@ impl Stream {
         }
     }
 
+    /// Forgets its decisions so far.
+    pub fn restart(&mut self) {
+        (self.occurrence, self.planned, self.generator) = (0, None, None);
+    }
+
     pub fn hash_of(node: &str, label: &str) -> u64 {
         xxh3_64_with_seed(label.as_bytes(), xxh3_64(node.as_bytes()))
     }

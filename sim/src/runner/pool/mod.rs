@@ -1,5 +1,7 @@
 //! A set of workers that make runs in parallel and hand them back in order.
 
+mod cache;
+mod checkpoints;
 mod ordered;
 mod surveys;
 
@@ -8,9 +10,10 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use self::checkpoints::{Checkpoints, setup_of};
 use self::surveys::Surveys;
 use crate::api::Scenario;
-use crate::model::{Outcome, Request};
+use crate::model::{Outcome, Plan, Request};
 use crate::runner::process::{Entry, Start, Worker};
 use crate::runner::{Error, Observer};
 
@@ -30,10 +33,10 @@ impl Pools {
     pub fn new(entry: &Entry, jobs: Option<usize>, observer: Arc<dyn Observer>) -> Pools {
         let jobs = jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)).max(1);
         // Shared, so that a program which does not repeat itself diverges where it leaks, and not at its first switch.
-        let surveys = Arc::new(Surveys::default());
+        let known = Arc::new((Surveys::default(), Checkpoints::default()));
         let pool = |start| {
-            let (entry, observer, surveys) = (entry.clone(), observer.clone(), surveys.clone());
-            Pool { entry, jobs, start, observer, idle: Mutex::default(), deadline: Mutex::default(), surveys }
+            let (entry, observer, known) = (entry.clone(), observer.clone(), known.clone());
+            Pool { entry, jobs, start, observer, idle: Mutex::default(), deadline: Mutex::default(), known }
         };
         Pools { first: pool(Start::Any), second: pool(Start::Forked) }
     }
@@ -53,7 +56,8 @@ pub(crate) struct Pool {
     observer: Arc<dyn Observer>,
     idle: Mutex<Vec<Worker>>,
     deadline: Mutex<Option<Instant>>,
-    surveys: Arc<Surveys>,
+    /// What has been learned of the scenarios.
+    known: Arc<(Surveys, Checkpoints)>,
 }
 
 impl Pool {
@@ -134,16 +138,20 @@ impl Pool {
         }
         let late_looks = Cell::new(0);
         let stop = &|| stop() || (self.is_overdue() && late_looks.replace(late_looks.get() + 1) >= LOOKS_OF_GRACE);
-        #[cfg(native)]
         let servers = super::servers::startups(scenario, request)?;
-        #[cfg(not(native))]
-        let servers = Vec::new();
         let idle = self.idle.lock().expect("no holder panics").pop();
         let mut worker = idle.map_or_else(|| Worker::launch(&self.entry), Ok)?;
-        let result = self.surveys.run(scenario, request, |request| {
-            let served = (!servers.is_empty()).then(|| Request { servers: servers.clone(), ..request.clone() });
-            worker.run(scenario, served.as_ref().unwrap_or(request), start, self.observer(), stop)
-        });
+        let (surveys, checkpoints) = &*self.known;
+        let mut run = |request: &Request, end| {
+            let setup = request.setup.or(Option::map(end, |end| setup_of(request, end)));
+            let whole = setup.map(|_| Request { servers: servers.clone(), setup, ..request.clone() });
+            // What is only learned from a run needs no confirming.
+            let start = if matches!(request.plan, Plan::Survey { .. }) && setup.is_some() { Start::Any } else { start };
+            worker.run(scenario, whole.as_ref().unwrap_or(request), start, self.observer(), stop)
+        };
+        let result = checkpoints
+            .find(scenario, request, |request| run(request, None))
+            .and_then(|end| surveys.run(scenario, request, |request| run(request, end)));
         if matches!(result, Ok(_) | Err(Error::Cancelled)) {
             self.idle.lock().expect("no holder panics").push(worker);
         }

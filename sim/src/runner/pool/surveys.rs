@@ -3,15 +3,15 @@
 //! A few runs that log their accesses come first, and find the [plain sites](PlainSites). The surveys then run with those
 //! sites, as the seeds will. A seed's number alone says which of each it gets.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::cache::Cache;
 use crate::api::Scenario;
 use crate::model::source::{Aimer, EAGER_SURVEY};
 use crate::model::{Logging, Outcome, PlainSites, Plan, Request, SharedAccess, SurveyedPlace};
 use crate::runner::Error;
-use crate::runner::catalog::Params;
 
 /// The first seeds share a survey of a run's beginning only, so that a sweep of a few long runs pays little for it.
 const FIRST_SEEDS: u64 = 16;
@@ -41,43 +41,9 @@ fn rounds(survey: u64, first: &PlainSites) -> u64 {
     FIRST_ROUNDS + more.min(WINDOWS.len() as u64)
 }
 
-/// A scenario, its parameters, and the number of a survey or of rounds.
-type Subject = (String, Params, u64);
-
-/// Locked while its value is being made, so that other jobs wait for that and do not repeat it.
-type Slot<T> = Arc<Mutex<Option<Arc<T>>>>;
-
-struct Cache<T>(Mutex<BTreeMap<Subject, Slot<T>>>);
-
-impl<T> Default for Cache<T> {
-    fn default() -> Cache<T> {
-        Cache(Mutex::default())
-    }
-}
-
-impl<T> Cache<T> {
-    fn slot(&self, request: &Request, number: u64) -> Slot<T> {
-        let subject = (request.scenario.clone(), request.params.clone(), number);
-        self.0.lock().expect("no holder panics").entry(subject).or_default().clone()
-    }
-
-    fn get(&self, request: &Request, number: u64) -> Option<Arc<T>> {
-        self.slot(request, number).lock().expect("no holder panics").clone()
-    }
-
-    fn get_or_make(
-        &self,
-        request: &Request,
-        number: u64,
-        make: impl FnOnce() -> Result<T, Error>,
-    ) -> Result<Arc<T>, Error> {
-        let slot = self.slot(request, number);
-        let mut value = slot.lock().expect("no holder panics");
-        match &*value {
-            Some(value) => Ok(value.clone()),
-            None => Ok(value.insert(Arc::new(make()?)).clone()),
-        }
-    }
+/// The least seed that has this survey.
+pub(super) fn first_seed_of(survey: u64) -> u64 {
+    survey.checked_sub(1).map_or(0, |later| FIRST_SEEDS + later * SEEDS_PER_SURVEY)
 }
 
 /// What some rounds of logging have found.
@@ -126,7 +92,10 @@ impl Surveys {
             return run(&prepared(&sites, aimer));
         }
         // A debugger must not be handed a run that may not count.
-        let first = run(&Request { break_at: None, awaits_survey: true, ..request.clone() })?;
+        let first = match scenario.has_servers(&request.params) {
+            true => Outcome { needs_survey: true, ..Outcome::default() },
+            false => run(&Request { break_at: None, awaits_survey: true, ..request.clone() })?,
+        };
         if !first.needs_survey {
             return if request.break_at.is_some() { run(request) } else { Ok(first) };
         }

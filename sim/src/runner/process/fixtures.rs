@@ -67,7 +67,7 @@ impl FixtureHost {
         match asked.and_then(|()| Ok(serde_json::from_slice::<Reply>(&self.read_line(&patience)?)?)) {
             Ok(reply) => reply.map_err(|(name, message)| Error::Fixture { name, message }),
             Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(Error::Fixture {
-                name: Vec::from_iter(scenario.fixtures_for(&request.params).map(|(name, _)| name)).join(" or "),
+                name: Vec::from_iter(scenario.fixtures_for(&request.params).map(|it| &*it.name)).join(" or "),
                 message: format!("not set up or reset after {:?}; if it needs longer, raise the timeout", patience()),
             }),
             Err(error) => Err(Error::io("hear from the process for fixtures")(error)),
@@ -189,7 +189,7 @@ pub(super) fn serve(scenarios: &'static [Scenario], folder: &Path, mut socket: U
     for line in BufReader::new(&socket).lines().map_while(Result::ok) {
         let Ok((name, params)) = serde_json::from_str::<Need>(&line) else { break };
         let needed = scenarios.iter().filter(|scenario| scenario.name == name).flat_map(|s| s.fixtures_for(&params));
-        if send(&socket, &host.prepare(needed)).is_err() {
+        if send(&socket, &host.prepare(needed.map(|it| (&*it.name, &it.instance)))).is_err() {
             break;
         }
     }

@@ -2,13 +2,16 @@
 //!
 //! A job is a fresh launch of the same binary with address randomisation off. It forks a child for a seed, so
 //! statics and hash keys always start equal, and a crash costs one seed. A child whose run changed nothing but memory may
-//! rewind, and make the next run too. Fixtures live in a second launch beside it.
+//! rewind, and make the next run too. One that reaches a checkpoint may stay there, and fork a copy for each run of its
+//! block. Fixtures live in a second launch beside the job.
 //! Both end, and clean up, when their socket to the first process closes, however that comes about.
 
 #[cfg(not(native))]
 mod absent;
 #[cfg(native)]
 mod bell;
+#[cfg(native)]
+mod child;
 #[cfg(native)]
 mod family;
 #[cfg(native)]
@@ -19,7 +22,6 @@ mod folder;
 mod launch;
 #[cfg(native)]
 mod plan;
-#[cfg(native)]
 #[cfg(native)]
 mod seed;
 #[cfg(native)]
@@ -56,7 +58,7 @@ pub(crate) enum Entry {
 pub(crate) enum Start {
     /// A process that has just been forked. Whatever is reported has been confirmed in one.
     Forked,
-    /// That, or one that has been rewound.
+    /// That, or one that has been rewound, or copied at a checkpoint.
     Any,
 }
 

@@ -14,9 +14,9 @@ use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::time::ClockId;
 use nix::unistd::{Pid, dup2_stderr};
 
+use super::child::{fork, own_cpu, reap};
 use super::launch::{self, Role, SHARED_MEMORY_FD};
 use super::shared::SharedMemory;
 use super::{fixtures, folder, seed, signals};
@@ -58,18 +58,16 @@ fn serve(scenarios: &'static [Scenario], mut socket: UnixStream) -> io::Result<(
     let open = socket.write_all(&[0]).is_ok();
     while open && launch::read_within(&socket, &mut [0], None).is_ok_and(|count| count == 1) {
         let affinity = Affinity::pin_to_current_cpu();
-        // glibc's own `fork` would strike the blank threads that seeds inherit off its lists.
-        // SAFETY: the only other thread, if there is one, is libtest's, which is waiting for this one.
-        let (status, cpu) = match unsafe { libc::syscall(libc::SYS_fork) } as i32 {
-            ..0 => (-nix::errno::Errno::last_raw(), Duration::ZERO),
-            0 => {
+        let (status, cpu) = match fork() {
+            Err(errno) => (-(errno as i32), Duration::ZERO),
+            Ok(None) => {
                 shared.header().process.store(nix::unistd::getpid().as_raw(), SeqCst);
                 signals::reset_for_seed();
                 drop(socket);
                 drop(affinity);
                 seed::run(scenarios, shared)
             }
-            child => {
+            Ok(Some(child)) => {
                 let (status, cpu) = wait(child, &socket, shared);
                 // The fork is part of what a seed costs.
                 let before = mem::replace(&mut charged, own_cpu());
@@ -106,8 +104,7 @@ impl Drop for Affinity {
 }
 
 /// Waits for a seed's process, and kills it if the socket closes first. Gives its status and its CPU time.
-fn wait(child: i32, socket: &UnixStream, shared: &SharedMemory) -> (i32, Duration) {
-    let child = Pid::from_raw(child);
+fn wait(child: Pid, socket: &UnixStream, shared: &SharedMemory) -> (i32, Duration) {
     let mut closed = [PollFd::new(socket.as_fd(), PollFlags::POLLIN)];
     let without_reaping = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
     loop {
@@ -123,23 +120,6 @@ fn wait(child: i32, socket: &UnixStream, shared: &SharedMemory) -> (i32, Duratio
     }
     shared.header().process.store(0, SeqCst);
     reap(child)
-}
-
-/// Only `wait4` tells what one child used, and nix lacks it.
-#[allow(unsafe_code)]
-fn reap(child: Pid) -> (i32, Duration) {
-    // SAFETY: all zeroes is a valid `rusage`, and both pointers are to locals.
-    let (status, usage) = unsafe {
-        let (mut status, mut usage) = (0, mem::zeroed::<libc::rusage>());
-        libc::wait4(child.as_raw(), &mut status, 0, &mut usage);
-        (status, usage)
-    };
-    let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    (status, time(usage.ru_utime) + time(usage.ru_stime))
-}
-
-fn own_cpu() -> Duration {
-    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }
 
 /// Allows as many real descriptors as it can, since each file that a run maps takes one, and no core dumps. A refusal does no harm.

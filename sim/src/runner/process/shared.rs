@@ -23,6 +23,8 @@ pub(super) struct Order<R = Request> {
     pub request: R,
     /// What each fixture's set-up returned.
     pub fixtures: BTreeMap<String, String>,
+    /// The process may stay at the run's checkpoint, and make copies of itself.
+    pub may_copy: bool,
 }
 
 #[repr(C)]
@@ -41,12 +43,14 @@ pub(super) struct Header {
     pub may_rewind: AtomicBool,
     /// The run changed nothing but memory.
     pub left_no_trace: AtomicBool,
-    /// For a process that has been rewound. Any other is forked by the worker, which is told through its socket.
+    /// The process that is waiting for an order is at a checkpoint.
+    pub is_at_checkpoint: AtomicBool,
+    /// For a process that is waiting for one. Any other is forked by the worker, which is told through its socket.
     pub order: Slot,
-    /// From the seed's process once it has been rewound, with the CPU time that it has used.
-    pub rewound: Slot,
-    /// From the worker once a seed's process has ended, with the same, and the status that `wait` gave or an error's number
-    /// negated.
+    /// From a seed's process once it has been rewound, or its copy has ended. It has the CPU time that they have used, and
+    /// the status that `wait` gave or an error's number negated.
+    pub waiting: Slot,
+    /// From the worker once a seed's process has ended, with the same.
     pub ended: Slot,
     /// Rung with either of those two.
     pub for_runner: Bell,

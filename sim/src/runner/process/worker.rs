@@ -1,8 +1,10 @@
 //! One job, as the sweeping process sees it: sending a seed, watching over it, and reading its outcome.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -10,13 +12,14 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::bell::Slot;
 use super::fixtures::FixtureHost;
 use super::launch::{Launched, SHARED_MEMORY_FD, read_within};
 use super::shared::{Order, SharedMemory};
 use super::watchdog::{TICK, Watchdog};
 use super::{Entry, Start};
 use crate::api::Scenario;
-use crate::model::{Failure, FailureKind, Outcome, Request};
+use crate::model::{Failure, FailureKind, Outcome, PlainSites, Request, Setup};
 use crate::runner::{Error, Observer};
 
 /// What a seed is given to say where it is stuck, or to hand over its outcome. Symbols and long traces are slow.
@@ -33,7 +36,9 @@ pub(crate) struct Worker {
     entry: Entry,
     fixtures: Option<FixtureHost>,
     /// If a seed's process is waiting for the next order, the CPU time that runs have been charged for it.
-    rewound: Option<Duration>,
+    waiting: Option<Duration>,
+    /// The set-up that it has done, if it waits at a checkpoint.
+    setup: Option<SetupKey>,
     /// How many runs in a row have changed nothing but memory.
     streak: u32,
 }
@@ -48,8 +53,36 @@ enum Watch {
 
 /// How a run came to its end, with all the CPU time that its process has used.
 enum Reply {
-    Rewound(Duration),
+    Waiting(ExitStatus, Duration),
     Ended(ExitStatus, Duration),
+}
+
+/// All that a run's set-up depends on.
+#[derive(PartialEq)]
+struct SetupKey {
+    name: String,
+    params: BTreeMap<String, String>,
+    setup: Setup,
+    /// A plain test's binary, which alone has any, is loaded later.
+    plain_sites: Option<Arc<PlainSites>>,
+    relocation: u64,
+    allows_panics: bool,
+}
+
+impl SetupKey {
+    /// `None` unless the run can start from a copy. A real fixture is reset for each run, and with it what a set-up did.
+    fn of(scenario: &Scenario, request: &Request) -> Option<SetupKey> {
+        let Request { params, relocation, allows_panics, .. } = request;
+        let can_be_copied = || !request.is_watched() && scenario.fixtures_for(params).all(|it| it.is_simulated);
+        request.setup.filter(|_| can_be_copied()).map(|setup| SetupKey {
+            name: scenario.setup_name(),
+            params: params.clone(),
+            setup,
+            plain_sites: request.plain_sites.clone().filter(|it| !scenario.is_plain_test() && !it.patches.is_empty()),
+            relocation: *relocation,
+            allows_panics: *allows_panics,
+        })
+    }
 }
 
 impl Worker {
@@ -57,7 +90,7 @@ impl Worker {
         allow_fixed_descriptors().map_err(Error::io("start a worker"))?;
         let shared = SharedMemory::create().map_err(Error::io("share memory with a worker"))?;
         let process = Launched::start(entry, Some(&shared.file)).map_err(Error::io("start a worker"))?;
-        Ok(Worker { process, shared, entry: entry.clone(), fixtures: None, rewound: None, streak: 0 })
+        Ok(Worker { process, shared, entry: entry.clone(), fixtures: None, waiting: None, setup: None, streak: 0 })
     }
 
     /// Makes one run. `cancelled` is polled about ten times a second.
@@ -69,12 +102,13 @@ impl Worker {
         observer: &dyn Observer,
         cancelled: &dyn Fn() -> bool,
     ) -> Result<Outcome, Error> {
-        let mut order = Order { request, fixtures: Default::default() };
+        let setup = SetupKey::of(scenario, request).filter(|_| start == Start::Any);
+        let mut order = Order { request, fixtures: Default::default(), may_copy: setup.is_some() };
         if scenario.fixtures_for(&request.params).next().is_some() {
             let host = self.fixtures.take().map_or_else(|| FixtureHost::launch(&self.entry), Ok)?;
             order.fixtures = self.fixtures.insert(host).prepare(scenario, request, observer)?;
         }
-        if start == Start::Forked {
+        if start == Start::Forked || self.setup.as_ref().is_some_and(|done| Some(done) != setup.as_ref()) {
             self.retire()?;
         }
         let header = self.shared.header();
@@ -86,9 +120,10 @@ impl Worker {
 
         let (reply, watch) =
             self.watch(scenario.timeout, observer, cancelled).map_err(Error::io("hear from a worker"))?;
-        let charged = self.rewound.take();
+        let charged = self.waiting.take();
+        self.setup = setup.filter(|_| header.is_at_checkpoint.swap(false, SeqCst));
         let (status, cpu) = match reply {
-            Reply::Rewound(cpu) => (ExitStatus::default(), *self.rewound.insert(cpu)),
+            Reply::Waiting(status, cpu) => (status, *self.waiting.insert(cpu)),
             Reply::Ended(status, cpu) => (status, cpu),
         };
         // A process that was killed as it waited has not taken it.
@@ -131,7 +166,7 @@ impl Worker {
     /// Has the order taken by the process that is waiting for it, or else by a new one.
     fn announce(&self) -> io::Result<()> {
         let header = self.shared.header();
-        if self.rewound.is_none() {
+        if self.waiting.is_none() {
             return (&self.process.socket).write_all(&[0]);
         }
         header.order.post(0, Duration::ZERO, &header.for_seed);
@@ -142,11 +177,11 @@ impl Worker {
     fn hear(&self) -> io::Result<Option<Reply>> {
         let header = self.shared.header();
         let reply = header.for_runner.wait(Some(TICK), || {
-            let rewound = header.rewound.take().map(|(_, cpu)| Ok(Reply::Rewound(cpu)));
-            rewound.or_else(|| match header.ended.take()? {
+            let read = |slot: &Slot, reply: fn(ExitStatus, Duration) -> Reply| match slot.take()? {
                 (errno @ ..0, _) => Some(Err(io::Error::from_raw_os_error(-errno))),
-                (status, cpu) => Some(Ok(Reply::Ended(ExitStatus::from_raw(status), cpu))),
-            })
+                (status, cpu) => Some(Ok(reply(ExitStatus::from_raw(status), cpu))),
+            };
+            read(&header.waiting, Reply::Waiting).or_else(|| read(&header.ended, Reply::Ended))
         });
         if reply.is_none() && !self.is_alive() {
             return Err(io::Error::other("it has died"));
@@ -162,7 +197,8 @@ impl Worker {
 
     /// Ends the seed's process that is waiting for an order, if there is one.
     fn retire(&mut self) -> Result<(), Error> {
-        if self.rewound.take().is_some() {
+        self.setup = None;
+        if self.waiting.take().is_some() {
             self.signal(Signal::SIGKILL);
             while !matches!(self.hear().map_err(Error::io("hear from a worker"))?, Some(Reply::Ended(..))) {}
         }

@@ -1,5 +1,6 @@
-//! Finding the machine's programs for the servers that a plain test is run with.
+//! Finding the machine's programs for the servers that a run starts.
 
+pub mod cluster;
 mod postgres;
 
 use std::collections::BTreeMap;
@@ -10,12 +11,16 @@ use crate::api::Scenario;
 use crate::model::{Endpoint, Request, Server, Startup, WITH};
 use crate::runner::Error;
 
+/// The folder for clusters, in that of a profile of cargo's.
+const CACHE: &str = "rerace-servers";
+
 /// By the folder for what is cached, and the value of the parameter.
 static KNOWN: Mutex<BTreeMap<(PathBuf, String), Vec<Startup>>> = Mutex::new(BTreeMap::new());
 
 /// How the request's run starts its servers. Whatever they need on the real machine is made once.
 pub(super) fn startups(scenario: &Scenario, request: &Request) -> Result<Vec<Startup>, Error> {
-    let Some((cache, with)) = scenario.cache_folder().zip(request.params.get(WITH)) else { return Ok(Vec::new()) };
+    let cache = scenario.executable().and_then(|path| path.ancestors().nth(2)).map(|profile| profile.join(CACHE));
+    let Some((cache, with)) = cache.as_deref().zip(request.params.get(WITH)) else { return Ok(Vec::new()) };
     let (mut known, key) = (KNOWN.lock().expect("no holder panics"), (cache.to_owned(), with.clone()));
     if !known.contains_key(&key) {
         let startup = |server| match server {

@@ -1,6 +1,6 @@
 //! The platform layer for x86-64 Linux with glibc.
 //!
-//! It has six rooms. Each imports only from those above it here, and `tests/layers.rs` fails otherwise.
+//! It has seven rooms. Each imports only from those above it here, and `tests/layers.rs` fails otherwise.
 //!
 //! | Room | Job |
 //! |---|---|
@@ -10,8 +10,10 @@
 //! | [`syscall`] | Decodes a call's C arguments, and puts it to the kernel |
 //! | [`loader`] | Loads and runs whole programs |
 //! | [`libc`](self::libc) | Defines libc's symbols |
+//! | [`checkpoint`] | Ends a run's set-up, where its process may be copied |
 
 mod base;
+mod checkpoint;
 mod host;
 mod instrument;
 mod libc;
@@ -22,15 +24,16 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-pub(crate) use base::arch::weak;
+pub(crate) use base::arch::{is_checkpoint_called, note_checkpoint_call, weak};
 pub(crate) use base::glibc::memory_file;
 pub(super) use base::mode::peek;
 pub(crate) use base::mode::{SeedCell, as_program, is_program_running, kernel, privately};
 pub(crate) use base::plain::Plain;
 use base::{code, glibc, mode};
+pub(crate) use checkpoint::pass as pass_checkpoint;
 pub(super) use host::backtrace::addresses as return_addresses;
 pub(crate) use host::coverage::{conclude as conclude_coverage, prepare as prepare_coverage};
-pub(crate) use host::ending::{Parent, finish, refuse};
+pub(crate) use host::ending::{Parent, deadlock, finish, refuse};
 pub(crate) use host::panics::escaped;
 pub(crate) use host::real_io::real_io;
 pub(crate) use host::relaunch::PLAN_VARIABLE;
@@ -47,7 +50,8 @@ pub(crate) use instrument::watch::reconsider;
 pub(super) use instrument::watch::spend;
 use instrument::{patch, recorder, watch};
 pub(crate) use loader::{
-    Gates, Guest, Probe, is_installed, kill_programs_of, name_function, set_gates, set_probe, signal_program, start_program,
+    Gates, Guest, Probe, is_installed, kill_programs_of, name_function, set_gates, set_probe, signal_program,
+    start_program,
 };
 use syscall::real_files::{self, RealMachine};
 pub(crate) use syscall::{cut_power, sync_disk};
@@ -120,6 +124,9 @@ pub(crate) fn enter(parent: &'static dyn Parent) {
 pub(crate) fn run(launch: Launch) -> ! {
     let Launch { mut kernel, max_memory, main } = launch;
     heap::open(&kernel, max_memory);
+    if kernel.run.checkpoint.is_none() {
+        heap::begin_watching(&kernel);
+    }
     kernel.mount(&RealMachine, max_memory);
     if !rewind::tripwire::is_laid() {
         kernel.run.findings.notice(

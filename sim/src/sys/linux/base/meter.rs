@@ -25,6 +25,11 @@ pub(in crate::sys) fn now() -> u64 {
     EXPIRY.get().wrapping_add_signed(-1 - i64::from(SAVED.get()))
 }
 
+/// Sets the clock back to zero. The count must be stopped.
+pub(in crate::sys) fn restart() {
+    EXPIRY.set(EXPIRY.get() - now());
+}
+
 /// Whether the count, which must be stopped, has run out.
 #[inline(always)]
 pub(in crate::sys) fn has_expired() -> bool {

@@ -9,7 +9,7 @@ use super::rewind::{self, tripwire};
 use super::upcalls::{IS_RECORDED, upcalls};
 use super::{backtrace, coverage, output, threads};
 use crate::kernel::{Halt, ThreadId};
-use crate::model::{Failure, FailureKind, Outcome, gist};
+use crate::model::{Failure, FailureKind, Outcome, Request, gist};
 use crate::sys::linux::base::meter;
 use crate::sys::linux::base::mode::{self, KERNEL, Mode, SeedCell, kernel, kernel_unchecked};
 
@@ -21,6 +21,12 @@ pub(crate) trait Parent: Sync {
     fn awaits_debugger(&self);
     /// The run has changed nothing but memory.
     fn left_no_trace(&self);
+    /// The run is at its checkpoint. True if later runs are to start from copies of this process.
+    fn wants_copies(&self) -> bool;
+    /// Makes a copy for this run, and then one for each later run. It returns only in those.
+    fn make_copies(&self);
+    /// What the run is to be from its checkpoint on.
+    fn request(&self) -> Request;
 }
 
 pub(in crate::sys) static PARENT: OnceLock<&'static dyn Parent> = OnceLock::new();
@@ -104,7 +110,7 @@ struct Tour {
 static TOUR: SeedCell<Option<Tour>> = SeedCell::new(None);
 
 /// Ends a run that is stuck for this reason.
-pub(in crate::sys) fn deadlock(why: &str) -> ! {
+pub(crate) fn deadlock(why: &str) -> ! {
     const MOST_THREADS: usize = 32;
     let ((failure, stuck), current, traced) =
         kernel(|kernel| (kernel.deadlock(why), kernel.threads.current(), kernel.run.trace.is_kept()));

@@ -14,10 +14,10 @@ use super::{backtrace, heap};
 use crate::kernel::process::Pid;
 use crate::kernel::{Kernel, ThreadId};
 use crate::model::{Failure, FailureKind};
-use crate::sys::linux::base::arch;
 use crate::sys::linux::base::elf::PAGE;
 use crate::sys::linux::base::mode::{self, KERNEL, SeedCell};
 use crate::sys::linux::base::plain::Plain;
+use crate::sys::linux::base::{arch, meter};
 
 /// Every guarded address has these bits above the lowest [`ARENA_BITS`].
 pub(in crate::sys) const ARENA_PREFIX: usize = 0x1c;
@@ -75,19 +75,26 @@ pub(super) fn reserve() {
 }
 
 /// Call it as a run begins.
-pub(super) fn open(kernel: &Kernel, heap_offset: usize) {
+pub(super) fn open(heap_offset: usize) {
+    FIRST_OFFSET.set(heap_offset);
+}
+
+/// Lets the seed pick what is guarded from here on.
+pub(super) fn begin(kernel: &Kernel) {
     let (seed, has_arena) = (kernel.run.seed, MAPPED.get() > ARENA);
     // A run that logs its accesses must be told of a program's frees, and sees them only here.
     let is_logged = kernel.run.surveyor.as_ref().map(|surveyor| surveyor.logging.is_some());
     GUARDS_NODES.set(has_arena && is_logged.is_none() && seed % NODE_SEEDS == 1);
     GUARDS_PROGRAMS.set(has_arena && is_logged.unwrap_or(seed.is_multiple_of(PROGRAM_SEEDS)));
-    FIRST_OFFSET.set(heap_offset);
+    if meter::IS_THREADED.get() {
+        widen(kernel);
+    }
 }
 
 /// Call it as a run gets its second thread. Until then it must not depend on what it has been told of its sites.
 pub(super) fn widen(kernel: &Kernel) {
     let is_dear = kernel.run.surveyor.is_none() && kernel.run.plain_sites.as_ref().is_some_and(|sites| !sites.is_tiny);
-    if is_dear && MAPPED.get() > ARENA && kernel.run.seed % THREADED_SEEDS == 1 {
+    if is_dear && kernel.run.checkpoint.is_none() && MAPPED.get() > ARENA && kernel.run.seed % THREADED_SEEDS == 1 {
         GUARDS_NODES.set(true);
     }
 }

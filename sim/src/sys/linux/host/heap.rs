@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::{io, ptr};
 
 use rand_chacha::rand_core::RngCore;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::observer::{self, Happening};
 use super::rewind::tripwire;
@@ -149,14 +150,9 @@ pub(in crate::sys) fn map_at(address: usize, size: usize) -> bool {
 /// Sets the program's cap, and lets the seed pick where its heap starts, since hashers take seeds from addresses.
 pub(in crate::sys) fn open(kernel: &Kernel, cap: u64) {
     LIMIT.set(cap);
-    let mut draw = generator(kernel.run.seed, 0, "heap", 0);
-    let offset = 16 * ((draw.next_u32() as usize + RELOCATION * kernel.run.relocation as usize) % STARTS);
-    if kernel.run.surveyor.is_some() {
-        ON_FREE.set(OnFree::TellSurvey);
-    } else if draw.next_u32().is_multiple_of(POISONING_SEEDS) {
-        ON_FREE.set(OnFree::Poison);
-    }
-    guard::open(kernel, offset);
+    let drawn = generator(kernel.run.seed, 0, "heap", 0).next_u32();
+    let offset = 16 * ((drawn as usize + RELOCATION * kernel.run.relocation as usize) % STARTS);
+    guard::open(offset);
     // SAFETY: the reference ends with this function, which allocates nothing more.
     let heap = unsafe { heap(PROGRAM) };
     heap.start += offset;
@@ -167,6 +163,16 @@ pub(in crate::sys) fn open(kernel: &Kernel, cap: u64) {
         fault_in(heap.start & !4095, FIRST_BYTES);
         tripwire::set_trapping(true);
     }
+}
+
+/// Lets the seed pick how freed memory is watched. Call it as a run begins, or else at its checkpoint.
+pub(in crate::sys) fn begin_watching(kernel: &Kernel) {
+    if kernel.run.surveyor.is_some() {
+        ON_FREE.set(OnFree::TellSurvey);
+    } else if (xxh3_64(&kernel.run.seed.to_le_bytes()) as u32).is_multiple_of(POISONING_SEEDS) {
+        ON_FREE.set(OnFree::Poison);
+    }
+    guard::begin(kernel);
 }
 
 /// One call is quicker than a fault for each page. Linux before 5.14 refuses.

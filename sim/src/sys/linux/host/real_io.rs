@@ -4,9 +4,13 @@ use super::rewind::tripwire;
 use super::signals;
 use super::upcalls::upcalls;
 use crate::sys::linux::base::mode::{Mode, SeedCell, get, set};
+use crate::sys::linux::base::plain::Plain;
 
 /// What the current [`real_io`] is waiting for.
 pub(super) static REAL_IO: SeedCell<String> = SeedCell::new(String::new());
+
+/// Whether the run has used it, and so may hold something real.
+pub(in crate::sys) static HAS_BEEN_USED: Plain<bool> = Plain::new(false);
 
 /// Leaves [`real_io`], even if a panic unwinds out of it.
 struct BackToSimulated;
@@ -24,6 +28,7 @@ pub(crate) fn real_io<T>(what: &str, io: impl FnOnce() -> T) -> T {
         return io();
     }
     tripwire::trip();
+    HAS_BEEN_USED.set(true);
     REAL_IO.with(|text| what.clone_into(text));
     set(Mode::Real);
     signals::trap_counter(false);

@@ -197,7 +197,8 @@ pub(super) fn pause(may_switch: bool) {
 /// Notes a program's executable, which has just been loaded.
 pub(super) fn add_program(patched: &Patched) {
     with(|state| {
-        if state.executables.iter().any(|old| old.start < patched.end && patched.start < old.end) {
+        let latest = state.executables.iter().rfind(|old| old.start < patched.end && patched.start < old.end);
+        if latest.is_some_and(|old| (old.start, old.key()) != (patched.start, patched.key())) {
             translation::forget_code();
         }
         state.executables.push(*patched);
@@ -208,11 +209,14 @@ pub(super) fn add_program(patched: &Patched) {
 pub(super) fn resume_program(registers: &mut Registers, patched: &Patched) {
     if is_logging() {
         end_if_spent();
-        with(|state| {
+        // Of the executables that take turns at the same addresses, only the latest is translated.
+        let number = with(|state| {
             state.follow(registers.thread_pointer);
-            let number = state.executables.iter().rposition(|it| it.start == patched.start);
-            PROGRAM.set(number.map(|number| (number as u32, *patched)));
+            let latest = state.executables.iter().rposition(|it| it.start == patched.start);
+            latest.filter(|&at| state.executables[at].key() == patched.key())
         });
+        let Some(number) = number else { return };
+        PROGRAM.set(Some((number as u32, *patched)));
         IS_IN_PROGRAM.set(true);
         registers.jump(translation::entry_of(registers.position().address));
     }

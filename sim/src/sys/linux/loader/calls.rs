@@ -16,13 +16,14 @@ use crate::sys::linux::syscall::{self, Caller, Clone, Strings, table};
 ///
 /// # Safety
 /// The arguments must suit the call.
-pub(super) unsafe fn answer(guest: &mut Guest, number: c_long, arguments: [usize; 6]) {
+pub(super) unsafe fn answer(guest: &mut Guest, number: c_long, mut arguments: [usize; 6]) {
     if !harness::is_invariant(number, arguments) {
         guest.varies();
     }
     if guest.is_a_server {
         guest.serve(number, arguments);
     }
+    guest.gates.inspect(|gates| (gates.before_call)(guest, number, &mut arguments));
     // SAFETY: by the caller's promise.
     let result = unsafe {
         match number {
@@ -33,6 +34,7 @@ pub(super) unsafe fn answer(guest: &mut Guest, number: c_long, arguments: [usize
             _ => as_program(|| syscall::call(guest, number, table::row_of(number), arguments)),
         }
     };
+    guest.gates.zip(result.ok()).inspect(|(gates, result)| (gates.after_call)(number, arguments, *result));
     harness::follow(guest, number, result);
     let interruption = result.err().filter(|&errno| errno == Errno::INTR || errno == Errno::RESTART);
     // A handler's return gives back whatever result it interrupted.
@@ -73,7 +75,9 @@ impl Caller for Guest {
     }
 
     fn clone(&mut self, arguments: Clone) -> Result<usize> {
-        privately(|| if arguments.flags & CLONE_THREAD == 0 { self.fork(arguments) } else { self.clone_thread(arguments) })
+        privately(
+            || if arguments.flags & CLONE_THREAD == 0 { self.fork(arguments) } else { self.clone_thread(arguments) },
+        )
     }
 
     fn execute(&mut self, path: &[u8], arguments: Strings, environment: Strings) -> Result<usize> {

@@ -49,7 +49,9 @@ impl Guest {
         let (thread, _) = self.add_copy(pid, &clone);
         kernel(|kernel| kernel.task_of(thread).alternate_stack = kernel.alternate_stack());
         if has(CLONE_PIDFD) {
-            clone.parent_word.write(kernel(|kernel| kernel.open_handle(pid, false).and_then(|it| kernel.install(it, true)))?)?;
+            clone
+                .parent_word
+                .write(kernel(|kernel| kernel.open_handle(pid, false).and_then(|it| kernel.install(it, true)))?)?;
         } else if has(CLONE_PARENT_SETTID) {
             clone.parent_word.write(pid)?;
         }
@@ -94,6 +96,7 @@ pub(in crate::sys) fn spawn(wanted: Spawn<'_>, prepare: impl FnOnce() -> Result<
             kernel.set_signal_mask(own);
         });
     });
+    privately(super::guest::bring_in_memory);
     drop(whole);
     threads::offer_preemption();
     Ok(pid)

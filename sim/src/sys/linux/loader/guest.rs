@@ -5,6 +5,7 @@ use std::ffi::c_void;
 
 use super::annex::Annex;
 use super::calls;
+use super::probe::Gates;
 use super::program::{self, Program};
 use crate::kernel::fd::NODES_TABLE;
 use crate::kernel::process::Pid;
@@ -24,6 +25,7 @@ pub(crate) struct Guest {
     pub(super) registers: Registers,
     pub(super) annex: Option<Annex>,
     pub(super) is_a_server: bool,
+    pub(super) gates: Option<&'static Gates>,
     /// The system call that a signal has just interrupted, and the error that says whether it may be made again.
     pub(super) interrupted: Option<(i64, Errno)>,
 }
@@ -61,7 +63,8 @@ pub(super) unsafe extern "C-unwind" fn begin(pid: *mut c_void) -> *mut c_void {
     bring_in_memory();
     id_word.write_if_given(peek(|kernel| kernel.thread_id(thread)));
     owner.into_iter().for_each(|owner| as_scenario(|| owner.has_begun()));
-    let mut guest = Guest { pid, thread, registers, annex, is_a_server, interrupted: None };
+    let mut guest = Guest { pid, thread, registers, annex, is_a_server, gates: None, interrupted: None };
+    guest.gates = guest.find_gates();
     let _whole = (is_a_server || guest.is_the_harness()).then(local::Unpreempted::begin);
     guest.run();
     unreachable!("only a function that the simulator has called returns to it")

@@ -50,7 +50,9 @@ pub(super) fn follow(guest: &Guest, number: c_long, result: Result<usize>) {
         {
             NEWS.set(Some((test, heard, waits.saturating_add(1))));
             if waits > IDLE_WAITS && now().since(heard) > PATIENCE {
-                ending::deadlock("the test has heard nothing for two hours, while other processes only kept their timers");
+                ending::deadlock(
+                    "the test has heard nothing for two hours, while other processes only kept their timers",
+                );
             }
         }
         _ => {}

@@ -82,6 +82,7 @@ pub(crate) fn start(node: NodeId, recipe: &Recipe, owner: Arc<dyn Owner>) -> Pro
             kernel.name_thread(thread, name.as_bytes());
             kernel.task_of(thread).is_quiet = is_a_test;
         });
+        guest::bring_in_memory();
         program::with(pid, |it| it.harness = is_a_test.then(|| Harness::new(pid, thread)));
         ProgramId(pid)
     })
@@ -300,7 +301,9 @@ impl Guest {
             guest::leave_process();
             let (fate, how, was_killed) = match ending {
                 Ending::Status(code) => (Fate::Exited(code), format!("exited with status {code}"), false),
-                Ending::Signal { number, is_sent } => (Fate::Killed(number), format!("died of {}", spell(number)), is_sent),
+                Ending::Signal { number, is_sent } => {
+                    (Fate::Killed(number), format!("died of {}", spell(number)), is_sent)
+                }
             };
             let (program, process) = dismantle(self.pid, Some(self.thread), fate);
             let Program { owner, harness, image, .. } = program.expect("its thread is running");
@@ -343,6 +346,7 @@ impl Guest {
         let program = Program { owner, image: Rc::new(image), starts: BTreeMap::new(), harness };
         PROGRAMS.with(|all| all.insert(self.pid, program));
         guest::bring_in_memory();
+        self.gates = self.find_gates();
         Ok(0)
     }
 }

@@ -47,8 +47,7 @@ struct Placed {
 fn place(space: &mut Space, elf: &Elf, room: usize, patched: Option<(c_int, usize)>) -> Result<Placed, String> {
     let std::ops::Range { start, end } = elf.pages();
     let base = space.reserve(end - start + room, elf.is_fixed.then_some(start)).ok_or(if elf.is_fixed {
-        "it is not position-independent, and its addresses are taken, as they are while another copy runs; build it \
-         with -pie, or for Go with -buildmode=pie"
+        "it is not position-independent, and this binary has its addresses; build either with -pie"
     } else {
         "it is too large"
     })?;
@@ -62,13 +61,14 @@ fn place(space: &mut Space, elf: &Elf, room: usize, patched: Option<(c_int, usiz
 /// Gives its memory, what the kernel shows of it, and its first registers. `name` is what reports call it.
 pub(super) fn load(start: Start, name: &str) -> Result<(Image, process::Image, Registers), String> {
     let Start { node, elf, path, arguments, environment, function, is_a_server } = start;
-    let mut space = Space::for_program().ok_or_else(|| format!("{MOST_PROGRAMS} programs are running already"))?;
+    let mut space =
+        Space::for_program(elf.is_fixed).ok_or_else(|| format!("{MOST_PROGRAMS} programs are running already"))?;
     let (interpreter, plan) = (elf.interpreter()?, Plan::of(&elf, is_a_server)?);
-    let placed = place(&mut space, &elf, plan.room(), plan.patched_copy())?;
+    let placed = place(&mut space, &elf, plan.room() + PAGE, plan.patched_copy())?;
     let annex = if is_a_server { None } else { Annex::attach(plan, &elf, &mut space, placed.pages.clone()) };
     let mut breakpoints = Breakpoints::default();
     breakpoints.probe(placed.pages.start, plan.functions());
-    breakpoints.add_gates(&mut space, placed.pages.start, plan.gates());
+    breakpoints.add_gates(&mut space, placed.pages.start, placed.pages.end + plan.room(), plan.gates());
     breakpoints.find_loop(placed.pages.start, plan.spins());
     if let Some(function) = function {
         function::redirect(&mut breakpoints, placed.pages.start, function)?;
@@ -82,7 +82,7 @@ pub(super) fn load(start: Start, name: &str) -> Result<(Image, process::Image, R
     let mapped = space.map([bottom, STACK + ABOVE_STACK, writable, (ANONYMOUS | MAP_STACK) as usize, usize::MAX, 0]);
     mapped.map_err(|_| "there is no room for its stack")?;
 
-    let vdso = space.add_code(&vdso::image()).ok_or("there is no room for its vDSO")?;
+    let vdso = space.add_code(None, &vdso::image()).ok_or("there is no room for its vDSO")?;
     let (user, group) = kernel(|kernel| kernel.process().identity.effective());
     let [user, group] = [user, group].map(|id| id as usize);
     let facts = [

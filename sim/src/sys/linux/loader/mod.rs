@@ -42,5 +42,6 @@ pub(crate) use life::kill_all_of as kill_programs_of;
 pub(crate) use life::start as start_program;
 pub(crate) use locate::is_installed;
 pub(crate) use probe::{Gates, Probe, set_gates, set_probe};
+pub(super) use program::each_patched;
 pub(crate) use signals::send as signal_program;
 pub(super) use store::prepare;

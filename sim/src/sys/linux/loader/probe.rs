@@ -29,19 +29,25 @@ pub(crate) struct Probe {
     pub callbacks: [fn(&mut Guest, [usize; 6]) -> usize; CALLBACKS.len()],
 }
 
-/// An interest in each call of some functions of an executable.
+/// An interest in each call of some functions of an executable, and in its system calls.
 pub(crate) struct Gates {
     /// An executable must have the first, or none counts.
-    pub functions: &'static [&'static str],
+    pub functions: Vec<&'static str>,
+    /// How many of them, from the first, it stops at. The others are only called.
+    pub entries: usize,
     /// It is given the function's place in that list, and its first two arguments. It may switch threads.
-    pub on_entry: fn(&Guest, usize, [usize; 2]),
+    pub on_entry: fn(&mut Guest, usize, [usize; 2]),
+    /// It may switch threads too, and change the arguments.
+    pub before_call: fn(&mut Guest, libc::c_long, &mut [usize; 6]),
+    /// It is given the result of a call that has succeeded.
+    pub after_call: fn(libc::c_long, [usize; 6], usize),
 }
 
 static GATES: Plain<Option<&Gates>> = Plain::new(None);
 
 /// Call it before any seed.
-pub(crate) fn set_gates(gates: &'static Gates) {
-    GATES.set(Some(gates));
+pub(crate) fn set_gates(gates: Gates) {
+    GATES.set(Some(Box::leak(Box::new(gates))));
 }
 
 pub(super) fn gate_count() -> usize {
@@ -50,7 +56,7 @@ pub(super) fn gate_count() -> usize {
 
 /// Like [`functions_in`], for the gates.
 pub(super) fn gates_in(file: &[u8]) -> Vec<u64> {
-    patch::find_functions(file, GATES.get().map_or(&[], |gates| gates.functions))
+    patch::find_functions(file, GATES.get().map_or(&[], |gates| &gates.functions))
 }
 
 static PROBE: Plain<Option<&Probe>> = Plain::new(None);
@@ -91,6 +97,8 @@ pub(super) struct Breakpoints {
     set: BTreeMap<usize, (u8, Purpose)>,
     /// Those of the probe. Zero if the program lacks one.
     functions: Vec<usize>,
+    /// Likewise, those of the gates. Empty if it has none.
+    gates: Vec<usize>,
     /// Those of a spin loop, if it has them all.
     spins: Vec<usize>,
 }
@@ -126,26 +134,26 @@ impl Breakpoints {
         }
     }
 
-    /// `offsets` are from [`gates_in`]. Each function's first instruction moves to a page of its own.
-    pub fn add_gates(&mut self, space: &mut Space, image: usize, offsets: &[u64]) {
-        if offsets.first().is_none_or(|&first| first == 0) {
-            return;
-        }
+    /// `offsets` are from [`gates_in`]. Each function's first instruction moves to the page that is left free at `page`.
+    pub fn add_gates(&mut self, space: &mut Space, image: usize, page: usize, offsets: &[u64]) {
+        let Some(gates) = GATES.get().filter(|_| offsets.first().is_some_and(|&first| first != 0)) else { return };
+        self.gates = offsets.iter().map(|&at| if at == 0 { 0 } else { image + at as usize }).collect();
         let mut code = Vec::new();
-        let starts = (0..).zip(offsets).filter(|(_, at)| **at != 0).map(|(index, &at)| (index, image + at as usize));
-        // SAFETY: a function's code is mapped, and is followed by more.
-        let moved = starts.map(|(index, at)| (index, at, unsafe { displace(at) }.map(|it| (code.len(), code.extend(it)).0)));
-        let moved = Vec::from_iter(moved);
-        let page = space.add_code(&code);
-        for (index, address, offset) in moved {
-            match page.zip(offset) {
-                Some((page, offset)) => self.add(address, Purpose::Gate(index, page + offset)),
+        for (index, address) in self.gates.clone().into_iter().enumerate().take(gates.entries) {
+            let to = page + code.len();
+            // SAFETY: a function's code is mapped, and is followed by more.
+            match (address != 0).then(|| unsafe { displace(address, to) }).flatten() {
+                Some(moved) => {
+                    code.extend(moved);
+                    self.add(address, Purpose::Gate(index, to));
+                }
                 None => {
-                    let name = GATES.get().map_or("", |gates| gates.functions[index]);
-                    kernel(|it| it.run.findings.notice(&format!("calls of {name} cannot be seen in this build of it")));
+                    let text = format!("calls of {} cannot be seen in this build of it", gates.functions[index]);
+                    kernel(|kernel| kernel.run.findings.notice(&text));
                 }
             }
         }
+        space.add_code(Some(page), &code).expect("room has been left for it");
     }
 
     /// `offsets` are from [`loop_in`].
@@ -200,6 +208,22 @@ impl Guest {
             }
         }
         true
+    }
+
+    /// `None` unless its executable has the functions.
+    pub(super) fn find_gates(&self) -> Option<&'static Gates> {
+        GATES.get().filter(|_| self.program(|program| !program.image.breakpoints.borrow().gates.is_empty()))
+    }
+
+    /// Calls one of the gates' functions, on this thread. `None` if the program lacks it.
+    ///
+    /// # Safety
+    /// The arguments must suit the function.
+    pub unsafe fn call_gate(&mut self, name: &str, arguments: &[usize]) -> Option<usize> {
+        let index = self.gates?.functions.iter().position(|known| *known == name).expect("the gates list it");
+        let function = self.program(|program| program.image.breakpoints.borrow().gates[index]);
+        // SAFETY: by the caller's promise.
+        (function != 0).then(|| unsafe { self.call_at(function, arguments) })
     }
 
     pub(super) fn answer_callback(&mut self, index: usize, arguments: [usize; 6]) -> usize {

@@ -14,6 +14,7 @@ use crate::sys::Owner;
 use crate::sys::linux::base::arch::guest::Registers;
 use crate::sys::linux::base::mode::SeedCell;
 use crate::sys::linux::host::guard;
+use crate::sys::linux::instrument::watch::Patched;
 use crate::sys::linux::syscall::arguments::Ptr;
 use crate::sys::linux::syscall::space::Space;
 
@@ -53,6 +54,17 @@ pub(super) static PROGRAMS: SeedCell<BTreeMap<Pid, Program>> = SeedCell::new(BTr
 #[inline]
 pub(super) fn with<R>(pid: Pid, f: impl FnOnce(&mut Program) -> R) -> R {
     PROGRAMS.with(|all| f(all.get_mut(&pid).expect("no thread outlives its program")))
+}
+
+/// Visits each program's executable that is patched, while its memory is resident.
+pub(in crate::sys) fn each_patched(visit: &mut dyn FnMut(&Patched)) {
+    for image in PROGRAMS.with(|all| Vec::from_iter(all.values().map(|program| program.image.clone()))) {
+        if let Some(Annex(patched)) = &image.annex {
+            image.space.borrow().bring_in();
+            visit(patched);
+        }
+    }
+    super::guest::bring_in_memory();
 }
 
 /// Removes the entries that match, and gives them in order.

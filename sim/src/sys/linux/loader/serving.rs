@@ -1,10 +1,11 @@
-//! What is special about a process that serves a plain test: its work takes time, and it is never switched away.
+//! What is special about a process that is a server: it is never switched away, and beside a plain test its work
+//! takes time.
 
 use libc::*;
 
 use super::guest::Guest;
 use crate::kernel::fd::Nature;
-use crate::kernel::{Chore, Kernel};
+use crate::kernel::{Call, Chore, HoldId, Kernel, Object};
 use crate::model::EventKind;
 use crate::sys::linux::base::mode::{kernel, peek};
 use crate::sys::linux::host::threads;
@@ -18,13 +19,26 @@ impl Guest {
         }
     }
 
+    /// Waits while a hold that has taken one of its gates lasts.
+    pub fn await_release(&self, hold: HoldId) {
+        while kernel(|kernel| {
+            let waits = kernel.threads.holds.is_holding(hold);
+            waits.then(|| kernel.sched().wait(Object::Hold(hold), Call::Hold, None)).is_some()
+        }) {
+            threads::suspend();
+        }
+    }
+
     /// A server's thread is about to make this call.
     #[expect(non_upper_case_globals)]
     pub(super) fn serve(&self, number: c_long, [first, ..]: [usize; 6]) {
-        let is_socket =
-            |kernel: &Kernel| kernel.file_of(first as c_int).and_then(|it| kernel.file_table.nature(it)) == Ok(Nature::Socket);
+        let is_socket = |kernel: &Kernel| {
+            kernel.file_of(first as c_int).and_then(|it| kernel.file_table.nature(it)) == Ok(Nature::Socket)
+        };
         match number {
-            SYS_sendto | SYS_sendmsg | SYS_write | SYS_writev if peek(is_socket) => self.do_chore(Chore::Reply, "a reply"),
+            SYS_sendto | SYS_sendmsg | SYS_write | SYS_writev if peek(is_socket) => {
+                self.do_chore(Chore::Reply, "a reply")
+            }
             SYS_clone if first as c_int & CLONE_THREAD == 0 => self.do_chore(Chore::Fork, "a fork"),
             _ => {}
         }

@@ -16,12 +16,13 @@ const WITHOUT_EFFECT: c_int = __WALL | __WNOTHREAD;
 fn wait(among: Among, options: c_int, usage: Ptr<[u8; size_of::<rusage>()]>) -> Result<Option<Notice>> {
     let has = |option: c_int| options & option != 0;
     let (ends, stops, continuations, only_looks) = (has(WEXITED), has(WSTOPPED), has(WCONTINUED), has(WNOWAIT));
-    let found = wait_until(|kernel| match kernel.take_notice(Wanted { among, ends, stops, continuations, only_looks }) {
-        Ok(None) if has(WNOHANG) => Some(Ok(None)),
-        Ok(None) if kernel.threads.is_signalled() => Some(Err(Errno::RESTART)),
-        Ok(None) => (kernel.await_notice(), None).1,
-        found => Some(found),
-    })?;
+    let found =
+        wait_until(|kernel| match kernel.take_notice(Wanted { among, ends, stops, continuations, only_looks }) {
+            Ok(None) if has(WNOHANG) => Some(Ok(None)),
+            Ok(None) if kernel.threads.is_signalled() => Some(Err(Errno::RESTART)),
+            Ok(None) => (kernel.await_notice(), None).1,
+            found => Some(found),
+        })?;
     match found {
         Some(_) => usage.write_if_given([0; size_of::<rusage>()]),
         None => spin(Spin::SystemCall),
@@ -33,7 +34,12 @@ fn group(id: Pid) -> Among {
     Among::Group(if id == 0 { kernel(|kernel| kernel.process().group) } else { id })
 }
 
-pub(super) fn wait4(pid: Pid, status: Ptr<c_int>, options: c_int, usage: Ptr<[u8; size_of::<rusage>()]>) -> Result<Pid> {
+pub(super) fn wait4(
+    pid: Pid,
+    status: Ptr<c_int>,
+    options: c_int,
+    usage: Ptr<[u8; size_of::<rusage>()]>,
+) -> Result<Pid> {
     if options & !(WNOHANG | WUNTRACED | WCONTINUED | WITHOUT_EFFECT) != 0 {
         return Err(Errno::INVAL);
     }

@@ -176,7 +176,8 @@ impl Layout {
         let mut saved = std::mem::take(&mut self.saved);
         saved.clear();
         // SAFETY: the resident has these bytes mapped, and writable.
-        self.copied().for_each(|it| saved.extend(unsafe { std::slice::from_raw_parts(it.start as *const u8, it.len()) }));
+        self.copied()
+            .for_each(|it| saved.extend(unsafe { std::slice::from_raw_parts(it.start as *const u8, it.len()) }));
         self.saved = saved;
     }
 

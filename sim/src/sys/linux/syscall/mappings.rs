@@ -196,16 +196,37 @@ pub(super) fn place_in_file(address: usize) -> Option<usize> {
     })
 }
 
+impl Mapping {
+    /// Its pages must all be closed.
+    fn show(&self, start: usize, memory: Memory) {
+        let protection = if self.is_on_disk { closed(self.protection) } else { self.protection };
+        let (flags, fd) = ((MAP_SHARED | MAP_FIXED) as usize, memory.0 as usize);
+        // SAFETY: the pages go on showing the same bytes.
+        let mapped = unsafe {
+            pass_aside(SYS_mmap, [start, self.end - start, protection as usize, flags, fd, self.offset as usize])
+        };
+        mapped.expect("a mapping can be replaced");
+    }
+}
+
 /// Has the mappings of a file of the machine's show this memory instead.
 pub(super) fn map_again(file: InodeId, memory: Memory) {
+    protect(file);
+    MAPPINGS.with(|it| it.all.iter().filter(|(_, it)| it.file == file).for_each(|(&start, it)| it.show(start, memory)));
+}
+
+/// Makes ready for [`map_all_again`]. False if that cannot be, because a file has gone and only its mappings are left.
+pub(in crate::sys) fn settle(kernel: &mut Kernel) -> bool {
+    report_writes(kernel);
+    protect_all();
+    MAPPINGS.with(|mappings| mappings.all.values().all(|mapping| kernel.has_bytes(mapping.file)))
+}
+
+/// Has each mapping show the memory that its file has now.
+pub(in crate::sys) fn map_all_again(kernel: &Kernel) {
     MAPPINGS.with(|mappings| {
-        for (&start, it) in mappings.all.iter().filter(|(_, mapping)| mapping.file == file) {
-            let (flags, fd) = ((MAP_SHARED | MAP_FIXED) as usize, memory.0 as usize);
-            // SAFETY: the pages go on showing the same bytes.
-            let mapped = unsafe {
-                pass_aside(SYS_mmap, [start, it.end - start, it.protection as usize, flags, fd, it.offset as usize])
-            };
-            mapped.expect("a mapping can be replaced");
+        for (&start, mapping) in &mappings.all {
+            kernel.memory_of(mapping.file).inspect(|&memory| mapping.show(start, memory));
         }
     });
 }

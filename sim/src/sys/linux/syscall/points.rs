@@ -6,7 +6,7 @@ use crate::kernel::files::{Point, Subject};
 use crate::kernel::{Call, Kernel, NodeId, Object, Result};
 use crate::model::EventKind;
 use crate::model::source::PointKind;
-use crate::sys::{checkpoint, kernel, local, wait_until};
+use crate::sys::{kernel, local, reach_point, wait_until};
 
 /// What a call is named by, as in `fsync`, and what it does with the disk.
 #[derive(Clone, Copy)]
@@ -26,16 +26,19 @@ impl Verb {
     }
 
     /// Reaches the call's point, and then makes it. Off a disk, a server's calls are no points. Nor are SQLite's, since
-    /// its statements are.
+    /// its statements are. A server's many reads are points only while they can fail.
     pub fn make<T>(self, subject: Subject<'_>, call: impl FnOnce(&mut Kernel, &Point) -> Result<T>) -> Result<T> {
         let (is_sqlite, is_locked) = local::with(|local| (local.sqlite_calls.get() > 0, local.sqlite_locks.get() > 0));
         let point = kernel(|kernel| {
-            let only_on_disk = self.only_reads || is_sqlite || is_locked || kernel.serves(kernel.threads.current());
-            kernel.point(self.name, subject, self.access, only_on_disk)
+            let serves = kernel.serves(kernel.threads.current());
+            if serves && self.only_reads && !kernel.disks.has_troubles(kernel.current_node()) {
+                return Point::NONE;
+            }
+            kernel.point(self.name, subject, self.access, self.only_reads || is_sqlite || is_locked || serves)
         });
         // To stop under a lock that all of SQLite shares would stop every node that uses it.
         if !point.name.is_empty() && !is_locked {
-            checkpoint(&point.name, if self.only_reads { PointKind::Call } else { PointKind::Boundary });
+            reach_point(&point.name, if self.only_reads { PointKind::Call } else { PointKind::Boundary });
             point.disk.into_iter().for_each(|disk| stall(&point, disk));
         }
         kernel(|kernel| {

@@ -206,8 +206,8 @@ pub(super) fn prctl(option: c_int, argument: Ptr<u8>) -> Result<usize> {
         PR_GET_CHILD_SUBREAPER => {
             argument.cast().write(c_int::from(kernel(|kernel| kernel.process().kinship.takes_orphans))).map(|()| 0)
         }
-        PR_SET_DUMPABLE | PR_GET_DUMPABLE | PR_SET_KEEPCAPS | PR_SET_NO_NEW_PRIVS
-        | PR_SET_TIMERSLACK | PR_SET_THP_DISABLE | PR_GET_THP_DISABLE | PR_SET_PTRACER => Ok(0),
+        PR_SET_DUMPABLE | PR_GET_DUMPABLE | PR_SET_KEEPCAPS | PR_SET_NO_NEW_PRIVS | PR_SET_TIMERSLACK
+        | PR_SET_THP_DISABLE | PR_GET_THP_DISABLE | PR_SET_PTRACER => Ok(0),
         _ => Err(Errno::INVAL),
     }
 }

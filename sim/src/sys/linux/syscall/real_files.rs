@@ -140,6 +140,24 @@ pub(in crate::sys) fn clear_for_rewind() {
     }
 }
 
+/// Puts a copy of its own in the place of each [`Memory`], which a fork would leave shared. Mappings show the old ones.
+pub(in crate::sys) fn unshare_memories() {
+    let unshare = |old: Fd| {
+        let new = call!(SYS_memfd_create(c"rerace-file".as_ptr(), MFD_CLOEXEC))?;
+        let (length, mut at) = (call!(SYS_lseek(old, 0, SEEK_END))?, 0);
+        call!(SYS_ftruncate(new, length))?;
+        while let Ok(start) = call!(SYS_lseek(old, at, SEEK_DATA)) {
+            // The descriptor's own offset is shared with other copies, so nothing here goes by it.
+            let ([mut from, mut to], end) = ([start; 2], call!(SYS_lseek(old, start, SEEK_HOLE))?);
+            at = start + call!(SYS_copy_file_range(old, &raw mut from, new, &raw mut to, end - start, 0))?;
+        }
+        call!(SYS_dup3(new, old, O_CLOEXEC)).and(call!(SYS_close(new)))
+    };
+    for old in MEMORIES.with(|all| all.clone()) {
+        unshare(old).unwrap_or_else(|_| super::refuse("a checkpoint for whose files Linux has no room"));
+    }
+}
+
 /// Fills what lies past the end with zeros.
 fn read_fully(fd: Fd, mut at: u64, mut into: &mut [u8]) -> Result<()> {
     while !into.is_empty() {

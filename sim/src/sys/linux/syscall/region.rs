@@ -20,6 +20,7 @@ pub(super) const VAST: Range<u64> = 0x6100_0000_0000..0x7000_0000_0000;
 
 /// The regions that programs have, and what they have of the vast one.
 static TAKEN: SeedCell<(BTreeSet<usize>, Option<Ranges>)> = SeedCell::new((BTreeSet::new(), None));
+static OF_FIXED: SeedCell<Weak<Region>> = SeedCell::new(Weak::new());
 /// That of the thread that is running, in a run with forks.
 static CURRENT: SeedCell<Weak<RefCell<Layout>>> = SeedCell::new(Weak::new());
 
@@ -42,6 +43,19 @@ pub(super) struct Tenancy {
 }
 
 impl Tenancy {
+    /// For an executable that must lie at fixed addresses. All such take turns in one region, as forks do, and this one is
+    /// made its resident. `None` if too many programs are running.
+    pub fn at_fixed_addresses() -> Option<Tenancy> {
+        let Some(region) = OF_FIXED.with(|region| region.upgrade()) else {
+            return Tenancy::of_new_region().inspect(|it| OF_FIXED.with(|region| *region = Rc::downgrade(&it.region)));
+        };
+        let mut layout = Layout::default();
+        layout.number = region.admit();
+        let tenancy = Tenancy { layout: Rc::new(RefCell::new(layout)), region };
+        tenancy.bring_in();
+        Some(tenancy)
+    }
+
     /// `None` if too many programs are running.
     pub fn of_new_region() -> Option<Tenancy> {
         let index = TAKEN.with(|(taken, _)| (0..MOST_PROGRAMS).find(|&index| taken.insert(index)))?;
@@ -78,10 +92,8 @@ impl Tenancy {
 
     /// The child's. This one must be resident. See [`Layout::fork`].
     pub fn fork(&self, blocks: Vec<Range<usize>>) -> Tenancy {
-        HAS_FORKS.set(true);
-        self.region.has_forked.set(true);
+        let number = self.region.admit();
         self.bring_in();
-        let number = (1..).find(|&number| self.region.numbers.borrow_mut().insert(number)).expect("they have no end");
         let layout = Rc::new(RefCell::new(self.layout.borrow_mut().fork(number, blocks)));
         Tenancy { layout, region: self.region.clone() }
     }
@@ -103,6 +115,13 @@ impl Drop for Tenancy {
 }
 
 impl Region {
+    /// Gives the number of one more process.
+    fn admit(&self) -> usize {
+        HAS_FORKS.set(true);
+        self.has_forked.set(true);
+        (1..).find(|&number| self.numbers.borrow_mut().insert(number)).expect("they have no end")
+    }
+
     fn addresses(&self) -> Range<u64> {
         let start = (REGIONS + self.index * SPAN) as u64;
         start..start + SPAN as u64

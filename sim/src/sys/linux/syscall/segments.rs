@@ -55,7 +55,9 @@ pub(super) fn shmget(key: key_t, size: usize, flags: c_int) -> Result<c_int> {
     let (node, creator, file) = kernel(|kernel| {
         let (user, group) = kernel.process().identity.effective();
         let file = kernel.open_memory(b"SYSV", false)?;
-        kernel.truncate_file(&Point::NONE, file, size.next_multiple_of(PAGE) as u64).inspect_err(|_| kernel.discard(file))?;
+        kernel
+            .truncate_file(&Point::NONE, file, size.next_multiple_of(PAGE) as u64)
+            .inspect_err(|_| kernel.discard(file))?;
         Ok((kernel.current_node(), (kernel.process_id(), user, group), file))
     })?;
     SEGMENTS.with(|(last, all)| {

@@ -192,7 +192,11 @@ fn from_here(kernel: &mut Kernel, number: c_int, code: c_int, info: Ptr<[u32; 8]
 pub(super) fn send(pid: Pid, thread: Option<ThreadId>, number: c_int, code: c_int, info: Ptr<[u32; 8]>) -> Result<()> {
     let (posted, is_near) = kernel(|kernel| {
         if !kernel.has_process(pid) {
-            return if (pid, number) == (FIRST_PROCESS, 0) || kernel.is_zombie(pid) { Ok((None, true)) } else { Err(Errno::SRCH) };
+            return if (pid, number) == (FIRST_PROCESS, 0) || kernel.is_zombie(pid) {
+                Ok((None, true))
+            } else {
+                Err(Errno::SRCH)
+            };
         }
         let is_near = kernel.current_node() == kernel.process_of(pid).node || (thread.is_some() && kernel.is_node(pid));
         Ok((from_here(kernel, number, code, info)?, is_near))
@@ -221,11 +225,11 @@ pub(super) fn kill(pid: Pid, number: c_int) -> Result<()> {
         _ => kernel.processes_in_group(pid.wrapping_neg()),
     });
     let has_ended = pid < -1 && kernel(|kernel| kernel.has_zombie_in_group(pid.wrapping_neg()));
-    targets
-        .iter()
-        .map(|&pid| send(pid, None, number, SI_USER, Ptr::NULL))
-        .reduce(Result::and)
-        .unwrap_or(if has_ended { Ok(()) } else { Err(Errno::SRCH) })
+    targets.iter().map(|&pid| send(pid, None, number, SI_USER, Ptr::NULL)).reduce(Result::and).unwrap_or(if has_ended {
+        Ok(())
+    } else {
+        Err(Errno::SRCH)
+    })
 }
 
 pub(super) fn sigqueue(pid: Pid, number: c_int, info: Ptr<[u32; 8]>) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::kernel::net::{Direction, Family, Transport};
 use crate::kernel::{Call, Errno, FileId, Kernel, Result};
 use crate::model::source::PointKind;
 use crate::sys::linux::base::mode::privately;
-use crate::sys::{checkpoint, kernel};
+use crate::sys::{kernel, reach_point};
 
 const KIND: c_int = 0xf;
 
@@ -110,7 +110,7 @@ pub(super) fn connect(Open(file): Open, address: Ptr<u8>, length: u32) -> Result
     if bytes.starts_with(&(AF_UNSPEC as u16).to_ne_bytes()) {
         return kernel(|kernel| kernel.network().disconnect(file));
     }
-    checkpoint("connect", PointKind::Call);
+    reach_point("connect", PointKind::Call);
     let (started, nonblocking) = kernel(|kernel| {
         kernel.file_table.nature(file).and_then(|_| sign(kernel, file))?;
         let address = kernel.peer_named(decode_address(bytes)?)?;

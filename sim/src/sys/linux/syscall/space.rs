@@ -53,9 +53,7 @@ fn shift() -> u64 {
 }
 
 pub(super) fn of_nodes<T>(act: impl FnOnce(&mut Space) -> T) -> T {
-    NODES.with(|space| {
-        act(space.get_or_insert_with(|| Space::new(wide(&OF_NODES), None)))
-    })
+    NODES.with(|space| act(space.get_or_insert_with(|| Space::new(wide(&OF_NODES), None))))
 }
 
 /// Unmaps the files that the nodes have mapped. Only for the end of a run.
@@ -74,8 +72,9 @@ impl Space {
     }
 
     /// `None` if too many programs are running.
-    pub fn for_program() -> Option<Space> {
-        Tenancy::of_new_region().map(|tenancy| Space::new(tenancy.addresses(), Some(tenancy)))
+    pub fn for_program(is_fixed: bool) -> Option<Space> {
+        let tenancy = if is_fixed { Tenancy::at_fixed_addresses() } else { Tenancy::of_new_region() };
+        tenancy.map(|tenancy| Space::new(tenancy.addresses(), Some(tenancy)))
     }
 
     /// A copy of a program's, for its child. `blocks` are those that it has been given by the guard.
@@ -185,11 +184,11 @@ impl Space {
         Ok(start)
     }
 
-    /// Maps code of ours, of at most a page.
-    pub fn add_code(&mut self, code: &[u8]) -> Option<usize> {
+    /// Maps code of ours, of at most a page, at an address that has been set aside or else at any.
+    pub fn add_code(&mut self, at: Option<usize>, code: &[u8]) -> Option<usize> {
         assert!(code.len() <= PAGE, "the code fits a page");
-        let (rights, flags) = ((PROT_READ | PROT_WRITE) as usize, (MAP_PRIVATE | MAP_ANONYMOUS) as usize);
-        let at = self.map([0, PAGE, rights, flags, usize::MAX, 0]).ok()?;
+        let (rights, flags) = (PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | at.map_or(0, |_| MAP_FIXED));
+        let at = self.map([at.unwrap_or(0), PAGE, rights as usize, flags as usize, usize::MAX, 0]).ok()?;
         // SAFETY: the page has just been mapped.
         unsafe { (at as *mut u8).copy_from_nonoverlapping(code.as_ptr(), code.len()) };
         self.protect(at, PAGE, PROT_READ | PROT_EXEC).ok().map(|_| at)
@@ -199,7 +198,8 @@ impl Space {
         let pages = pages(start, length)?;
         let is_vast = VAST.contains(&(start as u64));
         // Nothing else may be given the addresses of an executable that is not position-independent.
-        if self.tenancy.is_some() && !(self.owns(&pages) && (is_vast || self.addresses.region.contains(&(start as u64))))
+        if self.tenancy.is_some()
+            && !(self.owns(&pages) && (is_vast || self.addresses.region.contains(&(start as u64))))
         {
             return Ok(0);
         }

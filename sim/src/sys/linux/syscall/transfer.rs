@@ -14,7 +14,7 @@ use crate::model::source::PointKind;
 use crate::sys::linux::base::mode::{peek, privately};
 use crate::sys::linux::host::output;
 use crate::sys::linux::host::threads::offer_preemption;
-use crate::sys::{Spin, checkpoint, kernel, spin, wait_until};
+use crate::sys::{Spin, kernel, reach_point, spin, wait_until};
 
 /// The most that one call takes from a socket or a pipe into several buffers, or copies between two files.
 const PIECE: usize = 1 << 20;
@@ -237,7 +237,7 @@ fn send_to_any(file: FileId, bytes: &[u8], flags: Option<c_int>, address: &[u8])
     flags.map_or(Ok(()), |flags| check_flags(file, flags))?;
     let transport = peek(|kernel| kernel.socket_kind(file)).ok().map(|(_, transport, _)| transport);
     if transport.is_some() {
-        checkpoint("send", PointKind::Send);
+        reach_point("send", PointKind::Send);
     }
     // A blocking write goes on until all is sent. One that must stop early reports what it did send.
     let (mut sent, dont_wait) = (0, flags.unwrap_or(0) & MSG_DONTWAIT != 0);

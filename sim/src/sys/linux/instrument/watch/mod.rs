@@ -70,12 +70,28 @@ pub(in crate::sys) fn begin() {
             }
             Ok(_) => begin_switching(kernel, serves_rust),
         }
+    });
+    if kernel(|kernel| kernel.run.checkpoint.is_none()) {
+        return begin_search();
+    }
+    kernel(|kernel| {
+        // SAFETY: the run has no other thread yet, and this one is in no pad.
+        patch::own().filter(|_| IS_SWITCHING.get()).inspect(|own| unsafe { prepare_sites(kernel, own) });
+        look_again(kernel);
+    });
+}
+
+/// Starts watching what the run's request wants to see. Call it as a run begins, or else at its checkpoint.
+pub(in crate::sys) fn begin_search() {
+    NEXT_TICK.set(TICK);
+    kernel(|kernel| {
         recorder::begin(kernel, IS_SWITCHING.get());
         if let Some(own) = patch::own().filter(|_| IS_SWITCHING.get()) {
-            // SAFETY: the run has no other thread yet, and this one is in no pad.
+            tasks::begin_search(kernel);
+            // SAFETY: either the run has no other thread yet, or its set-up had these very sites.
             unsafe { prepare_sites(kernel, own) };
             calls::begin(kernel);
-            discovery::begin(kernel, !serves_rust);
+            discovery::begin(kernel, allocator::IS_OWN.get());
         }
         look_again(kernel);
     });

@@ -46,16 +46,25 @@ impl Patched {
         let patched = unsafe { Patched::of_a_program(table, tag, image, path) };
         patched.word(GATE).set(guest::site as *const () as usize);
         patched.word(STATE).set(State { seeks_libc: guard::guards_programs(), ..State::default() });
+        // SAFETY: it has no thread yet.
+        unsafe { patched.begin_search() };
+        patched
+    }
+
+    /// Watches the sites of a program's that this run must see.
+    ///
+    /// # Safety
+    /// Unless it has the run's plain sites already, no thread may have stopped inside one of its pads.
+    pub unsafe fn begin_search(&self) {
         if IS_SWITCHING.get() {
-            // SAFETY: it has no thread yet.
-            kernel(|kernel| unsafe { prepare_sites(kernel, &patched) });
-            let polls = (0..).zip(table.sites).filter(|(_, site)| site.kind() == Kind::Poll);
-            polls.for_each(|(number, _)| patched.watched(number).set(true));
+            // SAFETY: by the caller's promise.
+            kernel(|kernel| unsafe { prepare_sites(kernel, self) });
+            let polls = (0..).zip(self.table.sites).filter(|(_, site)| site.kind() == Kind::Poll);
+            polls.for_each(|(number, _)| self.watched(number).set(true));
         }
         if discovery::is_present() {
-            discovery::add_program(&patched);
+            discovery::add_program(self);
         }
-        patched
     }
 
     /// A value in a program's annex.

@@ -21,12 +21,20 @@ type Function = unsafe extern "C-unwind" fn(*const Header);
 
 static IS_REORDERING: Plain<bool> = Plain::new(false);
 static IS_SCRIPTED: Plain<bool> = Plain::new(false);
+/// Whether any count below has been set.
+static HAS_POLLED: Plain<bool> = Plain::new(false);
 /// By kind of task: how many more polls the search lets pass unseen.
 static PASSING: [Plain<u32>; KINDS] = [const { Plain::new(0) }; KINDS];
 
 pub(super) fn begin(kernel: &Kernel) {
     IS_REORDERING.set(kernel.run.settings.reorders_tasks);
+}
+
+pub(super) fn begin_search(kernel: &Kernel) {
     IS_SCRIPTED.set(kernel.run.is_scripted());
+    if HAS_POLLED.get() {
+        PASSING.iter().for_each(|passing| passing.set(0));
+    }
 }
 
 /// # Safety
@@ -93,6 +101,7 @@ fn offer_deferral(scheduler: Option<usize>, task: &Header, site: u32, count: u64
         _ => kernel(|kernel| kernel.sched().offer_deferral(count, is_due.then_some(kind))),
     };
     if is_due {
+        HAS_POLLED.set(true);
         PASSING[kind as usize].set(passing);
     }
     defers.then_some(schedule)

@@ -263,3 +263,27 @@ macro_rules! weak {
     };
 }
 pub(crate) use weak;
+
+/// Leaves a mark in the binary of whichever crate this is inlined into. It runs no code.
+#[inline(always)]
+pub(crate) fn note_checkpoint_call() {
+    // SAFETY: it only adds a byte to a section of our own.
+    unsafe {
+        std::arch::asm!(".pushsection rerace_checkpoints, \"aR\"", ".byte 1", ".popsection", options(nomem, nostack))
+    };
+}
+
+/// Whether this binary has such a mark.
+pub(crate) fn is_checkpoint_called() -> bool {
+    let start: usize;
+    // SAFETY: it only reads the address that the linker has given the section, which is zero if there is none.
+    unsafe {
+        std::arch::asm!(
+            ".weak __start_rerace_checkpoints",
+            "mov {}, [rip + __start_rerace_checkpoints@GOTPCREL]",
+            out(reg) start,
+            options(readonly, nostack, pure),
+        );
+    }
+    start != 0
+}

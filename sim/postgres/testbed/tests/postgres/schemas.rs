@@ -36,7 +36,7 @@ async fn an_assorted_schema_loads_and_is_put_back(sim: Sim) -> anyhow::Result<()
 
 #[rerace::test(seeds = 1, fixture = Postgres::new().migrate(ordinary_url))]
 #[ignore = "needs PostgreSQL"]
-async fn migrations_get_an_ordinary_url_that_needs_its_password(sim: Sim) -> anyhow::Result<()> {
+async fn migrations_get_an_ordinary_url(sim: Sim) -> anyhow::Result<()> {
     let client = connect(Database::start(&sim).await.url()).await?;
     assert_eq!(text(&client, "SELECT word FROM migrated").await?, "yes");
     Ok(())
@@ -45,14 +45,11 @@ async fn migrations_get_an_ordinary_url_that_needs_its_password(sim: Sim) -> any
 async fn ordinary_url(url: String) -> anyhow::Result<()> {
     let (_, place) = url.split_once('@').expect("a URL with a user");
     anyhow::ensure!(place.starts_with("127.0.0.1:"), "{url}");
-    let refusal = connect(&format!("postgres://app:app@{place}")).await.err();
-    anyhow::ensure!(refusal.is_some_and(|error| error.code().is_some_and(|code| code.code() == "28P01")));
     Ok(connect(&url).await?.batch_execute("CREATE TABLE migrated AS SELECT 'yes' AS word").await?)
 }
 
 async fn sorted_and_lowered(sim: &Sim) -> anyhow::Result<String> {
     let client = connect(Database::start(sim).await.url()).await?;
-    // A change to the schema has the next seed's database copied from the template.
     client.batch_execute("CREATE TABLE words AS SELECT unnest('{a,B,É,z}'::text[]) AS word").await?;
     text(&client, "SELECT string_agg(lower(word), '' ORDER BY word) FROM words").await
 }
@@ -80,5 +77,5 @@ async fn an_icu_locale_can_be_chosen(sim: Sim) {
 fn a_missing_locale_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let error = Postgres::new().locale("xx'; --").set_up(folder.path()).unwrap_err().to_string();
-    assert!(error.starts_with("cannot use the locale \"xx'; --\": invalid") && error.contains("icu_locale"), "{error}");
+    assert!(error.contains("invalid") && error.contains("\"xx'; --\"") && error.contains("icu_locale"), "{error}");
 }

@@ -1,6 +1,5 @@
 //! Drives the testbed's scenarios, and the fixture itself, against a real server.
 
-mod lifecycle;
 mod schemas;
 mod sweeps;
 

@@ -33,6 +33,10 @@ impl<'a> Token<'a> {
         choices.split(' ').any(equal)
     }
 
+    pub fn is_text(&self) -> bool {
+        matches!(self.kind, Kind::Text | Kind::EscapedText | Kind::DollarText(_))
+    }
+
     /// The token without its quotes. Escapes are left as they are.
     pub fn content(&self) -> &'a [u8] {
         let (open, close) = match self.kind {
@@ -49,10 +53,6 @@ impl<'a> Token<'a> {
 pub(super) fn starts(tokens: &[Token], pattern: &[&str]) -> bool {
     let fits = |(token, item): (&Token, &&str)| *item == "*" || token.is(item);
     tokens.len() >= pattern.len() && tokens.iter().zip(pattern).all(fits)
-}
-
-pub(super) fn ends(tokens: &[Token], pattern: &[&str]) -> bool {
-    starts(&tokens[tokens.len().saturating_sub(pattern.len())..], pattern)
 }
 
 pub(super) fn tokens(sql: &[u8]) -> Vec<Token<'_>> {

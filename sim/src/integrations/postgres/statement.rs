@@ -1,41 +1,17 @@
-//! What the proxy must know of a statement's text. The server does the real parsing.
+//! Naming a statement for traces and gates. The server does the real parsing.
 
-mod code;
-mod keywords;
-mod lexer;
-mod refusal;
-mod rows;
-#[cfg(test)]
-mod tests;
-
-pub(crate) use keywords::simulate_keywords;
-pub(crate) use refusal::{check_parameter, check_statement};
-pub(crate) use rows::gate_locked_rows;
-
-use crate::wire::lossy;
-use lexer::{Kind, starts, tokens};
+use super::lexer::{Kind, starts, tokens};
 
 const NAME_LENGTH: usize = 60;
 
-/// The text as a string constant, whatever the server's settings.
-pub(crate) fn literal(text: &str) -> String {
-    format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
-}
-
-/// Something that is not simulated, by name.
-#[derive(Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Unsupported(String);
-
 /// A statement as traces and gates show it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Statement {
-    /// On one line and without comments. Empty for a ping.
+pub(super) struct Statement {
+    /// On one line, and without comments or passwords. Empty for a ping.
     pub text: String,
     /// The function or procedure, if the statement is just a call of one.
     pub call: Option<String>,
     pub ends_transaction: bool,
-    pub listens: bool,
 }
 
 impl Statement {
@@ -46,9 +22,10 @@ impl Statement {
             if index > 0 && tokens[index - 1].end() < token.start {
                 text.push(b' ');
             }
-            text.extend(token.text);
+            let is_password = index > 0 && tokens[index - 1].is("password") && token.is_text();
+            text.extend(if is_password { b"'***'" } else { token.text });
         }
-        let words = lossy(&text);
+        let words = String::from_utf8_lossy(&text);
         let words: Vec<_> = words.trim_matches([';', ' ']).split_whitespace().collect();
 
         let mut callee = tokens.get(1..).unwrap_or_default();
@@ -68,9 +45,8 @@ impl Statement {
         });
         Self {
             text: words.join(" "),
-            call: is_call.then(|| lossy(callee[0].content())),
+            call: is_call.then(|| String::from_utf8_lossy(callee[0].content()).into_owned()),
             ends_transaction,
-            listens: tokens.iter().any(|token| token.is("listen")),
         }
     }
 
@@ -80,5 +56,22 @@ impl Statement {
             Some((end, _)) => format!("{}...", self.text[..end].trim_end()),
             None => self.text.clone(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_statement_is_one_line_and_knows_its_call() {
+        let read = |sql: &str| Statement::read(sql.as_bytes());
+        let call = read("/* a /* b */ */ SELECT * -- c\r\n FROM app.\"Take\"($1);");
+        assert_eq!((&*call.text, call.call.as_deref()), ("SELECT * FROM app.\"Take\"($1)", Some("Take")));
+        assert_eq!(read("SELECT count(*) FROM jobs").call, None);
+        assert!(read("UPDATE a SET b = ';'; COMMIT").ends_transaction && !read("ROLLBACK TO one").ends_transaction);
+        assert_eq!(read("ALTER ROLE me PASSWORD E'it\\'s'").text, "ALTER ROLE me PASSWORD '***'");
+        assert!(read(&"é".repeat(100)).name().ends_with("é..."));
+        assert_eq!(read("SELECT $a$ never closed").text, "SELECT $a$ never closed");
     }
 }

@@ -94,36 +94,23 @@ fn racing_migrations_a_blind_retry_and_a_forbidden_deadlock_are_caught() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn runs_repeat_on_another_cluster() {
+fn runs_from_a_checkpoint_are_those_from_the_start() {
     Driver::new(TESTBED).run("verify works races/write-skew races/migrations --seeds 0..10").exits(0);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn what_is_not_simulated_is_refused_by_name() {
-    let reports = sweep(&["refused", "--seeds", "0..1"], 3);
-    for (scenario, name) in [
-        ("copy", "COPY"),
-        ("function", "txid_current()"),
-        ("timeout", "lock_timeout"),
-        ("encryption", "pgp_sym_encrypt()"),
-        ("cancel", "cancel request"),
-        ("deferrable", "DEFERRABLE"),
-    ] {
-        let failure = &named(&reports, &format!("refused/{scenario}"))["failures"][0];
-        assert_eq!(failure["kind"], "unsupported");
-        assert!(failure["message"].as_str().unwrap().contains(name), "{failure}");
-    }
+fn a_stuck_query_is_named_and_later_seeds_go_on() {
+    let ran = Driver::new(TESTBED).run("sweep stuck works/reset --seeds 0..1 --no-shrink --jobs 1").exits(1);
+    ran.says("timeout: ").says("deadlock: every thread waits").says("waits for main (an advisory lock)");
+    ran.says("ok   works/reset");
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn the_watchdog_names_a_stuck_query_and_later_seeds_go_on() {
-    let reports = sweep(&["stuck", "works/reset", "--seeds", "0..1"], 1);
-    let failure = &named(&reports, "stuck")["failures"][0];
-    assert_eq!(failure["kind"], "timeout");
-    assert!(failure["message"].as_str().unwrap().contains("LOOP END LOOP"), "{failure}");
-    assert_eq!(named(&reports, "works/reset")["passed"], 1);
+fn a_statement_shows_its_values_and_its_rows() {
+    let ran = Driver::new(TESTBED).run("replay races/lost-update --seed 0 --trace");
+    ran.says("UPDATE accounts SET balance = $1 WHERE id = 1 with $1 = 110 -> 1 row");
 }
 
 #[test]
