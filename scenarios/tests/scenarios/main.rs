@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod failover;
 mod lease;
 mod redis;
 mod runtime;

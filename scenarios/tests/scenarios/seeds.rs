@@ -14,11 +14,12 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn every_seed_file_does_what_it_expects() {
-    // Those of Redis have a test of their own, which needs it installed.
+    // Those of Redis and of PostgreSQL have tests of their own, which need the servers installed.
     let folders = ["lease", "mint", "rollout", "runtime"].map(|group| repository().join("seeds").join(group));
     let report = rerace().run_on("replay --json", folders).exits(0).json();
     let runs = report["runs"].as_array().unwrap();
-    assert_eq!(runs.len() + files(&repository().join("seeds/redis")).len(), files(&repository().join("seeds")).len());
+    let others = ["seeds/redis", "seeds/failover"].map(|folder| files(&repository().join(folder)).len());
+    assert_eq!(runs.len() + others.iter().sum::<usize>(), files(&repository().join("seeds")).len());
     for run in runs.iter().filter(|run| run["scenario"].as_str().unwrap().starts_with("lease/")) {
         assert!(run["choices"].as_u64().unwrap() <= 5, "not shrunk: {run}");
     }

@@ -14,7 +14,7 @@ impl<T> Shared<T> {
 
     /// `action` must not block, make a choice, or fail the run.
     pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
-        rerace::real_io("a checker", || action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
+        rerace::__kit::aside(|| action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 }
 

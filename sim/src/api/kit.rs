@@ -45,6 +45,11 @@ pub fn unseen<R: Copy>(draw: impl FnOnce() -> R) -> R {
     kernel(|_| draw())
 }
 
+/// Runs a checker, whose work takes no simulated time and is never preempted. It must be plain computation.
+pub fn aside<R>(check: impl FnOnce() -> R) -> R {
+    sys::aside("a checker", check)
+}
+
 /// Whether [`tell_step`] does anything. Nothing else may depend on it.
 pub fn is_traced() -> bool {
     kernel(|kernel| kernel.run.trace.is_kept())

@@ -31,6 +31,7 @@ const HIGH: u64 = 100;
 const TIMER_SLACK: Duration = Duration::from_micros(50);
 /// What libtest exits with when a test has failed.
 const TEST_FAILED: i32 = 101 << 8;
+const ABORTED: i32 = 6;
 
 /// Says why a text is no value of a parameter.
 type Check = fn(&str) -> Result<(), String>;
@@ -168,8 +169,9 @@ impl Panic<'_> {
         output.split("\nthread '").skip(1).filter_map(|part| {
             let (heading, rest) = part.split_once(":\n")?;
             let (thread, place) = heading.split_once(" panicked at ")?;
-            let text =
-                ["\nnote: run with `RUST_BACKTRACE", "\nFAILED\n"].iter().fold(rest, |text, end| before(text, end));
+            let text = ["\nnote: run with `RUST_BACKTRACE", "\nstack backtrace:", "\nFAILED\n"]
+                .iter()
+                .fold(rest, |text, end| before(text, end));
             Some(Panic { thread: thread.rsplit_once('\'')?.0, place: short_path(place), text: text.trim_end() })
         })
     }
@@ -200,7 +202,26 @@ fn failure_of(test: &str, Exit { status, told, last_words: output, .. }: &Exit) 
     let (output, verdict) = output.rsplit_once(&format!("\n---- {test} stdout ----\n")).unwrap_or((output, ""));
     let panics = Vec::from_iter(Panic::all_in(output));
     let error = before(output, "\nFAILED\n").rsplit_once("Error: ").filter(|(_, rest)| !rest.contains(" panicked at "));
-    if *status != TEST_FAILED {
+    let of = |panic: &Panic<'_>| {
+        let who = if panic.thread == test { "the test" } else { "a thread of the test" };
+        let message = format!("{who} panicked at {}: {}", panic.line(), panic.text);
+        Failure { place: Some(panic.place.to_owned()), ..Failure::new(FailureKind::Panic, message) }
+    };
+    // What cannot unwind aborts with a panic of its own, which says little. That is its thread's last.
+    let fatal = panics.last().filter(|last| *status == ABORTED && last.place.contains("panicking.rs"));
+    let earlier = fatal.and_then(|fatal| {
+        let own = Vec::from_iter(panics.iter().filter(|it| it.thread == fatal.thread && it.place != fatal.place));
+        // A destructor's panic follows the one that it was unwinding from.
+        let back = if fatal.text.contains("in a destructor") { 2 } else { 1 };
+        own.get(own.len().saturating_sub(back)).copied()
+    });
+    if let Some(first) = earlier {
+        let failure = of(first);
+        return Failure {
+            message: format!("{}\nand then {told}: {}", failure.message, fatal.map_or("", |it| before(it.text, "\n"))),
+            ..failure
+        };
+    } else if *status != TEST_FAILED {
         let last = output.lines().rfind(|line| !line.trim().is_empty() && !line.ends_with(" ... "));
         let message = format!("{told}{}", last.map_or(String::new(), |line| format!(" after printing: {line}")));
         return Failure { place: Some(gist(told)), ..Failure::new(FailureKind::Crash, message) };
@@ -211,11 +232,6 @@ fn failure_of(test: &str, Exit { status, told, last_words: output, .. }: &Exit) 
     let own = panics.iter().rposition(|panic| panic.thread == test);
     let is_error_last =
         error.is_some_and(|(_, text)| own.is_none_or(|own| !panics[own].text.ends_with(text.trim_end())));
-    let of = |panic: &Panic<'_>| {
-        let who = if panic.thread == test { "the test" } else { "a thread of the test" };
-        let message = format!("{who} panicked at {}: {}", panic.line(), panic.text);
-        Failure { place: Some(panic.place.to_owned()), ..Failure::new(FailureKind::Panic, message) }
-    };
     match (own, error) {
         (Some(own), _) if !is_error_last => {
             let cause = panics[..own].iter().rfind(|it| panics[own].is_second_hand() && !it.is_second_hand());

@@ -118,6 +118,7 @@ impl Kernel {
     /// Gives it the machine that its files lie over, and the most that the run's own may take.
     pub fn mount(&mut self, machine: &'static dyn Machine, limit: u64) {
         let start = self.wall();
+        self.run.trace.secrets = &machine.facts().secrets;
         self.tree.mount(machine, self.run.seed, start, limit);
     }
 

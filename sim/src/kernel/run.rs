@@ -97,12 +97,14 @@ impl Run {
 
     /// Takes a step that has only text.
     pub fn say(&mut self, node: NodeId, kind: EventKind, link: Option<u64>, text: &str) -> u64 {
-        self.record(Step { node, kind, link, digest: xxh3_64(text.as_bytes()) }, |_| text.to_owned())
+        self.record(Step { node, kind, link, digest: self.trace.digest(text.as_bytes()) }, |_| text.to_owned())
     }
 
     /// Like [`say`](Run::say), with more text that only a kept step has. That must follow from earlier steps.
     pub fn say_more(&mut self, node: NodeId, kind: EventKind, text: &str, more: impl FnOnce() -> String) -> u64 {
-        self.record(Step { node, kind, link: None, digest: xxh3_64(text.as_bytes()) }, |_| text.to_owned() + &more())
+        self.record(Step { node, kind, link: None, digest: self.trace.digest(text.as_bytes()) }, |_| {
+            text.to_owned() + &more()
+        })
     }
 
     /// Tags the step that has just been taken.
@@ -305,8 +307,10 @@ impl Run {
     }
 
     /// Closes the trace, and hands over all that was found. A failure is a last step of this node.
-    pub(super) fn conclude(&mut self, node: NodeId, failure: Option<Failure>, work: u64) -> Outcome {
-        if let Some(failure) = &failure {
+    pub(super) fn conclude(&mut self, node: NodeId, mut failure: Option<Failure>, work: u64) -> Outcome {
+        if let Some(failure) = &mut failure {
+            let texts = [&mut failure.message, &mut failure.detail].into_iter().chain(&mut failure.place);
+            texts.for_each(|text| self.trace.secrets.hide(text));
             self.say(node, EventKind::Failure, None, &failure.message);
         }
         let mut outcome = Outcome { failure, simulated: self.clock.now().since_start(), ..Outcome::default() };
@@ -315,6 +319,7 @@ impl Run {
         self.trace.hand_over(&mut outcome);
         self.choices.hand_over(&mut outcome);
         self.findings.hand_over(&mut outcome);
+        outcome.workload.iter_mut().for_each(|step| self.trace.secrets.hide(&mut step.text));
         outcome
     }
 }

@@ -10,9 +10,11 @@ mod identity;
 mod numbers;
 mod outcome;
 mod plain_sites;
+mod preview;
 mod recording;
 mod request;
 mod scene;
+mod secrets;
 mod seeds;
 mod servers;
 mod settings;
@@ -29,11 +31,13 @@ pub(crate) use identity::{Identity, gist, short_path};
 pub(crate) use numbers::{parse_date, parse_duration, parse_number, parse_seed};
 pub(crate) use outcome::{Failure, FailureKind, Outcome, RANDOM_ADDRESSES};
 pub(crate) use plain_sites::{Discovery, Logging, PlainPatches, PlainSites, SharedAccess};
+pub(crate) use preview::preview;
 pub(crate) use recording::{
     Action, Actor, Instruction, Observation, Recording, SeenTask, SeenThread, Standing, Touch, Watch,
 };
 pub(crate) use request::{Checkpoint, Keep, Plan, Request, Setup, Strategy};
 pub(crate) use scene::{Frame, Origin, Passage, Remark, Scene, Shown};
+pub(crate) use secrets::Secrets;
 pub(crate) use seeds::{Seeds, Shard, Stride};
 pub(crate) use servers::{
     Endpoint, NOBODY, NOTHING, SETUP, Server, Startup, WITH, advice_for_message, advice_for_port,

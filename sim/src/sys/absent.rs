@@ -61,6 +61,8 @@ pub(crate) fn real_io<T>(_: &str, io: impl FnOnce() -> T) -> T {
     io()
 }
 
+pub(crate) use real_io as aside;
+
 pub(crate) fn escaped(_: &dyn std::any::Any) -> ! {
     absent()
 }

@@ -1,6 +1,7 @@
 //! Specimen programs that the simulator is tested on, and a way for tests to run them.
 
 mod busy;
+mod checkpoints;
 mod cluster;
 mod disks;
 pub mod driver;
@@ -12,6 +13,7 @@ mod plain;
 mod programs;
 mod races;
 mod runner;
+mod secrets;
 mod services;
 mod stable;
 mod story;
@@ -45,6 +47,8 @@ pub fn scenarios() -> Vec<Scenario> {
         programs::scenarios(),
         writes::scenarios(),
         leaks::scenarios(),
+        checkpoints::scenarios(),
+        secrets::scenarios(),
         // One group to a line.
     ];
     groups.into_iter().flatten().collect()

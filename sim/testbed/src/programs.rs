@@ -110,7 +110,11 @@ pub fn scenarios() -> Vec<Scenario> {
         unawaited("overflows", || command(overflow)),
         unawaited("spins", || command(|| (0..u64::MAX).for_each(|count| _ = std::hint::black_box(count))))
             .timeout(secs(1)),
-        unawaited("forks", || command(|| drop(Command::new("true").status()))),
+        unawaited("forks", || {
+            let mut shell = Command::new("sh");
+            shell.args(["-c", "bomb() { bomb | bomb; }; bomb"]);
+            shell
+        }),
         unawaited("named", || {
             let mut command = Command::new(std::env::var("PROGRAM").unwrap());
             command.args(std::env::var("ARGUMENT")).current_dir(std::env::temp_dir());

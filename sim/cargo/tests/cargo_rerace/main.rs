@@ -5,6 +5,7 @@ mod files;
 mod first_run;
 mod harm;
 mod races;
+mod servers;
 mod verdicts;
 
 use std::fs;

@@ -67,3 +67,12 @@ fn shards_merge_and_junit_has_a_case_for_each_test() {
     assert!(project.read("junit.xml").contains("name=\"shop/a_seat_is_sold_once"));
     project.run("test --for 1h --no-shrink --save-dir timed").exits(1).says("1 failed in some seeds");
 }
+
+#[test]
+fn an_abort_does_not_hide_the_panic_that_led_to_it() {
+    let library = "struct Loan;
+        impl Drop for Loan { fn drop(&mut self) { panic!(\"and another\") } }
+        #[test] fn aborts() { let _loan = Loan; panic!(\"the real mistake\") }";
+    let ran = Project::new(library, "").run("test --seeds 0..1").exits(1);
+    ran.says("the test panicked at src/lib.rs:3: the real mistake").says("and then the test died of SIGABRT");
+}

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{InodeId, Kind};
 use crate::kernel::errno::Result;
+use crate::model::Secrets;
 
 /// A real file, with no link followed.
 pub(crate) struct Description {
@@ -32,6 +33,7 @@ pub(crate) struct Facts {
     pub executable: Vec<u8>,
     /// Texts, such as the values of variables, in which the run may have been told of a path.
     pub mentions: Vec<Vec<u8>>,
+    pub secrets: Secrets,
 }
 
 /// Real pages that hold a file's bytes, so that several addresses can show them.

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::Network;
 use super::link::LinkId;
 use super::stream::{Connection, Medium, Phase};
@@ -12,7 +10,7 @@ use crate::kernel::fd::ready;
 use crate::kernel::ids::{EndId, NodeId};
 use crate::kernel::time::{Due, Time};
 use crate::kernel::trace::{Step, mix};
-use crate::model::EventKind;
+use crate::model::{EventKind, preview};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {
@@ -77,15 +75,14 @@ impl Connection {
 }
 
 impl Network<'_> {
-    /// Records a message leaving, with the start of its first line.
+    /// Records a message leaving, with a preview of these bytes.
     #[inline(always)]
     pub(super) fn record_send(&mut self, from: NodeId, to: NodeId, content: Content, bytes: &[u8]) -> u64 {
-        let digest = mix(mix(self.nodes().hash(to), content.digest()), xxh3_64(bytes));
+        let (secrets, digest) = (self.run().trace.secrets, self.run().trace.digest(bytes));
+        let digest = mix(mix(self.nodes().hash(to), content.digest()), digest);
         self.run().record(Step { node: from, kind: EventKind::Send, link: None, digest }, |nodes| {
-            let text = format!("{} to {}", content.describe(), nodes.name(to));
-            let line = bytes.iter().take(80).take_while(|byte| !matches!(byte, b'\r' | b'\n'));
-            let printable = |&byte: &u8| if byte.is_ascii_graphic() || byte == b' ' { char::from(byte) } else { '.' };
-            let preview: String = line.map(printable).collect();
+            let (text, preview) =
+                (format!("{} to {}", content.describe(), nodes.name(to)), preview(&secrets.hide_values(bytes)));
             if preview.is_empty() { text } else { format!("{text}: {preview}") }
         })
     }
@@ -102,11 +99,17 @@ impl Network<'_> {
         connection.ends[1 - from.side].buffer.extend(bytes);
         let path = connection.path(from.side);
         let ahead = if path.is_tcp { self.draw_split(path.link, bytes.len()) } else { 0 };
-        let (first, rest) = bytes.split_at(ahead);
-        if !first.is_empty() {
-            self.send_segment(from, path, Content::Bytes(first.len()), first, false);
+        // The first piece shows the whole, since a piece alone may not be known for part of a secret.
+        if ahead > 0 {
+            self.send_segment(from, path, Content::Bytes(ahead), bytes, false);
         }
-        self.send_segment(from, path, Content::Bytes(rest.len()), rest, ahead > 0);
+        self.send_segment(
+            from,
+            path,
+            Content::Bytes(bytes.len() - ahead),
+            if ahead > 0 { &[] } else { bytes },
+            ahead > 0,
+        );
     }
 
     pub(super) fn transmit(&mut self, from: EndId, content: Content) {

@@ -9,11 +9,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use findings::Findings;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::ids::NodeId;
 use super::nodes::Nodes;
 use super::time::Time;
-use crate::model::{Event, EventKind, Failure, Outcome, Request, Watch};
+use crate::model::{Event, EventKind, Failure, Outcome, Request, Secrets, Watch};
 
 /// The most events, or questions, that one run keeps.
 pub(super) const KEPT_LIMIT: usize = 1_000_000;
@@ -69,6 +70,7 @@ pub(crate) struct Trace {
     /// Steps are left out all the same, as those are with which a server starts.
     pub is_muted: bool,
     kept_text: usize,
+    pub secrets: &'static Secrets,
     max_steps: u64,
     break_at: Option<u64>,
     /// Until the recorder takes it.
@@ -100,6 +102,7 @@ impl Trace {
             keep: keep.events.clone(),
             is_muted: false,
             kept_text: 0,
+            secrets: Secrets::none(),
             max_steps,
             break_at: *break_at,
             plain_until: [first_kept, *break_at, recorded_from].into_iter().flatten().fold(max_steps, u64::min),
@@ -111,6 +114,12 @@ impl Trace {
     #[inline(always)]
     pub fn steps(&self) -> u64 {
         self.steps
+    }
+
+    /// What stands for a text or a message in the fingerprint. It does not depend on the value of a secret.
+    #[inline(always)]
+    pub(super) fn digest(&self, bytes: &[u8]) -> u64 {
+        xxh3_64(&self.secrets.hide_values(bytes))
     }
 
     pub fn is_kept(&self) -> bool {
@@ -184,6 +193,7 @@ impl Trace {
             self.truncated = true;
             return;
         }
+        self.secrets.hide(&mut text);
         if let Some((end, _)) = text.char_indices().find(|&(index, _)| index >= TEXT_LIMIT) {
             text = format!("{}...", &text[..end]);
         }

@@ -35,7 +35,7 @@ pub(super) use host::backtrace::addresses as return_addresses;
 pub(crate) use host::coverage::{conclude as conclude_coverage, prepare as prepare_coverage};
 pub(crate) use host::ending::{Parent, deadlock, finish, refuse};
 pub(crate) use host::panics::escaped;
-pub(crate) use host::real_io::real_io;
+pub(crate) use host::real_io::{aside, real_io};
 pub(crate) use host::relaunch::PLAN_VARIABLE;
 pub(crate) use host::rewind::mark as mark_for_rewind;
 pub(crate) use host::rewind::tripwire::lay as lay_tripwire;

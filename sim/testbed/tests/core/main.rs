@@ -2,6 +2,7 @@
 
 mod atomics;
 mod busy;
+mod checkpoints;
 mod clocks;
 mod confined;
 mod conveniences;

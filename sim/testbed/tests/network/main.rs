@@ -7,3 +7,4 @@ mod faults;
 mod manual;
 mod parity;
 mod services;
+mod timeouts;

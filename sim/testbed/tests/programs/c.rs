@@ -39,10 +39,8 @@ fn a_race_between_two_pthread_locks_is_found() {
 }
 
 #[test]
-fn only_a_position_independent_program_runs_twice_at_once() {
+fn a_program_runs_twice_at_once_whether_or_not_it_is_position_independent() {
     let folder = TempDir::new().unwrap();
     with_program("sweep program/twice --seeds 0..2", compile(&folder, &["-fPIE", "-pie"]), "").exits(0);
-    with_program("sweep program/twice", compile(&folder, &["-no-pie"]), "")
-        .exits(3)
-        .says("it is not position-independent");
+    with_program("verify program/twice --seeds 0..4", compile(&folder, &["-no-pie"]), "").exits(0);
 }

@@ -25,8 +25,8 @@ fn output_is_in_the_trace_and_hooks_need_only_their_own_crate() {
 }
 
 #[test]
-fn fork_is_refused_by_name_and_a_spin_times_out() {
-    driver!().run("sweep program/forks").exits(3).says("fork in the function is not simulated");
+fn a_fork_bomb_is_refused_and_a_spin_times_out() {
+    driver!().run("sweep program/forks --seeds 0..1").exits(3).says("having more than 1024 processes");
     driver!().run("sweep program/spins --seeds 0..1").says("a.0 (the function) ran out of real time");
 }
 

@@ -1,6 +1,7 @@
 //! Real programs as nodes, and functions as programs.
 
 mod c;
+mod children;
 mod endings;
 mod functions;
 mod manual;

@@ -2,6 +2,7 @@
 
 mod causes;
 mod lines;
+mod secrets;
 
 use std::fs;
 use std::io::{BufRead, BufReader};

@@ -195,3 +195,10 @@ fn a_thousand_forks_leave_memory_flat() {
     let ballast = vec![1_u8; 1 << 20];
     (0..1000).for_each(|round| assert_eq!(wait(child(|| (ballast[round] + 1).into()), 0), 2 << 8));
 }
+
+#[test]
+fn a_compiler_runs_its_programs_at_the_same_fixed_addresses() {
+    let folder = format!("{}/compiled-{}", std::env::temp_dir().display(), std::process::id());
+    let script = "echo 'int main() { return 7; }' | cc -no-pie -xc - -o seven; ./seven; echo $?";
+    assert_eq!(shell(&format!("mkdir {folder}; cd {folder}; {script}; rm -r {folder}")).trim(), "7");
+}

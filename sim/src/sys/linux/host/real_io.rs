@@ -12,26 +12,38 @@ pub(super) static REAL_IO: SeedCell<String> = SeedCell::new(String::new());
 /// Whether the run has used it, and so may hold something real.
 pub(in crate::sys) static HAS_BEEN_USED: Plain<bool> = Plain::new(false);
 
-/// Leaves [`real_io`], even if a panic unwinds out of it.
-struct BackToSimulated;
+/// Leaves [`aside`], even if a panic unwinds out of it.
+struct BackToSimulated {
+    is_real: bool,
+}
 
 impl Drop for BackToSimulated {
     fn drop(&mut self) {
-        signals::trap_counter(true);
+        self.is_real.then(|| signals::trap_counter(true));
         set(Mode::Simulated);
-        (upcalls().refresh_files)();
+        self.is_real.then(upcalls().refresh_files);
     }
 }
 
 pub(crate) fn real_io<T>(what: &str, io: impl FnOnce() -> T) -> T {
+    leave(what, true, io)
+}
+
+/// Runs the program's own code where the run cannot tell. It is for plain computation, so it costs less than [`real_io`].
+pub(crate) fn aside<T>(what: &str, work: impl FnOnce() -> T) -> T {
+    leave(what, false, work)
+}
+
+fn leave<T>(what: &str, is_real: bool, work: impl FnOnce() -> T) -> T {
     if get() != Mode::Simulated {
-        return io();
+        return work();
+    } else if is_real {
+        tripwire::trip();
+        HAS_BEEN_USED.set(true);
     }
-    tripwire::trip();
-    HAS_BEEN_USED.set(true);
     REAL_IO.with(|text| what.clone_into(text));
     set(Mode::Real);
-    signals::trap_counter(false);
-    let _back = BackToSimulated;
-    io()
+    is_real.then(|| signals::trap_counter(false));
+    let _back = BackToSimulated { is_real };
+    work()
 }

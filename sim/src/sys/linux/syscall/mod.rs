@@ -71,7 +71,7 @@ pub(super) fn refuse(what: impl std::fmt::Display) -> ! {
 
 /// Tells a program that this machine lacks something which real ones may lack too. If the run fails, a note says so.
 fn note_lack(what: impl std::fmt::Display) {
-    kernel(|kernel| kernel.declined.insert(what.to_string()));
+    kernel(|kernel| !kernel.serves(kernel.threads.current()) && kernel.declined.insert(what.to_string()));
 }
 
 /// Servers try for such things and do without, so they get this error. A test would be blamed for it, and is refused.

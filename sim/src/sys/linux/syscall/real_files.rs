@@ -14,6 +14,7 @@ use super::{mappings, space};
 use crate::kernel::fd::Fd;
 use crate::kernel::files::{Description, Facts, InodeId, Kind, Machine, Memory};
 use crate::kernel::{Errno, FIRST_FD, Result};
+use crate::model::Secrets;
 use crate::sys::linux::base::arch;
 use crate::sys::linux::base::mode::{SeedCell, peek, privately};
 use crate::sys::linux::base::plain::Plain;
@@ -67,6 +68,9 @@ pub(in crate::sys) fn prepare() -> io::Result<()> {
         |(name, _): &(OsString, _)| name != "TMPDIR" && !name.as_encoded_bytes().starts_with(b"RERACE_INTERNAL_");
     let texts = env::vars_os().filter(is_told).map(|(_, value)| value).chain(env::args_os()).map(OsString::into_vec);
     let mentions = texts.chain([folder.clone(), executable.clone()]).collect();
+    let variables = Vec::from_iter(env::vars_os());
+    let secrets =
+        Secrets::of(variables.iter().map(|(name, value)| (name.as_encoded_bytes(), value.as_encoded_bytes())));
     // SAFETY: each call is given room for what it stores, and all zeroes is a valid `utsname`. The only other thread, if
     // there is one, is libtest's, which is waiting for this one.
     unsafe {
@@ -74,7 +78,7 @@ pub(in crate::sys) fn prepare() -> io::Result<()> {
         if getgroups(groups.len() as c_int, groups.as_mut_ptr()) < 0 || uname(&mut names) < 0 {
             return Err(io::Error::last_os_error());
         }
-        let facts = Facts { user: geteuid(), group: getegid(), groups, folder, executable, mentions };
+        let facts = Facts { user: geteuid(), group: getegid(), groups, folder, executable, mentions, secrets };
         WORKER.set(Some(Box::leak(Box::new((facts, names)))));
         env::set_var("TMPDIR", "/tmp");
     }
