@@ -28,7 +28,7 @@ pub fn scenarios() -> Vec<Scenario> {
     all.map(|scenario| scenario.needs_program("redis-server", "apt install redis-server")).into()
 }
 
-/// It takes no snapshots, since Redis forks for those.
+/// It takes no snapshots, so only its log decides what a crash keeps.
 fn server(node: Node, is_durable: bool) -> Node {
     let mut redis = Command::new("redis-server");
     redis.args(["--save", "", "--protected-mode", "no", "--loglevel", "warning"]).current_dir(node.disk().path());

@@ -27,7 +27,7 @@ pub(crate) type FileId = u64;
 pub(super) type PacketId = u64;
 
 /// One end of a connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct EndId {
     pub connection: u64,
     /// 0 connected, 1 accepted.

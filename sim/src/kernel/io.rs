@@ -20,6 +20,9 @@ impl Kernel {
     #[inline]
     pub fn receive(&mut self, file: FileId, into: &mut [u8], peek: bool) -> Result<Received> {
         let count = match self.file_table.nature(file)? {
+            Nature::Socket if self.net.carries_files() => {
+                return Ok(self.receive_files(file, into, peek, (0, false))?.0);
+            }
             Nature::Socket => return self.network().receive(file, into, peek),
             _ if !flags::reads(self.file_table.flags(file)?) => Err(Errno::BADF),
             Nature::Source(Source::Signals) => self.read_signals(file, into),
@@ -28,6 +31,23 @@ impl Kernel {
         }?;
         self.tell_of_transfer(file, count, false);
         Ok(Received::bytes(count))
+    }
+
+    /// Reads from a socket, and numbers as many of the files that come with the bytes as there is room for. It also says
+    /// whether any was lost.
+    pub fn receive_files(
+        &mut self,
+        file: FileId,
+        into: &mut [u8],
+        peek: bool,
+        (room, closes_on_exec): (usize, bool),
+    ) -> Result<(Received, Vec<Fd>, bool)> {
+        let (received, files) = self.network().receive_with_files(file, into, peek)?;
+        let numbers =
+            Vec::from_iter(files.iter().take(room).map_while(|&it| self.duplicate(it, 0, closes_on_exec).ok()));
+        let has_lost = numbers.len() < files.len();
+        self.let_go(files);
+        Ok((received, numbers, has_lost))
     }
 
     /// Writes to any such file. Only a socket heeds an address.

@@ -238,6 +238,8 @@ impl Kernel {
         self.run.nodes.count_crash(node);
         self.sched().kill(node);
         self.network().abort_sockets_of(node, farewell);
+        let lost = self.net.undeliverable_files();
+        self.let_go(lost);
         self.files().close_named_pipes_of(node);
         self.release_locks_of_node(node);
     }

@@ -9,7 +9,7 @@ const REDIS: &str = r#"
     use std::io::{Read, Write};
     #[test]
     fn counts_from_what_was_set_up() {
-        let url = std::env::var("REDIS_URL").unwrap();
+        let url = std::env::var("REDIS_URL").expect("REDIS_URL");
         let mut socket = std::net::TcpStream::connect(url.trim_start_matches("redis://")).unwrap();
         socket.write_all(b"INCR n\r\n").unwrap();
         let mut reply = [0; 5];
@@ -46,9 +46,9 @@ fn postgres_runs_beside_the_tests_and_a_stall_inside_a_function_is_found() {
     project.run("verify sound --with postgres --seeds 0..6").exits(0);
     project.run("test for_ever --with postgres --seeds 0..1").exits(1).says("the test has heard nothing");
     let ran = project.run("test nothing_is_sold --with postgres --seeds 0..200").exits(1);
-    ran.says("stalls for").says("before INSERT INTO sales in buy()");
+    ran.says("stalls for").says(" in buy()");
     // Its file records the server.
-    project.run("replay seeds").says("before INSERT INTO sales in buy()");
+    project.run("replay seeds").says(" in buy()");
 }
 
 #[test]

@@ -105,7 +105,18 @@ impl<D> FileTable<D> {
         slots.resize(slots.len().max(fd as usize + 1), None);
         let before = slots[fd as usize].replace(Slot { file, closes_on_exec });
         debug_assert!(before.is_none(), "a descriptor was handed out twice");
+        self.hold(file);
+    }
+
+    /// Keeps a file open, as a descriptor does.
+    pub(in crate::kernel) fn hold(&mut self, file: FileId) {
         self.files[file].descriptors += 1;
+    }
+
+    /// Undoes a [`hold`](Self::hold), and says whether nothing else keeps the file open.
+    pub(in crate::kernel) fn let_go(&mut self, file: FileId) -> bool {
+        self.files[file].descriptors -= 1;
+        self.files[file].descriptors == 0
     }
 
     /// Frees a number. It gives the file, and whether that has no other descriptor.
@@ -113,7 +124,6 @@ impl<D> FileTable<D> {
         let Descriptors { first, slots, free } = &mut self.tables[table];
         let Slot { file, .. } = slots.get_mut(fd as u32 as usize).and_then(Option::take).ok_or(Errno::BADF)?;
         free.extend(Some(fd).filter(|fd| fd >= first));
-        self.files[file].descriptors -= 1;
-        Ok((file, self.files[file].descriptors == 0))
+        Ok((file, self.let_go(file)))
     }
 }

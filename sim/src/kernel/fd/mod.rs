@@ -65,7 +65,7 @@ struct File<D> {
     life: Option<u32>,
     /// As `F_GETFL` gives them.
     flags: u32,
-    /// Invariant: how many slots of all the tables name it. It is removed with the last.
+    /// Invariant: how many slots of all the tables name it, and messages carry it. It is removed with the last.
     descriptors: u32,
     waiters: WaitList,
     /// Its registrations in epolls. Most files have one, and keeping it here saves each event a cache miss.

@@ -21,7 +21,7 @@ pub(crate) struct Received {
 }
 
 impl Received {
-    pub(in crate::kernel) fn bytes(count: usize) -> Received {
+    pub fn bytes(count: usize) -> Received {
         Received { count, length: count, from: None, to: None }
     }
 }
@@ -108,7 +108,7 @@ impl Network<'_> {
     #[inline(always)]
     fn polled_end(&self, file: FileId) -> Option<EndId> {
         match self.files.table.polled_device(file)? {
-            &Socket { state: State::Stream(end), records: None, .. } => Some(end),
+            &Socket { state: State::Stream(end), records: None, .. } if !self.net.carries_files() => Some(end),
             _ => None,
         }
     }

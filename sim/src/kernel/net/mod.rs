@@ -8,6 +8,7 @@ mod connect;
 mod datagram;
 mod io;
 mod link;
+mod parcels;
 mod segment;
 mod socket;
 mod stream;
@@ -15,7 +16,7 @@ mod stream;
 mod tests;
 mod timeouts;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,7 +27,7 @@ pub(crate) use socket::{Direction, Farewell, Options, Socket, Transport};
 pub(crate) use timeouts::KEEPALIVE;
 
 use super::fd::Files;
-use super::ids::{FileId, NodeId};
+use super::ids::{EndId, FileId, NodeId};
 use super::nodes::Nodes;
 use super::run::Run;
 use super::table::Table;
@@ -52,6 +53,9 @@ pub(super) struct Net {
     names: FxHashMap<Vec<u8>, FileId>,
     /// What each node's next crash resets: the sockets, other than pairs, that it has opened since its last.
     exposed: FxHashMap<NodeId, FxHashSet<FileId>>,
+    /// By receiver, oldest first. Invariant: no queue is empty.
+    parcels: FxHashMap<EndId, VecDeque<parcels::Parcel>>,
+    undeliverable: Vec<FileId>,
     links: Vec<link::Link>,
     has_had_cuts: bool,
     /// By sender and receiver.

@@ -260,6 +260,7 @@ impl Network<'_> {
         end.buffer.drain(..std::mem::take(&mut end.arrived));
         (end.file, end.closed) = (None, true);
         if medium != Medium::Tcp {
+            self.net.abandon_parcels(id);
             let peer = self.net.end_mut(id.peer());
             (peer.finished, peer.write_shut) = (true, true);
             peer.error = (unread || abort).then_some(Errno::CONNRESET);

@@ -101,5 +101,16 @@ impl Kernel {
             _ => self.close_opened(file),
         }
         self.files().remove(file);
+        let lost = self.net.undeliverable_files();
+        self.let_go(lost);
+    }
+
+    /// Closes those of the files, which a message carried, that nothing else keeps open.
+    pub(in crate::kernel) fn let_go(&mut self, files: Vec<FileId>) {
+        for file in files {
+            if self.file_table.let_go(file) {
+                self.discard(file);
+            }
+        }
     }
 }

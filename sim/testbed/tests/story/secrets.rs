@@ -16,12 +16,15 @@ fn no_report_has_a_secret_and_no_fingerprint_depends_on_one() {
     }
     assert_eq!(texts.len(), 4);
     // Some of these split the messages.
-    texts.extend((0..12).map(|seed| run(&format!("replay secret --seed {seed} --trace"), "made-up-token").out));
+    texts.extend(
+        (0..12).map(|seed| run(&format!("replay secret/everywhere --seed {seed} --trace"), "made-up-token").out),
+    );
     assert!(texts[4].contains("LOGIN ***") && texts[4].contains("AUTH ***"), "{}", texts[4]);
     texts
         .iter()
         .for_each(|text| assert!(["made-up", "up-token", "hunter2"].iter().all(|it| !text.contains(it)), "{text}"));
 
-    let fingerprint = |token| run("replay secret --seed 0 --json", token).json()["runs"][0]["fingerprint"].take();
+    let fingerprint =
+        |token| run("replay secret/everywhere --seed 0 --json", token).json()["runs"][0]["fingerprint"].take();
     assert!(fingerprint("made-up-token").is_string() && fingerprint("made-up-token") == fingerprint("another-token"));
 }

@@ -1,4 +1,4 @@
-//! `sendmsg` and `recvmsg`, their forms for several messages, and the ancillary data that UDP libraries use.
+//! `sendmsg` and `recvmsg`, their forms for several messages, and ancillary data: descriptors, and what UDP libraries use.
 //!
 //! A datagram's type of service and its hop limit are accepted and then lost, as some real networks lose them. A node has
 //! one address, so a source that is asked for is ignored.
@@ -9,13 +9,15 @@ use std::net::IpAddr;
 use libc::*;
 
 use super::arguments::{Open, Ptr};
-use super::transfer::{Vector, check_flags, gather, receive_vectors, report, send, vectors_at};
+use super::transfer::{Vector, blocking, check_flags, gather, into_vectors, receive, report, send, vectors_at};
 use super::{clocks, refuse};
-use crate::kernel::net::Family;
-use crate::kernel::{Errno, FileId, Result};
+use crate::kernel::net::{Direction, Family, Received, Transport};
+use crate::kernel::{Call, Errno, FileId, Kernel, Result};
 use crate::sys::linux::base::mode::{kernel, privately};
 
 const HEADER: usize = size_of::<cmsghdr>();
+/// `SCM_MAX_FD`.
+const MOST_FILES: usize = 253;
 
 /// A `msghdr`.
 #[derive(Clone, Copy)]
@@ -35,33 +37,65 @@ fn option(file: FileId, name: (c_int, c_int)) -> c_int {
     kernel(|kernel| kernel.socket_options(file).ok().and_then(|options| options.int(name)).unwrap_or(0))
 }
 
-/// The size of the datagrams that a message is to be cut into, if its ancillary data gives one.
-fn segment_size(mut control: &[u8]) -> Result<Option<usize>> {
-    let mut size = None;
+/// What a message's ancillary data asks for.
+#[derive(Default)]
+struct Ancillary {
+    /// The size of the datagrams that it is to be cut into.
+    segment_size: Option<usize>,
+    files: Vec<FileId>,
+}
+
+fn ancillary(mut control: &[u8]) -> Result<Ancillary> {
+    let mut asked = Ancillary::default();
     while control.len() >= HEADER {
         // SAFETY: there are that many bytes, and any are valid for it.
         let header = unsafe { control.as_ptr().cast::<cmsghdr>().read_unaligned() };
         let data = control.get(HEADER..header.cmsg_len).ok_or(Errno::INVAL)?;
         match (header.cmsg_level, header.cmsg_type) {
             (SOL_UDP, UDP_SEGMENT) => {
-                size = Some(u16::from_ne_bytes(data.try_into().map_err(|_| Errno::INVAL)?).into())
+                asked.segment_size = Some(u16::from_ne_bytes(data.try_into().map_err(|_| Errno::INVAL)?).into())
             }
             (IPPROTO_IP, IP_TOS | IP_TTL | IP_PKTINFO) | (IPPROTO_IPV6, IPV6_TCLASS | IPV6_HOPLIMIT | IPV6_PKTINFO) => {
             }
-            (SOL_SOCKET, SCM_RIGHTS) => refuse("sending a descriptor over a socket"),
+            (SOL_SOCKET, SCM_RIGHTS) => {
+                for number in data.as_chunks().0 {
+                    let Open(file) = Open::of(c_int::from_ne_bytes(*number))?;
+                    privately(|| asked.files.push(file));
+                }
+            }
             (level, kind) => refuse(format_args!("sendmsg with ancillary data of level {level} and type {kind}")),
         }
         control = control.get(header.cmsg_len.next_multiple_of(size_of::<usize>())..).unwrap_or_default();
     }
-    Ok(size)
+    if asked.files.len() > MOST_FILES { Err(Errno::INVAL) } else { Ok(asked) }
+}
+
+fn send_files(file: FileId, bytes: &[u8], files: &[FileId], flags: c_int) -> Result<usize> {
+    check_flags(file, flags)?;
+    let attempt = |kernel: &mut Kernel| kernel.network().send_with_files(file, bytes, files);
+    match blocking(file, Call::Write, Direction::Send, flags & MSG_DONTWAIT != 0, attempt) {
+        Ok(count) if count < bytes.len() => Ok(count + send(file, &bytes[count..], Some(flags), &[]).unwrap_or(0)),
+        // A plain send raises the signal.
+        Err(Errno::PIPE) => send(file, bytes, Some(flags), &[]),
+        result => result,
+    }
 }
 
 pub(super) fn sendmsg(Open(file): Open, message: Ptr<Message>, flags: c_int) -> Result<usize> {
     let message = message.read()?;
     let mut buffer = gather(vectors_at(message.vectors, message.count)?)?;
     let (bytes, address) = (buffer.bytes(), message.name.slice(message.name_length as usize).unwrap_or_default());
-    let size = segment_size(message.control.slice(message.control_length)?)?;
-    match size.unwrap_or_else(|| option(file, (SOL_UDP, UDP_SEGMENT)) as usize) {
+    let Ancillary { segment_size, files } = ancillary(message.control.slice(message.control_length)?)?;
+    if !files.is_empty() {
+        match kernel(|kernel| kernel.socket_kind(file))? {
+            (Family::Unix, Transport::Datagram, _) => refuse("sending a descriptor in a datagram"),
+            (Family::Unix, ..) if bytes.is_empty() => refuse("sending a descriptor with no bytes"),
+            (Family::Unix, ..) => return send_files(file, bytes, &files, flags),
+            // Linux ignores them.
+            _ => {}
+        }
+    }
+    match segment_size.unwrap_or_else(|| option(file, (SOL_UDP, UDP_SEGMENT)) as usize) {
         size if (1..bytes.len()).contains(&size) => {
             bytes.chunks(size).map(|it| send(file, it, Some(flags), address)).sum()
         }
@@ -84,17 +118,57 @@ fn destination(file: FileId, ip: IpAddr) -> Vec<u8> {
         }
         _ => return Vec::new(),
     };
-    [&(HEADER + data.len()).to_ne_bytes()[..], &level.to_ne_bytes(), &kind.to_ne_bytes(), &data].concat()
+    encode(level, kind, &data)
+}
+
+fn encode(level: c_int, kind: c_int, data: &[u8]) -> Vec<u8> {
+    [&(HEADER + data.len()).to_ne_bytes()[..], &level.to_ne_bytes(), &kind.to_ne_bytes(), data].concat()
+}
+
+/// Also gives the ancillary data for the descriptors that came, which fits in `room`, and whether any was lost.
+fn receive_files(file: FileId, into: &mut [u8], flags: c_int, room: usize) -> Result<(Received, Vec<u8>, bool)> {
+    let wanted = (room.saturating_sub(HEADER) / size_of::<c_int>(), flags & MSG_CMSG_CLOEXEC != 0);
+    let (mut received, mut control, mut has_lost) = (Received::bytes(0), Vec::new(), false);
+    loop {
+        let result = blocking(file, Call::Read, Direction::Receive, flags & MSG_DONTWAIT != 0, |kernel| {
+            let (more, numbers, lost) =
+                kernel.receive_files(file, &mut into[received.count..], flags & MSG_PEEK != 0, wanted)?;
+            if !numbers.is_empty() {
+                control =
+                    encode(SOL_SOCKET, SCM_RIGHTS, &Vec::from_iter(numbers.iter().flat_map(|it| it.to_ne_bytes())));
+                control.resize(control.len().next_multiple_of(size_of::<usize>()).min(room), 0);
+            }
+            has_lost = lost;
+            Ok(more)
+        });
+        let more = if received.count == 0 { result? } else { result.unwrap_or(Received::bytes(0)) };
+        received = Received { count: received.count + more.count, length: received.length + more.length, ..more };
+        let waits_for_all = flags & (MSG_WAITALL | MSG_PEEK) == MSG_WAITALL && control.is_empty() && !has_lost;
+        if !waits_for_all || more.count == 0 || received.count == into.len() {
+            return Ok((received, control, has_lost));
+        }
+    }
 }
 
 pub(super) fn recvmsg(Open(file): Open, at: Ptr<Message>, flags: c_int) -> Result<usize> {
     check_flags(file, flags)?;
     let message = at.read()?;
-    let received = receive_vectors(file, vectors_at(message.vectors, message.count)?, flags)?;
-    let control = privately(|| received.to.map(|ip| destination(file, ip)).unwrap_or_default());
-    let fits = control.len() <= message.control.slice(message.control_length).map_or(0, <[u8]>::len);
+    let room = message.control.slice(message.control_length).map_or(0, <[u8]>::len);
+    let (family, transport, _) = kernel(|kernel| kernel.socket_kind(file))?;
+    let (received, control, has_lost) = into_vectors(vectors_at(message.vectors, message.count)?, |into| {
+        let all = if family == Family::Unix && transport != Transport::Datagram {
+            receive_files(file, into, flags, room)?
+        } else {
+            let received = receive(file, into, flags)?;
+            let control = privately(|| received.to.map(|ip| destination(file, ip)).unwrap_or_default());
+            (received, control, false)
+        };
+        Ok((all.0.count, all))
+    })?;
+    let fits = control.len() <= room;
     let control_length = message.control.fill(if fits { control.len() } else { 0 }, &control)?;
-    let lost = if received.length > received.count { MSG_TRUNC } else { 0 } | if fits { 0 } else { MSG_CTRUNC };
+    let lost =
+        if received.length > received.count { MSG_TRUNC } else { 0 } | if fits && !has_lost { 0 } else { MSG_CTRUNC };
     at.write(Message { control_length, flags: lost, ..message })?;
     report(&received, flags, message.name, at.field(offset_of!(Message, name_length)))
 }

@@ -154,7 +154,7 @@ macro_rules! table {
             SYS_setsockopt [setsockopt] => options::set(a, b, c, d, e) "Multicast, filters, low-water marks and passing credentials are refused",
             SYS_sendto [sendto] => transfer::sendto(a, b, c, d, e, f) "Urgent data and TCP Fast Open are refused",
             SYS_recvfrom [recvfrom] => transfer::recvfrom(a, b, c, d, e, f) "Urgent data and the error queue are refused",
-            SYS_sendmsg [sendmsg] => messages::sendmsg(a, b, c) "Sending descriptors or credentials is refused",
+            SYS_sendmsg [sendmsg] => messages::sendmsg(a, b, c) "Sending credentials is refused, and so is a descriptor in a datagram",
             SYS_recvmsg [recvmsg] => messages::recvmsg(a, b, c),
             SYS_sendmmsg [sendmmsg] => messages::sendmmsg(a, b, c, d),
             SYS_recvmmsg [recvmmsg] => messages::recvmmsg(a, b, c, d, e),

@@ -67,7 +67,7 @@ pub(super) fn check_flags(file: FileId, flags: c_int) -> Result<()> {
     peek(|kernel| kernel.socket_kind(file)).map(drop)
 }
 
-fn receive(file: FileId, into: &mut [u8], flags: c_int) -> Result<Received> {
+pub(super) fn receive(file: FileId, into: &mut [u8], flags: c_int) -> Result<Received> {
     let (peeks, dont_wait) = (flags & MSG_PEEK != 0, flags & MSG_DONTWAIT != 0);
     let once = |into: &mut [u8]| {
         blocking(file, Call::Read, Direction::Receive, dont_wait, |kernel| kernel.receive(file, into, peeks))
@@ -179,10 +179,11 @@ pub(super) fn gather(vectors: &[Vector]) -> Result<Buffer> {
     Ok(buffer)
 }
 
-pub(super) fn receive_vectors(file: FileId, vectors: &[Vector], flags: c_int) -> Result<Received> {
+/// Spreads over the buffers as many bytes as `receive` says that it has got.
+pub(super) fn into_vectors<T>(vectors: &[Vector], receive: impl FnOnce(&mut [u8]) -> Result<(usize, T)>) -> Result<T> {
     let mut buffer = Buffer::new(total(vectors)?.min(PIECE));
-    let received = receive(file, buffer.bytes(), flags)?;
-    scatter(&buffer.bytes()[..received.count], vectors).map(|()| received)
+    let (count, result) = receive(buffer.bytes())?;
+    scatter(&buffer.bytes()[..count], vectors).map(|()| result)
 }
 
 /// The offset of a call with several buffers, for which -1 stands for the file's own.

@@ -53,6 +53,7 @@ mod locks;
 mod machine;
 mod messages;
 mod options;
+mod passing;
 mod place;
 mod readiness;
 mod streams;
