@@ -80,7 +80,8 @@ async fn send_messages(sim: &Sim, rig: &Rig, mut client: Dispatcher, power: Opti
             drop(client);
             let first = &nodes[sim.number("the power fails under", 0..nodes.len() as u64) as usize];
             let mid_call = first.crash_within(rig.lease / 2).await;
-            drop((mid_call, Vec::from_iter(nodes.iter().map(Node::crash)), machine.power_cut()));
+            let others = nodes.iter().filter(|&node| node != first);
+            drop((mid_call, Vec::from_iter(others.map(Node::crash)), machine.power_cut()));
             client = rig.connect_here("main").await;
         }
     }

@@ -96,3 +96,29 @@ impl Ran {
         scenarios
     }
 }
+
+/// The step of the first line of a story or a trace that has these words.
+pub fn step_of<'a>(lines: &'a str, words: &str) -> &'a str {
+    let line = lines.lines().find(|line| line.contains(words)).unwrap_or_else(|| panic!("no {words:?} in\n{lines}"));
+    line.split_whitespace().next().unwrap()
+}
+
+/// Runs a replay with `--break-at`, gives gdb these commands there, and lets the run end. Returns gdb's run, and the
+/// replay's output.
+pub fn debug(replay: &mut Command, commands: &[&str]) -> (Ran, String) {
+    use std::io::{BufRead, BufReader};
+    use std::process::Stdio;
+
+    Ran::of(Command::new("gdb").arg("--version")).exits(0);
+    let mut replay = replay.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut remarks = BufReader::new(replay.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut after = |words: &str| remarks.find_map(|line| Some(line.split_once(words)?.1.to_owned())).unwrap();
+    let (process, advice) = (after("attach with: gdb -p "), after("before you continue there: "));
+    let mut gdb = Command::new("gdb");
+    gdb.args(["-nx", "-batch", "-p", &process, "-ex", &advice]).env_remove("DEBUGINFOD_URLS");
+    let gdb = Ran::of(gdb.args(commands.iter().chain(&["delete", "continue"]).flat_map(|command| ["-ex", command])));
+    if !gdb.out.contains("exited normally") {
+        replay.kill().unwrap();
+    }
+    (gdb, String::from_utf8(replay.wait_with_output().unwrap().stdout).unwrap())
+}

@@ -5,7 +5,7 @@ use std::fmt::Arguments;
 use rerace_hooks::__private::{BACKEND, Backend};
 
 use crate::model::source::{Ask, PointKind};
-use crate::model::{Class, EventKind, Failure, FailureKind};
+use crate::model::{Class, EventKind, Failure, FailureKind, Family};
 use crate::sys::{self, kernel, render};
 
 /// How often a thread lets the others go first at a named point. Under a half, so that several in a row are passed too.
@@ -55,7 +55,7 @@ impl Backend for Simulator {
             let node = kernel.current_node();
             let happens = kernel.run.choose(node, Class::Scenario, label, &Ask::Flag(probability.clamp(0.0, 1.0))) != 0;
             if happens {
-                kernel.run.say(node, EventKind::Fault, None, label);
+                kernel.run.inject(node, Family::Custom, label);
             }
             happens
         })

@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use super::{Sim, kit};
 use crate::kernel::NodeId;
-use crate::model::{CANCEL_FUTURE, EventKind};
+use crate::model::{CANCEL_FUTURE, Family};
 use crate::sys::{self, AwaitFinder, kernel};
 
 /// Each seed has one of these as the chance that a pending poll is a future's last. Low ones reach late awaits.
@@ -84,7 +84,7 @@ pub async fn cancellable<F: Future>(
     .await;
     if output.is_none() {
         let text = format_args!("cancelled a future at its pending poll {polls}, {}", NAMES[timing]);
-        let step = sys::say(None, EventKind::Fault, None, text);
+        let step = sys::inject(None, Family::Cancellation, text);
         kernel(|kernel| {
             if kernel.run.trace.is_kept() {
                 kernel.run.findings.note_cancellation(step, finder.found, marked_at);

@@ -7,7 +7,7 @@ use super::{Fault, Hold, Node, Sim, Task};
 use crate::integrations;
 use crate::kernel::net::{Farewell, Impairment};
 use crate::kernel::{NodeId, Trigger};
-use crate::model::Tag;
+use crate::model::{Family, Tag};
 use crate::sys::{self, kernel};
 
 /// How a node dies.
@@ -112,13 +112,14 @@ impl Node {
             sys::yield_now();
         }
         let place = hold.and_then(Hold::point).map(|point| format!(" before {point}")).unwrap_or_default();
-        let what = if death.cuts_power { "lost power" } else { "crashed" };
+        let (family, what) =
+            if death.cuts_power { (Family::PowerCut, "lost power") } else { (Family::Crash, "crashed") };
         let manner = match death.farewell {
             Farewell::Reset => "",
             Farewell::EndOfFile => ", closing its connections",
             Farewell::Silence => ", in silence",
         };
-        Fault::new(id, format_args!("{what}{place}{manner}"), "restarted", |step| {
+        Fault::new(id, family, format_args!("{what}{place}{manner}"), "restarted", |step| {
             let cut = kernel(|kernel| {
                 kernel.run.tag(step, Tag::Crash);
                 kernel.kill(id, death.farewell);

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::{Fault, Node, span};
 use crate::kernel::disk::{Access, Trouble};
 use crate::kernel::{Kernel, NodeId, Trigger};
+use crate::model::Family;
 use crate::model::FileSystem;
 use crate::sys::{self, kernel};
 
@@ -104,7 +105,7 @@ impl Disk {
 
     pub(super) fn trouble(&self, text: Arguments<'_>, trouble: impl FnOnce(&mut Kernel) -> Trouble) -> Fault {
         let node = self.node;
-        Fault::new(node, text, "disk healed", |step| {
+        Fault::new(node, Family::Disk, text, "disk healed", |step| {
             kernel(|kernel| {
                 let trouble = trouble(kernel);
                 kernel.storage().begin_trouble(node, step, trouble);

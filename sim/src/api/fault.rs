@@ -8,7 +8,7 @@ use super::{Node, Sim, span};
 use crate::kernel::net::Impairment;
 use crate::kernel::{NodeId, nanos};
 use crate::model::source::Ask;
-use crate::model::{Class, EventKind, Tag};
+use crate::model::{Class, EventKind, Family, Tag};
 use crate::sys::{self, Unpreempted, kernel};
 
 /// A fault in force. Dropping it heals the fault.
@@ -17,12 +17,18 @@ pub struct Fault(Vec<Box<dyn FnOnce() + Send + Sync>>);
 
 impl Fault {
     /// Records a fault. `begin` is given its step, and returns the way to undo it.
-    pub(super) fn new<U>(node: NodeId, text: Arguments<'_>, healed: &'static str, begin: impl FnOnce(u64) -> U) -> Fault
+    pub(super) fn new<U>(
+        node: NodeId,
+        family: Family,
+        text: Arguments<'_>,
+        healed: &'static str,
+        begin: impl FnOnce(u64) -> U,
+    ) -> Fault
     where
         U: FnOnce() + Send + Sync + 'static,
     {
         let _whole = Unpreempted::begin();
-        let step = sys::say(Some(node), EventKind::Fault, None, text);
+        let step = sys::inject(Some(node), family, text);
         kernel(|kernel| kernel.run.tag(step, Tag::Lasting));
         let undo = begin(step);
         Fault(vec![Box::new(move || {
@@ -62,6 +68,11 @@ fn impair<'a>(
     text: &str,
 ) -> Fault {
     let to: Vec<&Node> = to.into_iter().collect();
+    let family = match impairment {
+        Impairment::Cut => Family::Partition,
+        Impairment::Latency(..) => Family::Latency,
+        Impairment::Loss(_) => Family::Loss,
+    };
     let mut all = Fault(Vec::new());
     for node in from {
         let others = || to.iter().filter(|&&other| other != node);
@@ -72,7 +83,7 @@ fn impair<'a>(
             links.extend(others().map(|other| (other.id(), node.id())));
         }
         let names = others().map(|other| other.name()).collect::<Vec<_>>().join(", ");
-        let mut fault = Fault::new(node.id(), format_args!("{text} {names}"), "network healed", |step| {
+        let mut fault = Fault::new(node.id(), family, format_args!("{text} {names}"), "network healed", |step| {
             kernel(|kernel| links.iter().for_each(|&(a, b)| kernel.network().impair(a, b, step, impairment)));
             move || kernel(|kernel| links.iter().for_each(|&(a, b)| kernel.network().repair(a, b, step)))
         });
@@ -135,7 +146,7 @@ impl Sim {
 
     /// Resets every TCP connection between two nodes. Bytes on their way are lost.
     pub fn reset_connections(&self, a: &Node, b: &Node) {
-        a.event(EventKind::Fault, format_args!("connections with {} reset", b.name()));
+        sys::inject(Some(a.id()), Family::Reset, format_args!("connections with {} reset", b.name()));
         kernel(|kernel| kernel.network().reset_connections(a.id(), b.id()));
     }
 }
@@ -144,7 +155,7 @@ impl Node {
     /// Stops the node's threads while time goes on, as a long garbage collection or a frozen machine would.
     pub fn pause(&self) -> Fault {
         let id = self.id();
-        Fault::new(id, format_args!("paused"), "resumed", |_| {
+        Fault::new(id, Family::Pause, format_args!("paused"), "resumed", |_| {
             kernel(|kernel| kernel.sched().stop(id));
             move || kernel(|kernel| kernel.sched().resume(id))
         })
@@ -183,7 +194,7 @@ impl Node {
 
     fn step_clock(&self, nanoseconds: i128, text: Arguments<'_>) -> Fault {
         let id = self.id();
-        Fault::new(id, text, "clock corrected", |_| {
+        Fault::new(id, Family::Clock, text, "clock corrected", |_| {
             kernel(|kernel| kernel.run.clock.adjust(id, nanoseconds, 0));
             move || kernel(|kernel| kernel.run.clock.adjust(id, -nanoseconds, 0))
         })
@@ -192,18 +203,24 @@ impl Node {
     /// Makes the node's wall clock run fast, or slow if this is negative. Healing also takes back what it gained.
     pub fn clock_drift(&self, parts_per_million: i64) -> Fault {
         let id = self.id();
-        Fault::new(id, format_args!("clock drifts by {parts_per_million} ppm"), "clock corrected", |_| {
-            let since = kernel(|kernel| {
-                kernel.run.clock.adjust(id, 0, parts_per_million);
-                kernel.now()
-            });
-            move || {
-                kernel(|kernel| {
-                    let gained =
-                        i128::from(nanos(kernel.now().since(since))) * i128::from(parts_per_million) / 1_000_000;
-                    kernel.run.clock.adjust(id, -gained, parts_per_million.saturating_neg());
+        Fault::new(
+            id,
+            Family::Clock,
+            format_args!("clock drifts by {parts_per_million} ppm"),
+            "clock corrected",
+            |_| {
+                let since = kernel(|kernel| {
+                    kernel.run.clock.adjust(id, 0, parts_per_million);
+                    kernel.now()
                 });
-            }
-        })
+                move || {
+                    kernel(|kernel| {
+                        let gained =
+                            i128::from(nanos(kernel.now().since(since))) * i128::from(parts_per_million) / 1_000_000;
+                        kernel.run.clock.adjust(id, -gained, parts_per_million.saturating_neg());
+                    });
+                }
+            },
+        )
     }
 }

@@ -17,6 +17,7 @@ use super::{Task, Verdict, fail_with_error, runtime, uncaught};
 use crate::integrations::engines::madsim;
 use crate::kernel::{NodeId, net};
 use crate::model::EventKind;
+use crate::model::Family;
 use crate::sys::{self, Unpreempted, kernel};
 
 /// Something for a node's runtime to do.
@@ -204,14 +205,17 @@ impl Node {
 
     /// Adds an event of this node to the trace.
     pub fn event(&self, kind: EventKind, text: impl Display) {
-        sys::say(Some(self.id()), kind, None, format_args!("{text}"));
+        match kind {
+            EventKind::Fault => sys::inject(Some(self.id()), Family::Custom, format_args!("{text}")),
+            _ => sys::say(Some(self.id()), kind, None, format_args!("{text}")),
+        };
     }
 
     /// Adds a fault of the small, routine kind that every run is full of, such as a few milliseconds' delay. A story
     /// tells of other faults first, and a sweep does not count it.
     pub fn jitter(&self, text: impl Display) {
-        let step = sys::say(Some(self.id()), EventKind::Fault, None, format_args!("{text}"));
-        kernel(|kernel| kernel.run.mark_jitter(step));
+        let text = sys::render(format_args!("{text}"));
+        kernel(|kernel| kernel.run.jitter(self.id(), &text));
     }
 
     /// A way to hand over a task's result, which says whether its owner was still listening, and the way to receive it.

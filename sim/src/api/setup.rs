@@ -12,7 +12,8 @@ impl Sim {
     ///
     /// Until here no thread is switched by the search, no message is late, and entropy and the values that the scenario
     /// draws come from the block's first seed. So do the date and the addresses. From here on the run is the seed's own,
-    /// and it is the same run alone, in a sweep or in a shard. Every seed must reach it. Only the first call counts.
+    /// and it is the same run alone, in a sweep or in a shard. Every seed must reach it. Only the first call counts,
+    /// and none after a [`real_io`](crate::real_io).
     ///
     /// ```
     /// # async fn scenario(sim: rerace::Sim) {
@@ -31,7 +32,7 @@ impl Sim {
 #[inline(never)]
 fn reach_checkpoint() {
     const IGNORED: &str =
-        "a checkpoint was ignored: only the first counts, and only if seed 0 reaches it with no fault";
+        "a checkpoint was ignored: only the first counts, and only if seed 0 reaches it with no fault and no real_io";
     match kernel(|kernel| kernel.run.checkpoint) {
         Some(_) => sys::pass_checkpoint(),
         None => kernel(|kernel| kernel.run.findings.notice(IGNORED)),

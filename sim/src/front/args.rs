@@ -101,6 +101,9 @@ pub(super) struct Sweep {
     /// Fail if some sometimes! was never reached
     #[arg(long)]
     pub require_reached: bool,
+    /// List the locks, atomics and awaits that never ran, or never met another thread, in your code or in these dependencies
+    #[arg(long, value_name = "CRATE", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
+    pub untried: Option<Vec<String>>,
     /// Write JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,

@@ -159,6 +159,7 @@ impl Observer for Console {
 
     fn awaits_debugger(&self, step: u64, process: i32) {
         let _ = writeln!(io::stderr(), "stopped at step {step}; attach with: gdb -p {process}");
+        let _ = writeln!(io::stderr(), "before you continue there: handle SIGSYS SIGSEGV nostop noprint pass");
     }
 
     fn is_interrupted(&self) -> bool {

@@ -142,6 +142,7 @@ impl Choices {
     fn note_answer(&mut self, id: StreamId, ask: &Ask<'_>, answer: u64, step: u64) -> u64 {
         if answer != 0 {
             self.nonzero += 1;
+            self.streams[id as usize].1.is_used = true;
             if self.keep.choices {
                 self.keep_choice(id, ask, answer, step);
             }
@@ -198,6 +199,8 @@ impl Choices {
     pub fn hand_over(&mut self, outcome: &mut Outcome) {
         (outcome.choices, outcome.questions) = (take(&mut self.made), take(&mut self.asked));
         outcome.nonzero = self.nonzero;
+        let used = self.streams.iter().filter(|(_, stream)| stream.is_used);
+        outcome.tried.choices = used.map(|(_, stream)| source::name_hash(&stream.label)).collect();
         // A search that takes over from a script is meant to leave the rest of it.
         if self.source.search().is_none() {
             outcome.unused = self.source.script().map(|script| script.unused()).unwrap_or_default();

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::time::{Alarm, Due};
 use super::{Call, Kernel, NodeId, ThreadId, Time, nanos};
+use crate::model::Class;
 use crate::model::source::Ask;
-use crate::model::{Class, EventKind};
 
 /// A run hangs if nothing but a database's housekeeping has run for this long, and nothing else has a timer.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -83,9 +83,7 @@ impl Kernel {
         let ask = Ask::Duration { first, last, aim: self.run.clock.until_next_deadline() };
         let more = self.run.choose(self.current_node(), Class::Scenario, &format!("{label}, by"), &ask);
         let delay = Duration::from_nanos(first + more);
-        let step =
-            self.run.say(client, EventKind::Fault, None, &format!("slowed by {} ms before {name}", delay.as_millis()));
-        self.run.mark_jitter(step);
+        self.run.jitter(client, &format!("slowed by {} ms before {name}", delay.as_millis()));
         self.serve_for(delay);
         true
     }

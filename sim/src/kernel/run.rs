@@ -13,9 +13,11 @@ use super::ids::NodeId;
 use super::nodes::Nodes;
 use super::surveyor::Surveyor;
 use super::time::{Clock, Time};
-use super::trace::{Findings, Step, Trace, mix};
+use super::trace::{Findings, Step, Trace, Trials, mix};
 use crate::model::source::{Ask, HoldAim, Odds};
-use crate::model::{Checkpoint, Class, EventKind, Failure, Outcome, PlainSites, Request, Settings, Startup, Tag};
+use crate::model::{
+    Checkpoint, Class, EventKind, Failure, Family, Outcome, PlainSites, Request, Settings, Startup, Tag,
+};
 
 /// The choice, the other thread's turn, and the return.
 const STEPS_OF_A_SWITCH: u64 = 3;
@@ -34,6 +36,7 @@ pub(crate) struct Run {
     pub nodes: Nodes,
     pub trace: Trace,
     pub findings: Findings,
+    pub(super) trials: Trials,
     pub(super) choices: Choices,
     /// Only in a survey's run.
     pub surveyor: Option<Box<Surveyor>>,
@@ -69,6 +72,7 @@ impl Run {
             nodes: Nodes::new(seed, setup.is_some()),
             trace: Trace::new(request, settings.max_steps, progress),
             findings: Findings::default(),
+            trials: Trials::default(),
             choices: if setup.is_some() { Choices::of_setup(seed) } else { Choices::new(request) },
             operations: FxHashMap::default(),
         }
@@ -79,6 +83,7 @@ impl Run {
         assert!(self.checkpoint.take().is_some(), "a run has one checkpoint");
         (self.seed, self.style, self.awaits_survey) = (request.seed, None, request.awaits_survey);
         (self.surveyor, self.plain_sites) = (Surveyor::of(request), request.plain_sites.clone());
+        self.trials = Trials::default();
         self.nodes.reseed(request.seed);
         self.choices.restart(request);
     }
@@ -115,9 +120,19 @@ impl Run {
         }
     }
 
-    /// Marks the fault that has just been recorded as jitter.
-    pub fn mark_jitter(&mut self, step: u64) {
-        self.trace.discount_fault();
+    /// Takes the step of a fault that a sweep counts.
+    pub fn inject(&mut self, node: NodeId, family: Family, text: &str) -> u64 {
+        let step = self.say(node, EventKind::Fault, None, text);
+        self.trials.count_fault(family);
+        if let Some(event) = self.trace.kept(step) {
+            event.family = Some(family);
+        }
+        step
+    }
+
+    /// Takes the step of a fault that is [jitter](Tag::Jitter).
+    pub fn jitter(&mut self, node: NodeId, text: &str) {
+        let step = self.say(node, EventKind::Fault, None, text);
         self.tag(step, Tag::Jitter);
     }
 
@@ -319,6 +334,7 @@ impl Run {
         self.trace.hand_over(&mut outcome);
         self.choices.hand_over(&mut outcome);
         self.findings.hand_over(&mut outcome);
+        self.trials.hand_over(self.trace.secrets, &mut outcome.tried);
         outcome.workload.iter_mut().for_each(|step| self.trace.secrets.hide(&mut step.text));
         outcome
     }

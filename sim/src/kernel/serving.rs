@@ -13,7 +13,7 @@ use super::files::{By, Found, Place};
 use super::trace::mix;
 use super::{Kernel, ThreadId, Time, nanos};
 use crate::model::source::Ask;
-use crate::model::{EventKind, Failure, FailureKind, NOBODY, Tag, advice_for_port};
+use crate::model::{Failure, FailureKind, Family, NOBODY, Tag, advice_for_port};
 
 /// A stall is aimed at a timer that is due within this, and ends up to `OVERSHOOT` after it.
 const REACH: Duration = Duration::from_millis(20);
@@ -95,21 +95,16 @@ impl Kernel {
         }
         let stall = if self.are_servers_open() && chore != Chore::Fork {
             let (ask, drawn) = (Ask::Duration { first: 0, last: nanos(LONGEST_STALL), aim: None }, self.draw_stall());
-            Duration::from_nanos(self.run.choose_proposed(
-                node,
-                &format!("stall before {name}"),
-                None,
-                &ask,
-                drawn,
-                true,
-            ))
+            let stall = self.run.choose_proposed(node, &format!("stall before {name}"), None, &ask, drawn, true);
+            self.run.trials.pass_point(name, stall > 0);
+            Duration::from_nanos(stall)
         } else {
             Duration::ZERO
         };
         let fault = (!stall.is_zero()).then(|| {
             self.serving.respites.insert(thread, self.now() + stall * (1 + RESPITE));
             let text = format!("{} stalls for {stall:.1?} before {name}", self.describe_thread(thread));
-            let step = self.run.say(node, EventKind::Fault, None, &text);
+            let step = self.run.inject(node, Family::Stall, &text);
             self.run.tag(step, Tag::Lasting);
             step
         });

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Class;
+use super::{Class, Family};
 
 /// What a step of the trace records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -64,6 +64,8 @@ pub(crate) enum Tag {
     Jitter,
     /// A `Log` at the level of a warning or an error.
     Warning,
+    /// An `Sql` that is the error which the statement before it met.
+    Refusal,
     /// The `Begin` or the end of an operation that the failure rests on.
     Evidence,
 }
@@ -79,6 +81,8 @@ pub(crate) struct Event {
     pub thread: String,
     pub kind: EventKind,
     pub tag: Option<Tag>,
+    /// For a `Fault`, unless it is jitter or only the effect of another.
+    pub family: Option<Family>,
     /// For `Begin`, the operation's name. For `End` and `Idle`, `name -> result`. For `Deadline` and `Lease`,
     /// its name.
     pub text: String,
@@ -102,8 +106,9 @@ impl Event {
         self.kind == EventKind::Fault && self.tag != Some(Tag::Jitter)
     }
 
-    /// What faults of one kind have in common: the first word, as `paused` or `held`.
-    pub fn family(&self) -> &str {
-        self.text.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default()
+    /// Whether two faults are of one kind. Those that have no family of ours are told apart by their first words.
+    pub fn is_like(&self, other: &Event) -> bool {
+        let [one, another] = [self, other].map(|it| it.text.split(|c: char| !c.is_alphabetic()).next());
+        self.family == other.family && (self.family.is_some_and(|it| it != Family::Custom) || one == another)
     }
 }

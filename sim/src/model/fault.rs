@@ -1,5 +1,7 @@
 //! The kinds of fault that chaos injects, and the rules by which a disk may lose what it was given.
 
+use serde::{Deserialize, Serialize};
+
 /// A kind of fault that [`Sim::chaos`](crate::Sim::chaos) can inject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -82,4 +84,46 @@ pub enum FileSystem {
     Ext4,
     /// A name is kept only by syncing its own folder, which is all that POSIX promises.
     Posix,
+}
+
+/// What a sweep counts a fault as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Family {
+    Partition,
+    Latency,
+    Reset,
+    Loss,
+    Pause,
+    Hold,
+    /// Of one thread, which may be a server's.
+    Stall,
+    Clock,
+    Crash,
+    PowerCut,
+    Disk,
+    Signal,
+    Cancellation,
+    Custom,
+}
+
+impl Family {
+    /// Reports hold it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Family::Partition => "partition",
+            Family::Latency => "latency",
+            Family::Reset => "reset",
+            Family::Loss => "datagram loss",
+            Family::Pause => "pause",
+            Family::Hold => "hold",
+            Family::Stall => "stall",
+            Family::Clock => "clock",
+            Family::Crash => "crash",
+            Family::PowerCut => "power cut",
+            Family::Disk => "disk",
+            Family::Signal => "signal",
+            Family::Cancellation => "cancellation",
+            Family::Custom => "custom",
+        }
+    }
 }

@@ -20,11 +20,13 @@ mod servers;
 mod settings;
 pub(crate) mod source;
 mod survey;
+mod tried;
 mod workload;
 
 pub(crate) use choice::{Choice, Class, Key, Question, Value};
 pub use event::EventKind;
 pub(crate) use event::{Event, Tag};
+pub(crate) use fault::Family;
 pub use fault::{FaultKind, FileSystem};
 pub(crate) use histogram::Histogram;
 pub(crate) use identity::{Identity, gist, short_path};
@@ -44,6 +46,7 @@ pub(crate) use servers::{
 };
 pub(crate) use settings::Settings;
 pub(crate) use survey::{Place, Priority, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
+pub(crate) use tried::{MOST_POINTS, Tried};
 pub(crate) use workload::{CANCEL_FUTURE, Cancellation, WORKLOAD, WorkloadStep};
 pub use workload::{WORKLOAD_CALLS, WORKLOAD_CLIENT, WORKLOAD_HOSTS, WORKLOAD_OPERATION, WORKLOAD_STEP};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cancellation, Choice, Event, Histogram, Question, Recording, Scene, Survey, WorkloadStep};
+use super::{Cancellation, Choice, Event, Histogram, Question, Recording, Scene, Survey, Tried, WorkloadStep};
 
 /// The notice of a run whose addresses differ in each launch.
 pub(crate) const RANDOM_ADDRESSES: &str = "address randomisation could not be turned off, so code that depends on addresses, as hashbrown's default hasher does, \
@@ -81,8 +81,7 @@ pub(crate) struct Outcome {
     /// A hash of the order in which threads ran, were switched and met each kind of step, whatever the time or the text.
     pub schedule: u64,
     pub steps: u64,
-    /// How many faults took effect, [jitter](super::Tag::Jitter) aside.
-    pub faults: u64,
+    pub tried: Tried,
     /// The work clock at the run's end.
     pub work: u64,
     pub simulated: Duration,

@@ -23,8 +23,8 @@ pub(crate) use program::{Exit, Owner, ProgramId, Recipe, Role, last_lines};
 pub(crate) use waker::AwaitFinder;
 
 use crate::kernel::{Call, Kernel, NodeId, Time};
-use crate::model::EventKind;
 use crate::model::source::PointKind;
+use crate::model::{EventKind, Family};
 
 /// Calls `attempt` until it gives a value. Whenever it gives none, it must have blocked the current thread.
 #[inline(always)]
@@ -98,4 +98,10 @@ pub(crate) fn render(text: Arguments<'_>) -> String {
 pub(crate) fn say(node: Option<NodeId>, kind: EventKind, link: Option<u64>, text: Arguments<'_>) -> u64 {
     let text = render(text);
     kernel(|kernel| kernel.run.say(node.unwrap_or_else(|| kernel.current_node()), kind, link, &text))
+}
+
+/// Likewise, a fault that a sweep counts.
+pub(crate) fn inject(node: Option<NodeId>, family: Family, text: Arguments<'_>) -> u64 {
+    let text = render(text);
+    kernel(|kernel| kernel.run.inject(node.unwrap_or_else(|| kernel.current_node()), family, &text))
 }

@@ -46,6 +46,7 @@ fn state(sim: Sim) {
     *byte = 1;
     let mut counter = Command::new("sh");
     counter.args(["-c", "n=0; while read line; do n=$((n + 1)); echo $n; done"]);
+    #[expect(clippy::zombie_processes, reason = "it ends with the run")]
     let mut counter = counter.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut count = move || {
         let mut reply = [0; 2];

@@ -55,8 +55,6 @@ fn real_socket() -> UnixStream {
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     vec![
-        refused("command", || drop(Command::new("true").status())),
-        refused("command-output", || drop(Command::new("true").output())),
         refused("command-with-hook", call!(Command::new("true").pre_exec(|| Ok(())).status())),
         refused("system", call!(system(c"true".as_ptr()))),
         refused("bare-execve", call!(raw_syscall(SYS_execve, [0; 3]))),

@@ -1,4 +1,4 @@
-//! A race inside a stored function, with the database's gates, delays, holds and lost connections.
+//! A race inside a stored function, with the bridge's gates, delays, holds and lost connections.
 
 use rerace::{Scenario, Sim, note, secs};
 use rerace_postgres::{Database, Postgres};

@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::gate::Credential;
+use super::groups::Member;
 use super::{API_URL, GitHub, log};
 use crate::history::{Conclusion, History, Job, JobEnd, JobId, JobKind, Rollout, RunnerUser, TEMPLATE, minutes, tag};
 use crate::system::api::Api;
@@ -55,9 +56,9 @@ impl GitHub {
     async fn run_rollout(&self, id: usize, event: Event) -> Conclusion {
         let workflow = &self.rollout_workflow;
         let _member = match workflow.concurrency_group() {
-            Some(group) => match self.groups.join(TEMPLATE, group).await {
-                Ok(member) => Some(member),
-                Err(_displaced) => return Conclusion::Cancelled,
+            Some(group) => match self.await_turn(id, group).await {
+                Some(member) => Some(member),
+                None => return Conclusion::Cancelled,
             },
             None => None,
         };
@@ -71,6 +72,20 @@ impl GitHub {
             }
         }
         if self.is_red(id) { Conclusion::Failure } else { Conclusion::Success }
+    }
+
+    /// `None` if the next rollout to arrive displaces it.
+    async fn await_turn(&self, id: usize, group: &str) -> Option<Member> {
+        let wait = rerace::operation(format_args!("rollout {id}'s wait for its turn"));
+        self.world().arrivals.push((id, wait.id()));
+        let (next, turn) = (self.world().arrivals.len(), self.groups.join(TEMPLATE, group));
+        let member = turn.await.ok();
+        wait.idle(if member.is_some() { "admitted" } else { "displaced" });
+        if member.is_none() {
+            let (other, arrival) = self.world().arrivals[next];
+            self.sim.note_effect_of(arrival, format_args!("rollout {id} is displaced by rollout {other}"));
+        }
+        member
     }
 
     fn is_red(&self, rollout: usize) -> bool {

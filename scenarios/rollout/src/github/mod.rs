@@ -73,6 +73,8 @@ pub struct World {
     /// The messages of the commits on the template's main branch.
     commits: Vec<String>,
     peoples_pulls: usize,
+    /// The rollouts in the order in which they joined their concurrency group, each with its wait there.
+    arrivals: Vec<(usize, rerace::OperationId)>,
 }
 
 impl GitHub {

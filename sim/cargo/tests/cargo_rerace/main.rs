@@ -6,6 +6,7 @@ mod first_run;
 mod harm;
 mod races;
 mod servers;
+mod tools;
 mod verdicts;
 
 use std::fs;

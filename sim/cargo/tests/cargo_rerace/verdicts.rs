@@ -12,7 +12,7 @@ fn each_test_has_its_own_verdict_in_its_group() {
     assert!(["/adds", "/panics_as_promised"].iter().all(|name| result(&ran, name)["makes_no_choice"] == true));
     assert_eq!([counts("/waits_an_hour"), counts("/handles_a_panic")], [[100, 0]; 2]);
     assert_eq!(result(&ran, "/does_not_panic")["failures"][0]["check"], "should_panic");
-    assert_eq!(result(&ran, "/starts_a_process")["failures"][0]["kind"], "unsupported");
+    assert_eq!(result(&ran, "/uses_a_message_queue")["failures"][0]["kind"], "unsupported");
 
     let summary = ran.err.rsplit_once("\n9 tests\n").unwrap_or_else(|| panic!("{}", ran.err)).1;
     let in_order = [
@@ -26,7 +26,7 @@ fn each_test_has_its_own_verdict_in_its_group() {
         "shop/returns_an_error",
         "no stock",
         "1 could not be simulated",
-        "shop/starts_a_process",
+        "shop/uses_a_message_queue",
     ];
     in_order
         .iter()

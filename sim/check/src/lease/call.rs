@@ -11,10 +11,10 @@ pub struct Call(pub(super) Kind);
 #[derive(Debug, Clone)]
 pub(super) enum Kind {
     Enqueue { message: String },
-    Fetch { length: Duration },
+    Fetch { length: Duration, verb: &'static str },
     Renew { token: String, extension: Duration },
     Ack { token: String, writes: Vec<String>, sends: Vec<String> },
-    Abandon { token: String },
+    Abandon { token: String, verb: &'static str },
 }
 
 impl Call {
@@ -25,7 +25,12 @@ impl Call {
 
     /// Asks for messages, under a lease of this length.
     pub fn fetch(length: Duration) -> Self {
-        Self(Kind::Fetch { length })
+        Self(Kind::Fetch { length, verb: "fetch" })
+    }
+
+    /// A [`fetch`](Call::fetch), under the name that a lock has for it.
+    pub fn acquire(length: Duration) -> Self {
+        Self(Kind::Fetch { length, verb: "acquire" })
     }
 
     /// Asks that the lease last for at least `extension` from now.
@@ -45,7 +50,12 @@ impl Call {
 
     /// Gives up the lease, and leaves its messages queued.
     pub fn abandon(token: impl Into<String>) -> Self {
-        Self(Kind::Abandon { token: token.into() })
+        Self(Kind::Abandon { token: token.into(), verb: "abandon" })
+    }
+
+    /// An [`abandon`](Call::abandon), under the name that a lock has for it.
+    pub fn release(token: impl Into<String>) -> Self {
+        Self(Kind::Abandon { token: token.into(), verb: "release" })
     }
 }
 
@@ -58,7 +68,7 @@ impl fmt::Display for Call {
 impl Kind {
     pub(super) fn token(&self) -> Option<&str> {
         match self {
-            Self::Renew { token, .. } | Self::Ack { token, .. } | Self::Abandon { token } => Some(token),
+            Self::Renew { token, .. } | Self::Ack { token, .. } | Self::Abandon { token, .. } => Some(token),
             Self::Enqueue { .. } | Self::Fetch { .. } => None,
         }
     }
@@ -85,10 +95,10 @@ impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Enqueue { message } => write!(f, "enqueue({message})"),
-            Self::Fetch { .. } => write!(f, "fetch"),
+            Self::Fetch { verb, .. } => f.write_str(verb),
             Self::Renew { token, extension } => write!(f, "renew({token}, {extension:?})"),
             Self::Ack { token, .. } => write!(f, "ack({token})"),
-            Self::Abandon { token } => write!(f, "abandon({token})"),
+            Self::Abandon { token, verb } => write!(f, "{verb}({token})"),
         }
     }
 }

@@ -122,6 +122,8 @@ struct Lease {
     token: String,
     messages: Vec<String>,
     length: Duration,
+    /// What the call that asked for it is called.
+    verb: &'static str,
     asked: Moment,
     granted: Moment,
     /// The records that presented its token.
@@ -188,7 +190,7 @@ impl History {
             (_, Reply::Unknown) => Outcome::Unknown,
             (_, Reply::Refused) => Outcome::Refused,
             (Kind::Fetch { .. }, Reply::Empty) => Outcome::Done(ended),
-            (&Kind::Fetch { length }, Reply::Leased { key, token, messages }) => {
+            (&Kind::Fetch { length, verb }, Reply::Leased { key, token, messages }) => {
                 record.lease = Some(self.leases.len());
                 self.leases.push(Lease {
                     client: record.client.clone(),
@@ -196,6 +198,7 @@ impl History {
                     token,
                     messages,
                     length,
+                    verb,
                     asked: record.begun,
                     granted: ended,
                     uses: Vec::new(),

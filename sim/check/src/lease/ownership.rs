@@ -158,7 +158,7 @@ impl History {
         let (end, renewal) = self.promised_end(first, second);
         let promiser = match renewal {
             Some(renewal) => renewal.to_string(),
-            None => format!("{}'s fetch", first.client),
+            None => format!("{}'s {}", first.client, first.verb),
         };
         let overlap = format!(
             "{} was given {} at {}, though {promiser} had secured it until {}",

@@ -1,4 +1,4 @@
-//! What one client does with the lock. Each call is recorded as the lease checker's: a fetch, a renewal or an abandon.
+//! What one client does with the lock. Each call is recorded for the lease checker.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -125,7 +125,7 @@ impl<C: LockClient, F: AsyncFn() -> Result<C, Error>> Contender<C, F> {
     async fn acquire(&mut self) -> Option<Held<C::Guard>> {
         let (rig, operation) = (self.rig.clone(), operation("acquire"));
         let (id, before) = (operation.id(), rig.grants.with(|grants| grants.count()));
-        let call = rig.history.begin_as(operation, Call::fetch(rig.life));
+        let call = rig.history.begin_as(operation, Call::acquire(rig.life));
         let guard = match self.call(async |client| client.acquire().await).await {
             Some(Some(guard)) => guard,
             nothing => {
@@ -167,7 +167,7 @@ impl<C: LockClient, F: AsyncFn() -> Result<C, Error>> Contender<C, F> {
     }
 
     pub async fn release(&mut self, Held { guard, name }: Held<C::Guard>) {
-        let call = self.rig.history.begin_as(operation(format_args!("release({name})")), Call::abandon(&name));
+        let call = self.rig.history.begin(Call::release(&name));
         let released = self.call(async |client| client.release(guard).await).await;
         call.end(released.map_or(Reply::Unknown, |()| Reply::Done));
         self.rig.sim.lease(&name, Duration::ZERO);

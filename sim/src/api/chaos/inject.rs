@@ -11,6 +11,7 @@ use crate::api::{Disk, Fault, Node, ms, secs, span};
 use crate::kernel::disk::{Access, Trouble};
 use crate::kernel::net::Farewell;
 use crate::kernel::{NodeId, Trigger, nanos};
+use crate::model::Family;
 use crate::model::FaultKind;
 use crate::model::source::Ask;
 use crate::sys::kernel;
@@ -115,7 +116,7 @@ impl ChaosPlan {
             FaultKind::Custom => {
                 let Custom { name, begin } = custom.expect("it is offered with its definition");
                 // The scenario's own code may block, so it runs outside the guard that tells of it.
-                let told = Fault::new(node.id(), format_args!("{name}"), "healed", |_| || ());
+                let told = Fault::new(node.id(), Family::Custom, format_args!("{name}"), "healed", |_| || ());
                 return injected(Box::new((begin.0(node), told)), length);
             }
             FaultKind::Crash | FaultKind::PowerCut => {

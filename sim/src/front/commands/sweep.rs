@@ -50,6 +50,7 @@ impl Front<'_> {
             shrinks: !args.no_shrink,
             shrink_for: args.shrink_for,
             html_dir: args.html_dir.clone(),
+            untried: args.untried.clone(),
             are_tests: !matches!(self.manner, Manner::Scenarios),
             ..Options::new(scope)
         };
@@ -87,6 +88,8 @@ impl Front<'_> {
         for summary in &report.scenarios {
             if matches!(self.manner, Manner::Scenarios) || summary.status() != Status::Passed {
                 self.console.say(describe(summary, &summary.problems(), report.scenarios.len() == 1));
+            } else if report.scenarios.len() <= FEW_TESTS || !summary.reached.is_empty() {
+                self.console.say(passing_line(summary));
             }
         }
         Ok(self.conclude(&report, args.junit.as_deref()))
@@ -134,6 +137,7 @@ impl Front<'_> {
                 match case.scenario.is_plain_test() {
                     true if has_passed && is_listed => self.console.say(passing_line(summary)),
                     false if is_listed => self.console.say(describe(summary, &untold, all == 1)),
+                    _ if has_passed && !summary.reached.is_empty() => self.console.say(passing_line(summary)),
                     _ if !is_told && !has_passed => self.console.say(describe(summary, &untold, false)),
                     _ => {}
                 }

@@ -26,6 +26,8 @@ pub(crate) struct Options {
     /// What to show of each failure.
     pub views: Views,
     pub html_dir: Option<PathBuf>,
+    /// The dependencies whose untried lines are wanted. If it names none, those of the user's own code are.
+    pub untried: Option<Vec<String>>,
     /// The cases are a package's tests. One that fails in every seed is then told apart from a race, and is not saved.
     pub are_tests: bool,
     /// How many failures have their stories told. `None` is all.
@@ -47,6 +49,7 @@ impl Options {
             shrink_for: None,
             views: Views::default(),
             html_dir: None,
+            untried: None,
             are_tests: false,
             stories: None,
             fails_fast: false,

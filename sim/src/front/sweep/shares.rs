@@ -29,7 +29,7 @@ impl Demand {
     /// `wanted` is the rest of its range, and `is_capped` says that the user has left the number of seeds to us.
     pub fn of(summary: &Summary, wanted: u64, cost: f64, is_capped: bool) -> Demand {
         let (had, explored) = (summary.seeds, summary.explored.as_ref());
-        let varies = usize::from(had < SAMPLE || explored.is_some_and(|it| it.chance_of_new() >= VARIES));
+        let varies = usize::from(had < SAMPLE || explored.is_some_and(|it| it.chance_of_new_schedule() >= VARIES));
         let most = if is_capped { MOST_SEEDS[varies] } else { u64::MAX };
         let at_once = match had {
             ..SAMPLE => SAMPLE - had,

@@ -158,6 +158,10 @@ impl<'a> Turns<'a> {
                 context.pools.first.set_deadline(None);
             }
             entry.tally.conclude();
+            if let Some(crates) = self.options.untried.as_deref().filter(|_| entry.tally.summary.failed == 0) {
+                self.awake.turn_to(&context);
+                result = result.and(Ok(entry.tally.watch_lines(&context.pools.first, crates, &entry.case.home)?));
+            }
         }
         (self.tell)(&entry.case, &entry.tally.summary, result.is_ok() && !self.options.verifies);
         result

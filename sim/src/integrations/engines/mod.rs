@@ -112,10 +112,13 @@ impl Host {
 
 /// Records a send or a fault, which a later [`answer`] about the same subject will point back to.
 fn open(subject: String, node: Option<NodeId>, kind: EventKind, text: impl Display) -> u64 {
-    let step = sys::say(node, kind, None, format_args!("{text}"));
-    if kind == EventKind::Fault {
+    let step = if kind == EventKind::Fault {
+        let step = sys::inject(node, crate::model::Family::Custom, format_args!("{text}"));
         sys::kernel(|kernel| kernel.run.tag(step, crate::model::Tag::Lasting));
-    }
+        step
+    } else {
+        sys::say(node, kind, None, format_args!("{text}"))
+    };
     OPEN.with_borrow_mut(|open| open.entry(subject).or_default().push(step));
     step
 }

@@ -91,7 +91,8 @@ pub(super) unsafe fn table(relation: usize) -> Option<(u32, String)> {
         return None;
     }
     // SAFETY: an open relation has its row.
-    let Some(class) = class.is_aligned().then(|| unsafe { class.as_ref() }).flatten().filter(|it| it.id == *id) else {
+    let class = if class.is_aligned() { unsafe { class.as_ref() } } else { None };
+    let Some(class) = class.filter(|it| it.id == *id) else {
         return unreadable("tables");
     };
     let name = CStr::from_bytes_until_nul(&class.name).ok().filter(|_| class.schema != TOAST)?;

@@ -26,7 +26,7 @@ pub(super) use session::release;
 use session::{Kind, Session};
 
 use crate::kernel::{Chore, Commit};
-use crate::model::EventKind;
+use crate::model::Family;
 use crate::sys::{Gates, Guest, kernel};
 
 #[derive(Clone, Copy)]
@@ -164,7 +164,7 @@ fn commit(guest: &mut Guest) {
     session::pass_inside(guest, "the commit", Kind::Boundary(Chore::Commit));
     match kernel(|kernel| kernel.loss_at_commit(client)) {
         Some(Commit::Before) => {
-            kernel(|kernel| kernel.run.say(client, EventKind::Fault, None, "connection lost before commit"));
+            kernel(|kernel| kernel.run.inject(client, Family::Reset, "connection lost before commit"));
             // SAFETY: it takes a status. The backend rolls back as it exits, as it does when its client has gone.
             unsafe { guest.call_gate("proc_exit", &[0]) };
         }

@@ -14,7 +14,7 @@ use super::wire::{Fields, OPENING, Stream};
 use crate::kernel::net::{self, Address};
 use crate::kernel::{Chore, FileId, Kernel, NodeId, ThreadId};
 use crate::model::source::PointKind;
-use crate::model::{EventKind, Failure, FailureKind};
+use crate::model::{EventKind, Failure, FailureKind, Family, Tag};
 use crate::sys::{self, Guest, SeedCell, kernel};
 
 /// After this many gates in one request each takes time, or a retry loop would spin for ever on a held row.
@@ -206,7 +206,8 @@ impl Session {
                 let [code, text] = [b'C', b'M'].map(|code| String::from_utf8_lossy(Fields(fields.0).named(code)));
                 // Clients often retry a deadlock quietly, so it belongs in a failure's story.
                 let kind = if code == DEADLOCK { EventKind::Note } else { EventKind::Sql };
-                kernel.run.say(self.client, kind, None, &format!("error {code}: {text}"));
+                let step = kernel.run.say(self.client, kind, None, &format!("error {code}: {text}"));
+                kernel.run.tag(step, Tag::Refusal);
                 if code == DEADLOCK && kernel.database_on(self.node).is_some_and(|it| it.forbids_deadlocks) {
                     let statement = self.request.statement.as_deref().map(Statement::name).unwrap_or_default();
                     let client = kernel.run.nodes.name(self.client);
@@ -271,7 +272,7 @@ pub(super) fn before_call(guest: &mut Guest, number: c_long, [fd, buffer, size, 
                 *size = receive(guest, socket, unsafe { std::slice::from_raw_parts_mut(*buffer as *mut u8, *size) });
             } else if let Some((true, client)) = with(|it| (std::mem::take(&mut it.loses_reply), it.client)) {
                 kernel(|kernel| {
-                    kernel.run.say(client, EventKind::Fault, None, "connection lost after commit");
+                    kernel.run.inject(client, Family::Reset, "connection lost after commit");
                     let _has_gone = kernel.network().shutdown(socket, true, true);
                 });
             }

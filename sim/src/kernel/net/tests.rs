@@ -150,7 +150,11 @@ impl World {
             Step::Wait(alarms) => {
                 let is_cut = self.kernel.network().link(other, own).is_cut();
                 let before = (!self.sides[at].gone).then(|| self.kernel.unread(file));
-                (0..alarms).for_each(|_| _ = self.kernel.advance());
+                for _ in 0..alarms {
+                    // A connection that is cut for a quarter of an hour times out.
+                    let (now, next) = (self.kernel.now(), self.kernel.run.clock.next_alarm());
+                    next.filter(|next| next.since(now).as_secs() < 60).inspect(|_| _ = self.kernel.advance());
+                }
                 assert!(!is_cut || before.is_none_or(|it| it == self.kernel.unread(file)), "bytes crossed a cut");
             }
             Step::Cut => self.kernel.network().impair(own, other, FAULT, Impairment::Cut),

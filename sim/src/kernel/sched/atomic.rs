@@ -13,7 +13,7 @@ use crate::kernel::choices::StreamId;
 use crate::kernel::ids::{NodeId, ThreadId};
 use crate::kernel::time::{Alarm, nanos};
 use crate::model::source::{Access, Ask, Openings, Stall};
-use crate::model::{Class, EventKind, Priority, Tag};
+use crate::model::{Class, Family, Priority, Tag};
 
 /// Says what lies at the place of an operation. That is slow, so it is asked once at most.
 pub(crate) trait Describe {
@@ -157,7 +157,7 @@ impl Scheduler<'_> {
             Stall::For(nanos) => {
                 let length = Duration::from_nanos(nanos);
                 let text = format!("stalls for {length:?} before {}", self.threads.places.labels[&access.place.id]);
-                let step = self.run.say(self.threads.current_node(), EventKind::Fault, None, &text);
+                let step = self.run.inject(self.threads.current_node(), Family::Stall, &text);
                 self.run.tag(step, Tag::Lasting);
                 let alarm = self.run.clock.set_alarm(self.run.clock.now() + length, Alarm::Wake(id));
                 let thread = self.stop_running(State::Blocked);

@@ -13,7 +13,7 @@ use crate::kernel::ids::{HoldId, NodeId};
 use crate::kernel::table::Table;
 use crate::kernel::time::{Alarm, AlarmId, Time, nanos};
 use crate::model::source::{Ask, HoldAim, PointKind, Pull, Search, name_hash};
-use crate::model::{Class, EventKind, Tag};
+use crate::model::{Class, EventKind, Family, Tag};
 
 const FAILURE: &str = "the disk fails";
 
@@ -174,10 +174,12 @@ impl Scheduler<'_> {
         if kind != PointKind::Call {
             self.count_point(node);
         }
-        if self.threads.holds.armed[node.index()].is_empty() {
-            return None;
+        let is_armed = !self.threads.holds.armed[node.index()].is_empty();
+        let taken = if is_armed { self.offer_armed_holds(node, point, kind, stops_node) } else { None };
+        if matches!(kind, PointKind::Boundary | PointKind::Inside) {
+            self.run.trials.pass_point(point, taken.is_some());
         }
-        self.offer_armed_holds(node, point, kind, stops_node)
+        taken
     }
 
     /// Counts a point of the node's. One that is offered has been counted.
@@ -237,7 +239,7 @@ impl Scheduler<'_> {
                 (Some(format!("held before {point}, {}", ask.value(answer))), Some(until))
             }
         };
-        let step = text.map(|text| self.run.say(node, EventKind::Fault, None, &text));
+        let step = text.map(|text| self.run.inject(node, Family::Hold, &text));
         step.inspect(|&step| self.run.tag(step, Tag::Lasting));
         let hold = &mut self.threads.holds.all[id];
         let alarm = until.map(|until| self.run.clock.set_alarm(until, Alarm::Release(id)));

@@ -4,11 +4,13 @@
 
 mod evidence;
 mod findings;
+mod trials;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use findings::Findings;
+pub(super) use trials::Trials;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::ids::NodeId;
@@ -58,9 +60,8 @@ pub(super) struct Step {
 pub(crate) struct Trace {
     steps: u64,
     fingerprint: u64,
-    /// See [`Outcome::schedule`] and [`Outcome::faults`].
+    /// See [`Outcome::schedule`].
     schedule: u64,
-    faults: u64,
     /// The thread that is running, as the node that it was started on and its ordinal there.
     actor: Option<(NodeId, u32)>,
     interruption: Option<Interruption>,
@@ -92,7 +93,6 @@ impl Trace {
             steps: 0,
             fingerprint: 0,
             schedule: 0,
-            faults: 0,
             watch: keep.watch.clone(),
             recorded_from,
             actor: None,
@@ -143,7 +143,6 @@ impl Trace {
             EventKind::Choice => {}
             _ => self.vary_schedule(place),
         }
-        self.faults += u64::from(matches!(step.kind, EventKind::Fault) && !self.is_muted);
         self.steps += 1;
         self.progress.store(self.steps, Ordering::Relaxed);
         if number >= self.plain_until {
@@ -165,11 +164,6 @@ impl Trace {
     /// Moves the limit on steps to this.
     pub(super) fn set_limit(&mut self, limit: impl FnOnce(u64) -> u64) {
         self.max_steps = limit(self.max_steps);
-    }
-
-    /// Takes the fault that has just been recorded off the count.
-    pub(super) fn discount_fault(&mut self) {
-        self.faults -= u64::from(!self.is_muted);
     }
 
     #[cold]
@@ -209,6 +203,7 @@ impl Trace {
             thread,
             kind,
             tag: None,
+            family: None,
             text,
             link,
             woken_after: None,
@@ -254,7 +249,7 @@ impl Trace {
 
     pub(super) fn hand_over(&mut self, outcome: &mut Outcome) {
         (outcome.steps, outcome.fingerprint) = (self.steps, self.fingerprint);
-        (outcome.schedule, outcome.faults) = (self.schedule, self.faults);
+        outcome.schedule = self.schedule;
         outcome.events = std::mem::take(&mut self.events);
         outcome.truncated |= self.truncated;
     }

@@ -65,7 +65,7 @@ impl HoldAim {
 
 /// A hash of a name without its digits, so that `job 1` and `job 2` count as one.
 pub(crate) fn name_hash(name: &str) -> u64 {
-    xxh3_64(&name.bytes().filter(|byte| !byte.is_ascii_digit()).collect::<Vec<u8>>())
+    xxh3_64(&name.bytes().filter(|byte| !byte.is_ascii_digit()).collect::<smallvec::SmallVec<[u8; 128]>>())
 }
 
 #[cfg(test)]

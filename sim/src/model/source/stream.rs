@@ -51,6 +51,8 @@ pub(crate) struct Stream {
     pub hash: u64,
     /// The number of the decision being made, or to be made next.
     pub occurrence: u64,
+    /// Some answer has not been the quiet one.
+    pub is_used: bool,
     /// The occurrence at which a search means to preempt.
     pub(super) planned: Option<u64>,
     generator: Option<Box<ChaCha8Rng>>,
@@ -65,6 +67,7 @@ impl Stream {
             label: label.to_owned(),
             hash,
             occurrence: 0,
+            is_used: false,
             planned: None,
             generator: None,
         }
@@ -72,7 +75,7 @@ impl Stream {
 
     /// Forgets its decisions so far.
     pub fn restart(&mut self) {
-        (self.occurrence, self.planned, self.generator) = (0, None, None);
+        (self.occurrence, self.is_used, self.planned, self.generator) = (0, false, None, None);
     }
 
     pub fn hash_of(node: &str, label: &str) -> u64 {

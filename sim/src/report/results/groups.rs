@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Report;
 use super::lines::extent;
+use super::{Report, tried};
 use crate::report::text;
 use crate::runner::Status;
 use crate::runner::sweep::{Mode, Problem, Summary};
@@ -59,12 +59,15 @@ impl Group {
     }
 }
 
-/// A test that has not failed, in one line.
+/// A test that has not failed, in a line, and under it its faults and what it did and did not reach.
 pub(crate) fn passing_line(summary: &Summary) -> String {
     let schedules = summary.explored.as_ref().filter(|_| summary.seeds > 1).map(|it| it.distinct_schedules());
     let schedules = schedules.map_or(String::new(), |schedules| format!(", {}", count(schedules, "schedule")));
     let word = text::verdict(if summary.seeds == 0 { "none" } else { "ok" }, true);
-    format!("{word} {}  {}{schedules}", text::line(&summary.name), extent(summary))
+    let explored = summary.explored.iter().filter(|_| summary.seeds > 1);
+    let more = explored.flat_map(|it| [tried::faults(it), tried::points(it)]).chain([tried::reached(summary)]);
+    let more = String::from_iter(more.flatten().map(|line| format!("\n     {}", text::line(&line))));
+    format!("{word} {}  {}{schedules}{more}", text::line(&summary.name), extent(summary))
 }
 
 /// The seeds that these tests really got.
@@ -144,9 +147,18 @@ impl Report {
             lines.extend(members[..listed].iter().copied().map(entry));
             lines.extend((members.len() > listed).then(|| format!("  {}", names(&members[listed..], most(NAMED)))));
         }
+        lines.extend(self.what_is_ruled_out());
         lines.extend(self.what_was_not_tried());
         lines.extend(self.own_problems());
         lines
+    }
+
+    /// After a green run, going by the test with choices that got the fewest seeds.
+    fn what_is_ruled_out(&self) -> Option<String> {
+        let searched =
+            self.scenarios.iter().filter(|it| it.mode == Mode::Sweep && !it.makes_no_choice && it.failed == 0);
+        let seeds = searched.map(|it| it.seeds).min().filter(|&seeds| seeds > 1 && self.status() == Status::Passed)?;
+        Some(format!("In any one test, {}.", tried::bound(seeds)))
     }
 
     /// After a green run of plain tests, how to ask more of them.

@@ -5,11 +5,11 @@ use std::fmt::Write;
 
 use clap::ValueEnum;
 
-use super::Report;
+use super::{Report, tried};
 use crate::model::{Shard, Strategy};
 use crate::report::text;
 use crate::runner::replay::{Ending, Run};
-use crate::runner::sweep::{Explored, Measure, Mode, Problem, Summary};
+use crate::runner::sweep::{Measure, Mode, Problem, Summary};
 use crate::runner::{Status, words};
 
 /// The scenario's name, with its parameters and any strategy but the default. Not yet escaped.
@@ -39,8 +39,8 @@ pub(super) fn extent(summary: &Summary) -> String {
     parts.join(", ")
 }
 
-/// The scenario's result, then the given problems. `counts` adds how often each label was reached.
-pub(crate) fn describe(summary: &Summary, problems: &[Problem], counts: bool) -> String {
+/// The scenario's result, then the given problems. If it `is_alone`, each label that was reached has a line.
+pub(crate) fn describe(summary: &Summary, problems: &[Problem], is_alone: bool) -> String {
     let good = summary.status() == Status::Passed;
     let word = match (good, summary.seeds) {
         (false, _) => "FAIL",
@@ -71,33 +71,28 @@ pub(crate) fn describe(summary: &Summary, problems: &[Problem], counts: bool) ->
     if summary.stopped_early && summary.failed > 0 {
         return out;
     }
-    if good && summary.mode == Mode::Sweep && summary.seeds > 1 {
-        summary.explored.iter().for_each(|explored| add(exploration(explored)));
+    if let Some(explored) =
+        summary.explored.as_ref().filter(|_| good && summary.mode == Mode::Sweep && summary.seeds > 1)
+    {
+        add(tried::variety(explored));
+        add(tried::faults(explored).unwrap_or_else(|| "no faults".to_owned()));
+        tried::points(explored).into_iter().for_each(&mut add);
+        if summary.failed == 0 {
+            add(tried::bound(summary.seeds));
+        }
     }
     for (label, Measure(it)) in &summary.measures {
         let [min, median, p95, max] = [it.min, it.quantile(0.5), it.quantile(0.95), it.max].map(figure);
         add(format!("{label}: min {min}, median {median}, p95 {p95}, max {max}"));
     }
-    summary.reached.iter().filter(|_| counts).for_each(|(label, count)| add(format!("reached {count:>6}  {label}")));
+    match is_alone {
+        true => summary.reached.iter().for_each(|(label, count)| add(format!("reached {count:>6}  {label}"))),
+        false => tried::reached(summary).into_iter().for_each(&mut add),
+    }
     if summary.is_complete() && !summary.require_reached {
         summary.unreached.iter().for_each(|label| add(format!("never reached   {label}")));
     }
     out
-}
-
-/// How much the runs differed, and whether more of them would differ too.
-fn exploration(explored: &Explored) -> String {
-    let about = if explored.schedules.is_exact() { "" } else { "about " };
-    let trend = match 100.0 * explored.chance_of_new() {
-        0.0 => "no new ones turning up".to_owned(),
-        ..1.0 => "a new one in under 1% of seeds".to_owned(),
-        percent => format!("still a new one in {percent:.0}% of seeds"),
-    };
-    let faults = match explored.faults {
-        0 => "no faults".to_owned(),
-        faults => format!("{} in {}", words::count(faults, "fault"), words::count(explored.runs_with_faults, "seed")),
-    };
-    format!("explored {about}{}, {trend}; {faults}", words::count(explored.distinct_schedules(), "schedule"))
 }
 
 /// The verdict on a replayed run, in one line.
@@ -132,7 +127,9 @@ impl Report {
         let notices: BTreeSet<_> = self.scenarios.iter().flat_map(|summary| &summary.notices).collect();
         let notices = notices.into_iter().cloned().chain(self.files_left_out());
         let notices = notices.map(|notice| format!("note: {}", text::block(&notice)));
-        unreached.map(|label| format!("never reached by any scenario: {}", text::line(label))).chain(notices).collect()
+        let unreached = unreached.map(|label| format!("never reached by any scenario: {}", text::line(label)));
+        let untried = self.untried_lines().into_iter().map(|line| text::block(&line));
+        unreached.chain(untried).chain(notices).collect()
     }
 
     /// One notice for all the seed files that have other parameters than the sweep.

@@ -127,6 +127,12 @@ fn add(mut total: Summary, part: Summary) -> Summary {
         explored.merge(&more);
         explored
     });
+    for (file, lines) in part.lines {
+        let known = total.lines.entry(file).or_default();
+        lines
+            .into_iter()
+            .for_each(|(line, reach)| _ = known.insert(line, reach.max(*known.get(&line).unwrap_or(&reach))));
+    }
     total.exhausted &= part.exhausted;
     total.stopped_early |= part.stopped_early;
     total.passing_seed = total.passing_seed.or(part.passing_seed);

@@ -6,6 +6,7 @@ mod lines;
 mod merge;
 #[cfg(test)]
 mod tests;
+mod tried;
 
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -220,7 +220,7 @@ impl<'a> Plot<'a> {
 
     /// The latest error of a database's, with the statement that met it.
     fn refused(&self) -> Vec<usize> {
-        let is_error = |event: &Event| event.kind == EventKind::Sql && event.text.starts_with("error ");
+        let is_error = |event: &Event| event.kind == EventKind::Sql && event.tag == Some(Tag::Refusal);
         let Some(error) = self.latest(is_error).next() else { return Vec::new() };
         let is_its_statement = |event: &Event| event.kind == EventKind::Sql && event.node == self.events[error].node;
         [error].into_iter().chain(self.events[..error].iter().rposition(is_its_statement)).collect()

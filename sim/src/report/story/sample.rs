@@ -27,6 +27,7 @@ impl Sample {
             thread,
             kind,
             tag: None,
+            family: None,
             text,
             link: None,
             woken_after: None,

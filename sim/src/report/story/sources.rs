@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::wording::clip;
-use crate::model::{Frame, short_path};
+use crate::model::{Frame, Secrets, short_path};
 use crate::report::files;
 
 const WIDEST_SOURCE: usize = 100;
@@ -25,7 +25,8 @@ struct Source {
 impl Source {
     fn read(file: &str) -> Source {
         let path = Path::new(file);
-        let text = path.is_file().then(|| files::read(path, LIMIT_MIB).ok()).flatten().unwrap_or_default();
+        let mut text = path.is_file().then(|| files::read(path, LIMIT_MIB).ok()).flatten().unwrap_or_default();
+        Secrets::none().hide(&mut text);
         let workspace =
             path.ancestors().skip(1).find(|folder| !folder.ends_with("..") && folder.join("Cargo.lock").is_file());
         let name = match workspace.and_then(|workspace| path.strip_prefix(workspace).ok()) {

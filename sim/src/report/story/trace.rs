@@ -94,7 +94,9 @@ pub(super) fn whole(event: &Event) -> String {
     let text = escape(&text);
     match (event.link, event.until) {
         (Some(step), _) if event.kind == EventKind::Receive => format!("{text}  (sent at step {step})"),
-        (Some(step), _) if event.kind == EventKind::Fault => format!("{text}  (see step {step})"),
+        (Some(step), _) if matches!(event.kind, EventKind::Fault | EventKind::Note) => {
+            format!("{text}  (see step {step})")
+        }
         (Some(step), _) => format!("{text}  (since step {step})"),
         (None, Some(until)) if event.kind == EventKind::Lease => format!("{text}  (until {})", seconds(until, 6)),
         (None, Some(until)) => format!("{text}  (at {})", seconds(until, 6)),

@@ -35,7 +35,7 @@ pub(super) fn faults<'a>(
     let requests = Vec::from_iter(candidates.iter().map(|choice| without(choice, Keep::default())));
     let outcomes = pool.run_all(scenario, &requests)?;
     let mut saving = Vec::from_iter(candidates.into_iter().zip(outcomes).filter(|(_, it)| it.failure.is_none()));
-    saving.sort_by_key(|(_, outcome)| outcome.faults >= failing.faults);
+    saving.sort_by_key(|(_, outcome)| outcome.tried.fault_count() >= failing.tried.fault_count());
 
     let mut needed: Vec<Needed<'_>> = Vec::new();
     for (choice, _) in saving.into_iter().take(TRACED) {
@@ -54,7 +54,7 @@ pub(super) fn faults<'a>(
 /// The first fault after this step of whose kind the passing run has fewer. One that is only moved is not missing.
 fn missing<'a>(failing: &'a Outcome, passing: &Outcome, step: u64) -> Option<&'a Event> {
     let count = |run: &Outcome, fault: &Event| {
-        let is_like = |event: &&Event| event.is_injected() && event.family() == fault.family();
+        let is_like = |event: &&Event| event.is_injected() && event.is_like(fault);
         run.events.iter().filter(is_like).count()
     };
     let is_in_passing = |fault: &Event| {

@@ -8,7 +8,7 @@ mod surveys;
 use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use self::checkpoints::{Checkpoints, setup_of};
 use self::surveys::Surveys;
@@ -149,13 +149,15 @@ impl Pool {
             let start = if matches!(request.plan, Plan::Survey { .. }) && setup.is_some() { Start::Any } else { start };
             worker.run(scenario, whole.as_ref().unwrap_or(request), start, self.observer(), stop)
         };
+        let mut seeking = Duration::ZERO;
         let result = checkpoints
-            .find(scenario, request, |request| run(request, None))
+            .find(scenario, request, |request| run(request, None).inspect(|sought| seeking = sought.cpu))
             .and_then(|end| surveys.run(scenario, request, |request| run(request, end)));
         if matches!(result, Ok(_) | Err(Error::Cancelled)) {
             self.idle.lock().expect("no holder panics").push(worker);
         }
         let mut outcome = result?;
+        outcome.cpu += seeking;
         scenario.judge_panic(&mut outcome);
         Ok(outcome)
     }

@@ -76,8 +76,7 @@ fn serve(scenarios: &'static [Scenario], mut socket: UnixStream) -> io::Result<(
         };
         shared.header().ended.post(status, cpu, &shared.header().for_runner);
     }
-    crate::sys::conclude_coverage();
-    Ok(())
+    crate::sys::conclude_coverage()
 }
 
 /// The processors that this thread may run on. Dropping it allows them all again.

@@ -11,6 +11,7 @@
 //! | [`stuck`] | Tells where each thread and task waits, and for whom |
 //! | [`lead_up`] | Tells what the scenario's choices led to, and who last changed what the failing code read |
 //! | [`cancellations`](mod@cancellations) | Tells at which awaits futures were dropped |
+//! | [`untried`] | For a sweep that passes, finds the lines that never ran or never met another thread |
 
 mod cancellations;
 mod frames;
@@ -18,9 +19,11 @@ mod lead_up;
 mod race;
 mod record;
 mod stuck;
+mod untried;
 
 pub(crate) use self::cancellations::cancellations;
 use self::record::Record;
+pub(crate) use self::untried::{Lines, MOST_WATCHED, Reach, lines};
 use crate::api::Scenario;
 use crate::model::{
     Action, CANCEL_FUTURE, Class, Event, EventKind, FailureKind, Keep, Origin, Outcome, Recording, Request, Scene, Tag,

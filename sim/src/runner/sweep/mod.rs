@@ -9,7 +9,7 @@ mod summary;
 mod tally;
 mod verify;
 
-pub(crate) use explored::Explored;
+pub(crate) use explored::{Explored, failure_bound};
 pub(crate) use finding::{Finding, FirstFailure, Reduction, reduce, uses_addresses};
 pub(crate) use problems::Problem;
 pub(crate) use summary::{Group, Measure, Mode, Summary};

@@ -9,6 +9,7 @@ use crate::model::{Failure, FailureKind, Histogram, Identity, Outcome, Seeds, Sh
 use crate::runner::Status;
 use crate::runner::catalog::{Params, Target};
 use crate::runner::replay::Run;
+use crate::runner::scene::Lines;
 use crate::runner::words::truncate;
 
 /// How much of a failure's message a summary keeps.
@@ -56,6 +57,9 @@ pub(crate) struct Summary {
     /// Reports of the first release lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub explored: Option<Explored>,
+    /// Empty unless `--untried` asked for them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lines: Lines,
     pub exhausted: bool,
     /// It ended at its first undeclared failure, or at an interrupt.
     pub stopped_early: bool,
@@ -152,6 +156,7 @@ impl Summary {
             simulated_s: 0.0,
             cpu_s: 0.0,
             explored: Some(Explored::default()),
+            lines: Lines::new(),
             exhausted: false,
             stopped_early: false,
             makes_no_choice: false,

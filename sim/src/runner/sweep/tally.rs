@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -12,7 +13,7 @@ use crate::model::{Outcome, Request, Seeds, Shard};
 use crate::runner::catalog::Target;
 use crate::runner::observer::Stage;
 use crate::runner::search::{Coverage, Exhaust, Workers};
-use crate::runner::{Error, Pool};
+use crate::runner::{Error, Pool, scene};
 
 /// A test that fails so many seeds and passes none is taken to fail them all. The first count is the least, and each
 /// has the CPU seconds that may be spent in reaching it.
@@ -152,6 +153,18 @@ impl<'a> Tally<'a> {
         }
         let has_passed = self.summary.passed > 0 || self.summary.passing_seed.is_some();
         self.summary.fails_always = !has_passed && (self.summary.makes_no_choice || tried >= SEEKING[0].0);
+        Ok(())
+    }
+
+    /// Makes its first runs again, to see which lines of these crates they reach. With none, those of the package in `home`.
+    pub fn watch_lines(&mut self, pool: &Pool, crates: &[String], home: &Path) -> Result<(), Error> {
+        let (target, strategy) = (&self.target, self.scope.strategy);
+        let seeds =
+            Vec::from_iter(self.summary.covered.iter().flat_map(|stride| stride.seeds()).take(scene::MOST_WATCHED));
+        let requests = seeds.into_iter().map(|seed| target.request(seed, strategy));
+        let (lines, notices) = scene::lines(pool, target.scenario, requests, crates, home)?;
+        self.summary.lines = lines;
+        self.summary.notices.extend(notices);
         Ok(())
     }
 

@@ -32,7 +32,7 @@ pub(crate) use base::plain::Plain;
 use base::{code, glibc, mode};
 pub(crate) use checkpoint::pass as pass_checkpoint;
 pub(super) use host::backtrace::addresses as return_addresses;
-pub(crate) use host::coverage::{conclude as conclude_coverage, prepare as prepare_coverage};
+pub(crate) use host::coverage::prepare as prepare_coverage;
 pub(crate) use host::ending::{Parent, deadlock, finish, refuse};
 pub(crate) use host::panics::escaped;
 pub(crate) use host::real_io::{aside, real_io};
@@ -49,6 +49,7 @@ pub(crate) use instrument::patch::plan as patch_plan;
 pub(crate) use instrument::watch::reconsider;
 pub(super) use instrument::watch::spend;
 use instrument::{patch, recorder, watch};
+pub(crate) use loader::conclude_coverage;
 pub(crate) use loader::{
     Gates, Guest, Probe, is_installed, kill_programs_of, name_function, set_gates, set_probe, signal_program,
     start_program,

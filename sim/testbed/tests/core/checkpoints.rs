@@ -9,7 +9,7 @@ fn a_copy_is_the_run_from_the_start_and_leaves_nothing_for_the_next() {
     assert_eq!(["shared", "own", "entropy"].map(varies), [false, true, true], "{result}");
     let result = driver!().run("sweep checkpoint/state --seeds 254..258 --json").exits(0).scenarios().remove(0);
     assert_ne!(result["measures"]["shared"]["min"], result["measures"]["shared"]["max"]);
-    driver!().run("verify checkpoint/real --seeds 0..4").exits(0);
+    driver!().run("verify checkpoint/real --seeds 0..4").exits(0).says("a checkpoint was ignored");
 }
 
 #[test]

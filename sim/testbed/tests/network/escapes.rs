@@ -20,9 +20,7 @@ macro_rules! refusals {
 }
 
 refusals! {
-    command: "spawnp",
-    command_output: "posix_spawn",
-    command_with_hook: "start a process",
+    command_with_hook: "fork in a node that is no program",
     system: "system",
     bare_execve: "execve",
     io_uring: "io_uring_setup",

@@ -36,7 +36,7 @@ fn panics_so(sim: Sim) {
         1000 => {}
         1001 => panic!("another"),
         1002 => std::thread::park(),
-        1003 => drop(std::process::Command::new("true").status()),
+        1003 => drop(rerace::real_io("a socket pair", std::os::unix::net::UnixDatagram::pair).unwrap().0.send(b"x")),
         0 => always!("wanted", false),
         _ => panic!("as wanted"),
     }

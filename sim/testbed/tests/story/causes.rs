@@ -53,12 +53,13 @@ fn explain_names_the_needed_fault_and_not_the_last_small_delay() {
 fn a_sweep_that_passes_says_how_much_it_explored() {
     let driver = driver!();
     let varied = driver.run("sweep story/explored --seeds 0..100").exits(0);
-    varied.says("explored 2 schedules, no new ones turning up; ").says(" faults in ");
+    varied.says("explored 2 schedules and 1 kind of choice; no new kind is turning up").says(" seeds: pause ");
+    varied.says("a failure in over 3.0% of seeds would have shown");
     assert!(!varied.out.contains("nearly every seed"), "{}", varied.out);
     let summary = driver.run("sweep story/explored --seeds 0..100 --json").exits(0).scenarios().remove(0);
     let explored = &summary["explored"];
     assert_eq!((&explored["schedules"], &explored["faults"]), (&2.into(), &summary["reached"]["paused"]));
 
     let same = driver.run("sweep story/monotonous --seeds 0..100").exits(0);
-    same.says("explored 1 schedule, no new ones turning up; no faults").says("nearly every seed of story/monotonous");
+    same.says("explored 1 schedule\n     no faults").says("nearly every seed of story/monotonous");
 }

@@ -5,11 +5,9 @@ mod lines;
 mod secrets;
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
 
 use rerace_testbed::driver;
-use rerace_testbed::driver::{Driver, Ran};
+use rerace_testbed::driver::{Driver, debug, step_of};
 
 /// Sweeps to the scenario's first failure. Returns the report and the file that it saved.
 fn find(driver: &Driver, arguments: &str) -> (String, String) {
@@ -117,27 +115,13 @@ fn each_message_is_a_flow_between_two_nodes() {
 #[test]
 #[ignore = "needs gdb"]
 fn gdb_finds_the_held_thread_and_the_run_goes_on_unchanged() {
-    Ran::of(Command::new("gdb").arg("--version")).exits(0);
     let driver = driver!();
     let (report, file) = find(&driver, "story/stale-commit");
-    let held = report.lines().find(|line| line.contains("held before commit")).unwrap();
-    let step = held.split_whitespace().next().unwrap();
-
-    let mut command = driver.command(&format!("replay {file} --json --break-at {step}"));
-    let mut replay = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut remarks = BufReader::new(replay.stderr.take().unwrap());
-    let mut invitation = String::new();
-    remarks.read_line(&mut invitation).unwrap();
-    let process = invitation.strip_prefix(&format!("stopped at step {step}; attach with: gdb -p ")).unwrap().trim();
-    let mut gdb = Command::new("gdb");
-    gdb.args(["-nx", "-batch", "-p", process, "-ex", "backtrace", "-ex", "continue"]).env_remove("DEBUGINFOD_URLS");
-    let gdb = Ran::of(&mut gdb);
-    if !gdb.out.contains("exited normally") {
-        replay.kill().unwrap();
-    }
-    let debugged = replay.wait_with_output().unwrap();
+    let step = step_of(&report, "held before commit");
+    let (gdb, debugged) =
+        debug(&mut driver.command(&format!("replay {file} --json --break-at {step}")), &["backtrace"]);
 
     assert!(gdb.out.contains("acknowledge") && !gdb.out.contains("take_over"), "{gdb:?}");
     let undisturbed = driver.run(&format!("replay {file} --json")).exits(1);
-    assert_eq!(String::from_utf8(debugged.stdout).unwrap(), undisturbed.out);
+    assert_eq!(debugged, undisturbed.out);
 }

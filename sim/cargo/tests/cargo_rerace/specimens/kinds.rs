@@ -56,8 +56,11 @@ fn depends_on_the_order_of_a_set() {
 }
 
 #[test]
-fn starts_a_process() {
-    assert!(std::process::Command::new("true").status().unwrap().success());
+fn uses_a_message_queue() {
+    unsafe extern "C" {
+        safe fn msgget(key: i32, flags: i32) -> i32;
+    }
+    assert!(msgget(0, 0o600) >= 0);
 }
 
 #[test]

@@ -14,6 +14,8 @@ function readAddress() {
     if (given.has(key)) wanted[name] = new Set(given.getAll(key).filter((value) => known.includes(value)));
   }
   wanted.query = given.get("search") ?? "";
+  const [from, to] = (given.get("zoom") ?? "").split("_").map(Number);
+  if (from < to && Number.isFinite(to - from)) wanted.zoom = [from, to];
   if (/^\d+$/.test(given.get("step"))) wanted.chosen = atStep(Number(given.get("step"))) ?? wanted.chosen;
   return wanted;
 }
@@ -31,6 +33,7 @@ function writeAddress() {
   if (view.query) given.set("search", view.query);
   for (const [name, key] of Object.entries(LISTS)) for (const value of view[name]) given.append(key, value);
   if (!view.opened.size && run.remarks.length) given.set(LISTS.opened, "");
+  if (isZoomed()) given.set("zoom", [scene.from, scene.to].map((end) => +end.toPrecision(12)).join("_"));
   addressing.isStale = location.hash !== `#${given}`;
   if (addressing.isStale && addressing.spare > 0) {
     history.replaceState(null, "", `#${given}`);

@@ -1,7 +1,7 @@
 // The header, the list of events, the details, and what the mouse and keyboard do.
 
 const byId = (id) => document.getElementById(id);
-const [list, search, timeline] = [byId("list"), byId("search"), byId("timeline")];
+const [list, search, timeline, splitter, details] = ["list", "search", "timeline", "splitter", "pane"].map(byId);
 const LINE = 22;
 
 /** An element. A child that is a string becomes a text node, never markup. */
@@ -54,11 +54,11 @@ function drawList() {
   const first = Math.floor(list.scrollTop / LINE);
   const rows = view.shown.slice(first, first + Math.ceil(list.clientHeight / LINE) + 1).map((event, index) => {
     const texts = cells(event).with(2, laneName(event));
-    const className = `row ${event.kind}${view.matches.has(event) ? " match" : ""}`;
+    const className = `row ${event.isCrash ? "crash" : event.kind}${view.matches.has(event) ? " match" : ""}`;
     const properties = { className, role: "option", ariaSelected: event === view.selected, onclick: () => choose(event) };
     const row = element("div", properties, ...texts.map((cell) => element("span", {}, cell)));
     row.style.top = `${(first + index) * LINE}px`;
-    row.children[3].style.color = `var(--${tone(event.kind)})`;
+    row.children[3].style.color = `var(--${tone(event)})`;
     return row;
   });
   byId("rows").replaceChildren(...rows);
@@ -82,6 +82,8 @@ function drawDetails() {
   const code = event.remarks.map(({ text }) => text).join("\n") || event.source;
   byId("details").replaceChildren(
     element("h2", {}, `Step ${event.step} · ${event.kind}`),
+    ...(event === failure ? run.remarks.filter(({ key }) => key) : []).map(({ at, text, key }) =>
+      element("pre", { className: "key" }, link(events[at], text.split("\n")[0].trim()), `\n${key}`)),
     element("pre", {}, event.whole === event.text ? describe(event) : event.whole),
     element("dl", {}, ...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)])),
     element("pre", {}, (event === failure && run.failure.detail) || code),
@@ -91,18 +93,23 @@ function drawDetails() {
 /** Selects a shown event, and brings it into sight in the timeline and the list. */
 function select(event) {
   view.selected = event ?? null;
-  if (event) {
-    const [at, top] = [place(event), rank(event) * LINE];
-    if (at < scene.from || at > scene.to) frame(scene.to - scene.from, at, (scene.gutter + scene.width) / 2);
-    measure();
-    const lane = laneOf(event);
-    const inSight = Math.min(lane.top - AXIS, Math.max(timeline.scrollTop, lane.top + lane.height - timeline.clientHeight));
-    if (view.chosen) timeline.scrollTop = inSight;
-    list.scrollTop = Math.min(top - LINE, Math.max(list.scrollTop, top + 2 * LINE - list.clientHeight));
+  if (event && (place(event) < scene.from || place(event) > scene.to)) {
+    frame(scene.to - scene.from, place(event), (scene.gutter + scene.width) / 2);
+  }
+  drawDetails();
+  follow();
+}
+
+/** Draws the view, scrolled to the selected event. Lanes change their heights with the stretch that is shown. */
+function follow() {
+  measure();
+  if (view.selected) {
+    const [[top, bottom], row] = [heightsOf(view.selected, timeline.clientHeight - AXIS), rank(view.selected) * LINE];
+    if (view.chosen) timeline.scrollTop = Math.min(top - AXIS, Math.max(timeline.scrollTop, bottom - timeline.clientHeight));
+    list.scrollTop = Math.min(row - LINE, Math.max(list.scrollTop, row + 2 * LINE - list.clientHeight));
   }
   draw();
   drawList();
-  drawDetails();
   writeAddress();
 }
 
@@ -129,8 +136,8 @@ function toggleLanes(node) {
 
 /** Changes the view, keeping the zoom, and the chosen event or else the nearest one still shown. */
 function change(changes) {
-  const [[first, last], length] = [extent(), scene.to - scene.from];
-  const zoomed = view.shown.length > 0 && length < 0.99 * (last - first) && (changes.axis ?? view.axis) === view.axis;
+  const [[from, to], before] = [changes.zoom ?? [scene.from, scene.to], view.shown];
+  const zoomed = "zoom" in changes ? changes.zoom !== null : isZoomed() && (changes.axis ?? view.axis) === view.axis;
   Object.assign(view, changes);
   refilter();
   if (search.value !== view.query) search.value = view.query;
@@ -150,7 +157,14 @@ function change(changes) {
   const widest = Math.max(4, ...[...scene.lanes.keys()].map((name) => name.length));
   list.style.setProperty("--node-width", `${Math.min(16, widest)}ch`);
   const selected = view.shown[view.chosen ? rank(view.chosen) : 0] ?? view.shown.at(-1);
-  if (zoomed && selected) frame(length, place(selected), (scene.gutter + scene.width) / 2);
+  const isSame = before.length === view.shown.length && selected === view.selected;
+  if (zoomed && (changes.zoom || isSame)) {
+    frame(to - from, from, scene.gutter);
+    view.selected = selected ?? null;
+    drawDetails();
+    return follow();
+  }
+  if (zoomed && selected) frame(to - from, place(selected), (scene.gutter + scene.width) / 2);
   select(selected);
 }
 
@@ -169,7 +183,7 @@ function nextMatch(backward) {
 function zoom(factor, x = view.selected ? toX(place(view.selected)) : -1) {
   if (x < scene.gutter || x > scene.width) x = (scene.gutter + scene.width) / 2;
   frame((scene.to - scene.from) / factor, fromX(x), x);
-  draw();
+  follow();
 }
 
 const KEYS = new Map(Object.entries({
@@ -186,6 +200,17 @@ const KEYS = new Map(Object.entries({
   Escape: () => (byId("filters").open ? (byId("filters").open = false) : change({ query: "" })),
 }));
 
+const SCROLLS = new Map(Object.entries({ ArrowUp: -2 * LINE, ArrowDown: 2 * LINE, PageUp: -8 * LINE, PageDown: 8 * LINE }));
+
+/** Gives the timeline at most this height, and the list and the details the rest. */
+function resize(height) {
+  timeline.style.maxHeight = `${Math.max(0, height)}px`;
+  follow();
+}
+
+splitter.onpointerdown = ({ pointerId }) => splitter.setPointerCapture(pointerId);
+splitter.onpointermove = ({ buttons, clientY }) => buttons && resize(clientY - timeline.getBoundingClientRect().top);
+
 addEventListener("keydown", (press) => {
   if (press.target === search) {
     if (press.key !== "Enter" && press.key !== "Escape") return;
@@ -194,6 +219,12 @@ addEventListener("keydown", (press) => {
     list.focus();
     if (press.key === "Escape") change({ query: "" });
     else nextMatch(press.shiftKey);
+  } else if (press.target.closest?.("aside") && SCROLLS.has(press.key)) {
+    press.preventDefault();
+    details.scrollTop += SCROLLS.get(press.key);
+  } else if (press.target === splitter && SCROLLS.has(press.key)) {
+    press.preventDefault();
+    resize(timeline.clientHeight + SCROLLS.get(press.key));
   } else if (KEYS.has(press.key) && !press.ctrlKey && !press.metaKey && !press.altKey) {
     press.preventDefault();
     KEYS.get(press.key)();
@@ -218,8 +249,8 @@ byId("theme").onclick = () => change({ theme: (view.theme ? view.theme === "dark
 canvas.addEventListener("wheel", (wheel) => {
   const sideways = Math.abs(wheel.deltaX) > Math.abs(wheel.deltaY);
   wheel.preventDefault();
-  // Where there are more lanes than fit, the wheel scrolls through them, and zooms only with Ctrl.
-  const scrolls = timeline.scrollHeight > timeline.clientHeight && !wheel.ctrlKey && !wheel.metaKey;
+  // Where the whole run has more lanes than fit, the wheel scrolls through them, and begins to zoom only with Ctrl.
+  const scrolls = timeline.scrollHeight > timeline.clientHeight && !isZoomed() && !wheel.ctrlKey && !wheel.metaKey;
   if (!sideways && (scrolls || wheel.offsetX < scene.gutter)) {
     timeline.scrollTop += wheel.deltaY * (wheel.deltaMode === wheel.DOM_DELTA_PIXEL ? 1 : ROW);
     return draw();
@@ -227,6 +258,7 @@ canvas.addEventListener("wheel", (wheel) => {
   if (!sideways) return zoom(Math.exp(-wheel.deltaY / 300), wheel.offsetX);
   frame(scene.to - scene.from, fromX(wheel.offsetX + wheel.deltaX), wheel.offsetX);
   draw();
+  writeAddress();
 }, { passive: false });
 
 let drag = null;
@@ -234,6 +266,7 @@ canvas.onpointerdown = ({ offsetX }) => (drag = { x: offsetX, at: fromX(offsetX)
 canvas.onpointermove = ({ offsetX, offsetY, buttons }) => {
   if (buttons && drag && (drag.moved ||= Math.abs(offsetX - drag.x) > 3)) {
     frame(scene.to - scene.from, drag.at, offsetX);
+    writeAddress();
     return draw();
   }
   const [event, node] = [eventAt(offsetX, offsetY), nodeAt(offsetX, offsetY)];
@@ -248,6 +281,7 @@ canvas.onclick = ({ offsetX, offsetY }) => {
 };
 
 showHeader();
+document.body.classList.toggle("with-source", run.remarks.length > 0);
 addFilter("nodes", nodes, "hiddenNodes");
 addFilter("kinds", run.kinds.filter((kind) => events.some((event) => event.kind === kind)), "hiddenKinds");
 change(readAddress());
@@ -256,4 +290,4 @@ addEventListener("hashchange", () => change(readAddress()));
 addEventListener("pageshow", () => change({}));
 // The first layout can bring a scroll bar with it.
 new ResizeObserver(() => canvas.clientWidth !== scene.width && requestAnimationFrame(() => change({}))).observe(canvas);
-addEventListener("resize", () => select(view.selected));
+addEventListener("resize", follow);

@@ -56,3 +56,11 @@ function finish() {
   for (const { name } of performance.getEntriesByType("resource")) throw new Error(`the page requested ${name}`);
   document.body.append(["script", "finished"].join(" "));
 }
+
+/** Whether the selected event is drawn in the part of the timeline that shows, and its row is in sight. */
+function isSelectionInSight() {
+  const { scrollTop, clientHeight } = one("#timeline");
+  const isIt = ({ event }) => event === view.selected || event === view.selected.asked;
+  const isDrawn = scene.targets.some((it) => isIt(it) && it.top >= scrollTop && it.bottom <= scrollTop + clientHeight + 1);
+  return isDrawn && one("[aria-selected=true]") !== null && isInSight("[aria-selected=true]");
+}

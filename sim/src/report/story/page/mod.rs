@@ -69,7 +69,7 @@ fn data(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>)
     let mut sources = Sources::default();
     // `model.js` reads these by position.
     let row = |event| {
-        let &Event { step, time, ref node, ref thread, kind, tag, ref text, link, woken_after, until } = event;
+        let &Event { step, time, ref node, ref thread, kind, tag, ref text, link, woken_after, until, .. } = event;
         let is_logged = matches!(kind, EventKind::Log | EventKind::Output);
         let (brief, whole) = match is_logged {
             true => (texts.number(&logs::brief(text, TEXT_WIDTH)), texts.number(&logs::without_colour(text))),
@@ -99,10 +99,11 @@ fn data(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>)
     let rows: Vec<Value> = events.iter().map(row).collect();
     let remarks = passages.iter().flat_map(|passage| &passage.remarks).filter_map(|remark| {
         let at = position(events, remark.step?)?;
-        let place = remark.frames.iter().find(|shown| shown.rank == 0).map(|shown| sources.place(&shown.frame));
+        let frame = &remark.frames.iter().find(|shown| shown.rank == 0)?.frame;
+        let (place, key) = (sources.place(frame), (remark.rank == 0).then(|| sources.describe(frame)));
         let text = Vec::from_iter(lines_of(remark, &mut sources).into_iter().map(|(line, _)| line)).join("\n");
-        let label = format!("{} ({})", escape(remark.words.trim()), place?.rsplit('/').next()?);
-        Some(json!({"at": at, "label": label, "text": text}))
+        let label = format!("{} ({})", escape(remark.words.trim()), place.rsplit('/').next()?);
+        Some(json!({"at": at, "label": label, "text": text, "key": key}))
     });
     let remarks = Vec::from_iter(remarks);
     let failure = outcome.failure.as_ref().map(|failure| {

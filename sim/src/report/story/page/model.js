@@ -62,6 +62,8 @@ const isLost = (event) => event.kind === "send" && !event.answer;
 const story = new Set([...run.story, ...run.evidence].flatMap((index) => [events[index], partner(events[index])]));
 const evidence = new Set(run.evidence.map((index) => events[index]));
 if (run.explanation?.decided) story.add(atStep(run.explanation.decided.step));
+// A run that passes has no one cause, so its story is what it survived.
+for (const event of events) if (event.isCrash && !failure) story.add(event).add(event.answer ?? event);
 const remarked = events.filter(({ remarks }) => remarks.length);
 const areRivals = (one, other) => one.node === other.node && (one.thread !== other.thread || one.task !== other.task);
 for (const event of remarked) story.add(event).add(event.turn ?? event);
@@ -90,6 +92,8 @@ const defaults = () => ({
   axis: "step",
   theme: "",
   query: "",
+  // The stretch of the axis that an address asks for.
+  zoom: null,
   hiddenNodes: new Set(),
   hiddenKinds: new Set(),
   opened: new Set(remarked.filter((one) => remarked.some((other) => areRivals(one, other))).map(({ node }) => node)),
@@ -102,11 +106,18 @@ const view = { ...defaults(), matches: new Set(), shown: [], selected: null };
 /** The cells of an event's row in the list. */
 const cells = (event) => [`${event.step}`, seconds(event.time, 6), event.node, event.kind, describe(event)];
 
+/** All that the page shows of an event, in its row, its label or its details. */
+const wordsOf = (event) => [
+  ...cells(event), event.whole, event.source, event.thread && `thread ${event.thread}`, event.task === null ? "" : `${event.node} task ${event.task}`,
+  ...event.remarks.flatMap(({ label, text }) => [label, text]),
+  event === failure ? `${run.failure?.check} fails ${run.failure?.detail}` : "",
+];
+
 /** Applies the level, the filters and the search. A match, the chosen event and its other end show at any level. */
 function refilter() {
   const query = view.query.trim().toLowerCase();
   const step = /^#\d+$/.test(query) ? Number(query.slice(1)) : null;
-  const searched = (event) => (event.searched ??= [...cells(event), event.whole, event.source].join(" ").toLowerCase());
+  const searched = (event) => (event.searched ??= wordsOf(event).join(" ").toLowerCase());
   const matches = (event) => (step === null ? searched(event).includes(query) : event.step === step);
   const allowed = events.filter((event) => !view.hiddenNodes.has(event.node) && !view.hiddenKinds.has(event.kind));
   const pinned = view.chosen ? [view.chosen, partner(view.chosen)] : [];

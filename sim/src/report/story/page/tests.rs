@@ -381,3 +381,86 @@ fn a_node_opens_into_its_threads_and_tasks_with_their_source_lines() {
     "##;
     browse(&page_of(&race(2)), script).unwrap();
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn zooming_keeps_the_selected_step_in_view_and_the_wheel_turns_both_ways() {
+    let script = r##"
+        press("2");
+        type("call 2.5");
+        for (let times = 0; times < 9; times++) press("n");
+        type("");
+        for (const key of "+++0+-") { press(key); expect(`${key} ${isSelectionInSight()}`, "true"); }
+        press("0");
+        wheel(-900, true);
+        const length = scene.to - scene.from;
+        wheel(300);
+        expect([timeline.scrollHeight > timeline.clientHeight, scene.to - scene.from > 2 * length], "true,true");
+    "##;
+    browse_at(&page_of(&storm()), "1280,720", "", script).unwrap();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_address_carries_the_zoom() {
+    let page = page_of(&takeover(0));
+    let script = r##"
+        dispatchEvent(new PageTransitionEvent("pageshow"));
+        expect([scene.from, scene.to, location.hash.endsWith("zoom=4_12")], "4,12,true");
+        press("0");
+        expect(location.hash.includes("zoom"), false);
+        press("+");
+        expect(location.hash, "zoom=");
+    "##;
+    browse_at(&page, "1280,720", "#step=30&level=all&zoom=4_12", script).unwrap();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_race_opens_at_its_source_lines_which_a_search_finds_and_its_pane_scrolls_and_grows() {
+    let script = r##"
+        expect([textOf(".key"), textOf(".key + .key")], "bank.rs:10 in pay,a.1 is stopped, part 1");
+        expect([".key", ".key + .key"].map(isInSight), "true,true");
+        const [pane, height] = [one("aside"), one("aside").clientHeight];
+        press("ArrowDown", pane);
+        expect([pane.scrollTop > 0, selected()], "true,Step 3 · failure");
+        one("#splitter").dispatchEvent(new PointerEvent("pointermove", { buttons: 1, clientY: timeline.offsetTop + 60 }));
+        expect(pane.clientHeight > height, true);
+        for (const text of ["bank.rs:13", "a task 7", "thread a.2", "panic fails"]) {
+            type(text);
+            expect(`${text} ${view.matches.size > 0}`, "true");
+        }
+    "##;
+    browse_at(&page_of(&race(4)), "1280,720", "", script).unwrap();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_story_of_a_passing_run_has_its_crashes_in_a_colour_of_their_own() {
+    let mut run = Sample::default();
+    for round in 0..40 {
+        let (crash, pause) = (run.crash("a"), run.add("b", EventKind::Fault, "paused"));
+        run.answer(crash, "a", EventKind::Heal, "restarted");
+        run.answer(pause, "b", EventKind::Heal, "resumed");
+        run.call("a", &format!("ack(t{round})"), EventKind::End, "ok");
+    }
+    let script = r##"
+        press("1");
+        expect(view.shown.filter((event) => event.isCrash).length, 40);
+        press("2");
+        press("Home");
+        expect(new Set([".row.crash", ".row.fault"].map((row) => getComputedStyle(one(row).lastChild).color)).size, 2);
+    "##;
+    browse(&page_of(&run.passed()), script).unwrap();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn an_effect_links_to_the_operation_that_caused_it() {
+    let mut run = Sample::default();
+    let arrival = run.add("a", EventKind::Begin, "rollout 2's wait");
+    run.answer(arrival, "a", EventKind::Note, "rollout 1 is displaced");
+    let script =
+        r##"type("displaced"); one("#details .link").click(); expect(textOf("#details"), "rollout 2's wait")"##;
+    browse(&page_of(&run.passed()), script).unwrap();
+}

@@ -21,10 +21,11 @@ const scene = { lanes: new Map(), arrows: [], gutter: 0, width: 0, height: 0, fr
 
 const toX = (at) => scene.gutter + ((at - scene.from) / (scene.to - scene.from)) * (scene.width - scene.gutter);
 const fromX = (x) => scene.from + ((x - scene.gutter) / (scene.width - scene.gutter)) * (scene.to - scene.from);
-const tone = (kind) => TONES[kind] ?? "faint";
+const tone = ({ kind, isCrash }) => (isCrash ? "crash" : (TONES[kind] ?? "faint"));
+const isZoomed = () => view.shown.length > 0 && scene.to - scene.from < 0.99 * (extent()[1] - extent()[0]);
 
 function readColours() {
-  for (const name of ["paper", "panel", "rule", "faint", "ink", "selected", "match", ...Object.values(TONES)]) {
+  for (const name of ["paper", "panel", "rule", "faint", "ink", "selected", "match", "crash", ...Object.values(TONES)]) {
     canvas.style.color = `var(--${name})`;
     scene.colours[name] = getComputedStyle(canvas).color;
   }
@@ -33,7 +34,7 @@ function readColours() {
 /** The bar that an event begins, or a dot if it has no length, or null if it is only a tick. */
 function barOf(event, end) {
   const start = place(event);
-  const bar = { event, start, end: start, label: event.text, tone: tone(event.kind), open: false };
+  const bar = { event, start, end: start, label: event.text, tone: tone(event), open: false };
   const closing = { end: event.answer ? place(event.answer) : end, open: !event.answer };
   if (event.remarks.length && !["begin", "fault", "failure"].includes(event.kind)) {
     const label = event.remarks.map((remark) => remark.label).join("; ");
@@ -97,6 +98,15 @@ function layOut() {
 }
 
 const laneOf = (event) => scene.lanes.get(laneName(event));
+
+/** The top and the bottom of an event's bar or tick. If its whole lane fits in `room`, those of that. */
+function heightsOf(event, room) {
+  const lane = laneOf(event);
+  if (lane.height <= room) return [lane.top, lane.top + lane.height];
+  const row = lane.rows.findIndex((bars) => bars.some((bar) => bar.event === event || bar.event === event.asked));
+  const top = row < 0 ? lane.baseline - 10 : lane.top + PAD + row * scene.row;
+  return [top, top + (row < 0 ? 20 : scene.row)];
+}
 
 /** Gives the lanes their heights. Rows are thin while so many bars are in view that labels would crowd lanes out. */
 function measure() {
@@ -235,7 +245,7 @@ function drawBackdrop(lane) {
   inView(lane.turns, (_, left, right) => fill("operation", left - 6, lane.top + 2, right - left + 12, lane.height - 3, 0.09, 5));
   for (const row of lane.rows) {
     inView(row.filter((bar) => bar.event.kind !== "begin" && bar.event.kind !== "note"), (bar, left, right) => {
-      if (bar.event.kind === "fault" && right > left) fill("fault", left, lane.top, right - left, lane.height, 0.11);
+      if (bar.event.kind === "fault" && right > left) fill(bar.tone, left, lane.top, right - left, lane.height, 0.11);
       if (bar.event.kind === "failure") fill("failure", left - 1, AXIS, 2, scene.height);
       // A line for each of a thousand leases would hide everything else.
       if (bar.expires && right - left > 12) stroke("deadline", [[right, AXIS], [right, scene.height]], [4, 4]);
@@ -272,7 +282,7 @@ function drawLane(lane) {
   });
   inView(lane.ticks, ({ event }, x, _, next) => {
     if (view.matches.has(event)) fill("match", x - 5, lane.baseline - 9, 10, 18, 1, 3);
-    fill(tone(event.kind), x - 1, lane.baseline - 5, 2, 10, event.kind === "run" ? 0.4 : 1);
+    fill(tone(event), x - 1, lane.baseline - 5, 2, 10, event.kind === "run" ? 0.4 : 1);
     if (isLost(event)) [-4, 4].forEach((rise) => stroke("failure", [[x - 4, lane.baseline - rise], [x + 4, lane.baseline + rise]], [], 1.5));
     const room = Math.min(next, scene.width) - x - 12;
     if (room > 56) write("faint", describe(event), x + 6, lane.baseline + 4, Math.min(room, LONGEST_LABEL));

@@ -64,7 +64,7 @@ pub(in crate::sys) unsafe fn collect_from(shift: usize) {
 }
 
 /// Call it in a worker that is about to exit.
-pub(crate) fn conclude() {
+pub(in crate::sys) fn conclude() {
     if !TOTALS.get().is_empty() {
         // SAFETY: there is no shift.
         transfer(TOTALS.get(), unsafe { counters(0) });

@@ -2,12 +2,11 @@
 
 use std::fmt::Write;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use super::observer::{self, Happening};
 use super::rewind::{self, tripwire};
 use super::upcalls::{IS_RECORDED, upcalls};
-use super::{backtrace, coverage, output, threads};
+use super::{backtrace, coverage, debugger, output, threads};
 use crate::kernel::{Halt, ThreadId};
 use crate::model::{Failure, FailureKind, Outcome, Request, gist};
 use crate::sys::linux::base::meter;
@@ -83,20 +82,11 @@ fn elaborate(mut failure: Failure, is_traced: bool) -> Failure {
 pub(in crate::sys) fn halt() {
     match kernel_unchecked(|kernel| kernel.take_halt()) {
         Some(Halt::End(failure)) => finish(failure),
-        Some(Halt::Break) => mode::privately(wait_for_debugger),
+        Some(Halt::Break) => {
+            mode::privately(|| debugger::wait(|| PARENT.get().iter().for_each(|parent| parent.awaits_debugger())))
+        }
         Some(Halt::Record) => (upcalls().record_step)(),
         None => {}
-    }
-}
-
-/// A debugger that attaches finds the process here, on the stack of the thread that took the step.
-#[inline(never)]
-fn wait_for_debugger() {
-    // SAFETY: this only lets the user's debugger, which is not our parent, attach under Yama.
-    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY) };
-    PARENT.get().inspect(|parent| parent.awaits_debugger());
-    while std::fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("TracerPid:\t0\n")) {
-        std::thread::sleep(Duration::from_millis(50));
     }
 }
 

@@ -7,6 +7,7 @@
 //! | [`guard`] | Catches a use after free where it happens |
 //! | [`signals`], [`panics`], [`ending`] | Traps, and the ways in which a run ends |
 //! | [`backtrace`], [`unwind`], [`sources`] | Walk the stack of a node or of a program, and find its source lines |
+//! | [`debugger`] | Waits for gdb, and shows it the programs |
 //! | [`real_io`] | Leaves the simulation for a while |
 //! | [`rewind`] | Puts the process back for another run |
 //! | [`relaunch`], [`coverage`] | Fixed addresses in a container; counts for coverage tools |
@@ -14,6 +15,7 @@
 
 pub(super) mod backtrace;
 pub(super) mod coverage;
+mod debugger;
 pub(super) mod ending;
 pub(super) mod guard;
 pub(super) mod heap;

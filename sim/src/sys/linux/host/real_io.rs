@@ -1,9 +1,10 @@
 //! Letting the program's code use the real machine for a while.
 
 use super::rewind::tripwire;
-use super::signals;
 use super::upcalls::upcalls;
-use crate::sys::linux::base::mode::{Mode, SeedCell, get, set};
+use super::{ending, signals};
+use crate::model::Checkpoint;
+use crate::sys::linux::base::mode::{Mode, SeedCell, get, kernel, set};
 use crate::sys::linux::base::plain::Plain;
 
 /// What the current [`real_io`] is waiting for.
@@ -38,6 +39,10 @@ fn leave<T>(what: &str, is_real: bool, work: impl FnOnce() -> T) -> T {
     if get() != Mode::Simulated {
         return work();
     } else if is_real {
+        // The run that seeks a checkpoint is no one's seed, so it must leave no mark. Nor could seeds share what is real.
+        if kernel(|kernel| kernel.run.checkpoint == Some(Checkpoint::Sought)) {
+            ending::finish(None);
+        }
         tripwire::trip();
         HAS_BEEN_USED.set(true);
     }

@@ -58,6 +58,10 @@ pub(in crate::sys) fn add(pages: Range<usize>) {
     MODULES.with(|modules| modules.insert(pages.start, Module { end: pages.end, rules: FxHashMap::default() }));
 }
 
+pub(super) fn modules() -> Vec<Range<usize>> {
+    MODULES.with(|modules| modules.iter().map(|(&start, module)| start..module.end).collect())
+}
+
 /// The pages of the ELF file that begins here.
 pub(in crate::sys) fn module_at(start: usize) -> Option<Range<usize>> {
     MODULES.with(|modules| modules.get(&start).map(|module| start..module.end))
@@ -83,18 +87,28 @@ fn take(pages: Range<usize>) -> Vec<(usize, Module)> {
     })
 }
 
+/// The address that the ELF file which begins here gives its first segment of this kind.
+///
+/// # Safety
+/// The file must be mapped, and its headers must be sound.
+pub(super) unsafe fn segment(start: usize, kind: u32) -> Option<usize> {
+    // SAFETY: by the caller's promise.
+    let headers = unsafe {
+        let header = Some(&*(start as *const Elf64_Ehdr)).filter(|it| it.e_ident.starts_with(b"\x7fELF"))?;
+        std::slice::from_raw_parts((start + header.e_phoff as usize) as *const Elf64_Phdr, header.e_phnum.into())
+    };
+    headers.iter().find(|it| it.p_type == kind).map(|it| it.p_vaddr as usize)
+}
+
 /// # Safety
 /// The module must be mapped, and its headers and tables must be sound.
 unsafe fn find_rule(module: Range<usize>, address: usize) -> Option<Rule> {
     // SAFETY: by the caller's promise. Only what the tables lead to is read of each slice.
-    let (headers, rest_from) = unsafe {
-        let header = Some(&*(module.start as *const Elf64_Ehdr)).filter(|it| it.e_ident.starts_with(b"\x7fELF"))?;
-        let headers = (module.start + header.e_phoff as usize) as *const Elf64_Phdr;
+    let (address_of, rest_from) = unsafe {
         let rest_from =
             |at: usize| module.contains(&at).then(|| std::slice::from_raw_parts(at as *const u8, module.end - at));
-        (std::slice::from_raw_parts(headers, header.e_phnum.into()), rest_from)
+        (|kind| segment(module.start, kind), rest_from)
     };
-    let address_of = |kind| headers.iter().find(|it| it.p_type == kind).map(|it| it.p_vaddr as usize);
     let index_at = module.start + address_of(PT_GNU_EH_FRAME)? - address_of(PT_LOAD)?;
     let bases = BaseAddresses::default().set_eh_frame_hdr(index_at as u64);
     let index = EhFrameHdr::new(rest_from(index_at)?, LittleEndian).parse(&bases, 8).ok()?;

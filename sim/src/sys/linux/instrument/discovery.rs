@@ -143,7 +143,8 @@ fn observe(happening: Happening) {
         Happening::Created { thread, in_node } if thread > 0 => {
             let parent = mode::peek(|kernel| kernel.threads.current());
             with(|state| {
-                state.threads.entry(parent).or_default().1 = true;
+                // If the child runs first, what it does on its parent's stack must not be forgotten as an earlier thread's.
+                state.threads.insert(parent, (true, true));
                 if is_logging() {
                     state.follow(0);
                     state.refill();

@@ -9,7 +9,6 @@ use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE};
@@ -19,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::probe;
 use super::program::Image;
-use super::store::{self, Part};
+use super::store::{self, Part, Stamp};
 use crate::kernel::fd::Fd;
 use crate::sys::linux::base::elf::Elf;
 use crate::sys::linux::base::mode::{SeedCell, kernel};
@@ -28,9 +27,6 @@ use crate::sys::linux::instrument::patch::foreign::{self, PADS};
 use crate::sys::linux::instrument::patch::{self, Table};
 use crate::sys::linux::instrument::watch::Patched;
 use crate::sys::linux::syscall::space::{PAGE, Space};
-
-/// What tells a file from any other, and from itself once it has been rebuilt.
-type Stamp = [u64; 4];
 
 /// What is worked out once for an executable.
 pub(super) struct Plan {
@@ -48,10 +44,6 @@ pub(super) struct Plan {
 
 static PLANS: SeedCell<Vec<(Stamp, &Plan)>> = SeedCell::new(Vec::new());
 
-fn stamp(file: fs::Metadata) -> Stamp {
-    [file.dev(), file.ino(), file.len(), (file.ctime() as u64) << 30 | file.ctime_nsec() as u64]
-}
-
 fn map(file: &File) -> io::Result<Mmap> {
     // SAFETY: whoever changes a program while it runs breaks it on any machine.
     unsafe { Mmap::map(file) }
@@ -61,8 +53,7 @@ impl Plan {
     /// A server's code is left as it is.
     pub fn of(elf: &Elf, is_a_server: bool) -> Result<&'static Plan, String> {
         let find = || {
-            let mut key = stamp(elf.file.metadata()?);
-            key[2] ^= u64::from(is_a_server) << 63;
+            let key = Stamp::of(&elf.file.metadata()?).with_purpose(is_a_server.into());
             if let Some(plan) = PLANS.with(|plans| plans.iter().find(|it| it.0 == key).map(|it| it.1)) {
                 return Ok(plan);
             }
@@ -75,7 +66,7 @@ impl Plan {
                 [table, copy, pads, bytes_of_slice(&functions).to_vec()]
             })?;
             let table = if is_a_server { Err("it is a server".to_owned()) } else { Table::read(table.bytes, file) };
-            let is_ours = key == stamp(fs::metadata("/proc/self/exe")?);
+            let is_ours = key == Stamp::of(&fs::metadata("/proc/self/exe")?);
             let functions = slice_from_all_bytes(functions.bytes).expect("a part begins on a page");
             let (spins, functions) = functions.split_at(go::SCHEDULER_LOOP.len());
             let (gates, functions) = functions.split_at(probe::gate_count());

@@ -197,10 +197,14 @@ fn dismantle(pid: Pid, running: Option<ThreadId>, fate: Fate) -> (Option<Program
 }
 
 fn collect_coverage_of(program: &Program) {
-    if let Some(shift) = program.image.shift.filter(|_| Rc::strong_count(&program.image) == 1) {
-        program.image.space.try_borrow().iter().for_each(|space| space.bring_in());
-        // SAFETY: the copy is loaded for as long as its program is kept.
-        unsafe { coverage::collect_from(shift) };
+    let Image { space, shift, counters, .. } = &*program.image;
+    if (shift.is_some() || counters.is_some()) && Rc::strong_count(&program.image) == 1 {
+        space.try_borrow().iter().for_each(|space| space.bring_in());
+        // SAFETY: it is loaded for as long as its program is kept.
+        unsafe {
+            shift.iter().for_each(|&shift| coverage::collect_from(shift));
+            counters.iter().for_each(|counters| counters.collect());
+        }
     }
 }
 
@@ -333,7 +337,7 @@ impl Guest {
         }
         guest::forget_stack();
         let Program { owner, image, harness, .. } =
-            PROGRAMS.with(|all| all.remove(&self.pid)).expect("its thread is running");
+            PROGRAMS.with(|all| all.remove(&self.pid)).inspect(collect_coverage_of).expect("its thread is running");
         // The new one may need the same fixed addresses.
         drop(image);
         let (image, registers) = become_program(start, &given);

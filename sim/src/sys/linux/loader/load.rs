@@ -7,6 +7,7 @@ use libc::*;
 use super::annex::{Annex, Plan};
 use super::function;
 use super::probe::Breakpoints;
+use super::profiles::Counters;
 use super::program::Image;
 use crate::kernel::NodeId;
 use crate::kernel::process::{self, STACK};
@@ -114,6 +115,7 @@ pub(super) fn load(start: Start, name: &str) -> Result<(Image, process::Image, R
     unsafe { ((bottom + STACK) as *mut u8).copy_from_nonoverlapping(block.as_ptr(), block.len()) };
     let shift = function.map(|_| placed.pages.start.wrapping_sub(code::image()));
     let shown = process::Image { name: name.to_owned(), path, arguments, stack: bottom..bottom + STACK + ABOVE_STACK };
-    let image = Image { space: space.into(), annex, breakpoints: Rc::new(breakpoints.into()), shift };
+    let counters = if function.is_none() { Counters::of(&elf, placed.bias) } else { None };
+    let image = Image { space: space.into(), annex, breakpoints: Rc::new(breakpoints.into()), shift, counters };
     Ok((image, shown, Registers::at(entry, bottom + STACK)))
 }

@@ -13,6 +13,7 @@
 //! | [`calls`], [`signals`] | Answer its system calls; run its handlers |
 //! | [`harness`], [`serving`] | An ordinary test as a program; the servers beside it |
 //! | [`annex`], [`store`] | Switches at its atomics; their plans, kept between seeds |
+//! | [`profiles`] | Its counts for coverage tools |
 //! | [`hooks`], [`probe`], [`function`] | What it tells through `rerace-hooks`; calls into its libraries; a function as a program |
 //!
 //! All of it runs as the simulator, so none of it counts as the program's work.
@@ -28,6 +29,7 @@ mod life;
 mod load;
 mod locate;
 mod probe;
+mod profiles;
 mod program;
 mod serving;
 mod signals;
@@ -42,6 +44,7 @@ pub(crate) use life::kill_all_of as kill_programs_of;
 pub(crate) use life::start as start_program;
 pub(crate) use locate::is_installed;
 pub(crate) use probe::{Gates, Probe, set_gates, set_probe};
+pub(crate) use profiles::conclude as conclude_coverage;
 pub(super) use program::each_patched;
 pub(crate) use signals::send as signal_program;
 pub(super) use store::prepare;

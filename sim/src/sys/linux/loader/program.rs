@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::annex::Annex;
 use super::harness::Harness;
 use super::probe::Breakpoints;
+use super::profiles::Counters;
 use crate::kernel::ThreadId;
 use crate::kernel::process::Pid;
 use crate::sys::Owner;
@@ -37,13 +38,15 @@ pub(super) struct Image {
     pub breakpoints: Rc<RefCell<Breakpoints>>,
     /// If it is a copy of this executable, what to add to an address here to find it there.
     pub shift: Option<usize>,
+    /// Those of any other executable. A fork has none, since it begins with its parent's counts.
+    pub counters: Option<Counters>,
 }
 
 impl Image {
     /// A copy for the child of the process with this id.
     pub fn fork(&self, parent: Pid) -> Image {
         let space = RefCell::new(self.space.borrow().fork(guard::give_up(parent)));
-        Image { space, annex: self.annex, breakpoints: self.breakpoints.clone(), shift: None }
+        Image { space, annex: self.annex, breakpoints: self.breakpoints.clone(), shift: None, counters: None }
     }
 }
 

@@ -7,7 +7,7 @@ use super::life::Ending;
 use super::program::PROGRAMS;
 use crate::kernel::Kernel;
 use crate::kernel::process::{Delivery, FIRST_PROCESS, Posted, signal};
-use crate::model::EventKind;
+use crate::model::Family;
 use crate::sys::linux::base::arch::guest::Delivery as Frame;
 use crate::sys::linux::base::mode::{as_program, kernel};
 use crate::sys::linux::host::signals::spell;
@@ -22,7 +22,7 @@ pub(crate) fn send(ProgramId(pid): ProgramId, number: i32) {
             process.sent |= signal::bit(number);
             let (node, text) = (process.node, format!("{} is sent {}", process.image.name, spell(number)));
             let source = [FIRST_PROCESS as u32, process.identity.users[0]];
-            kernel.run.say(node, EventKind::Fault, None, &text);
+            kernel.run.inject(node, Family::Signal, &text);
             kernel.post(pid, None, Posted { number, code: SI_USER, source, ..Posted::default() });
         });
     }

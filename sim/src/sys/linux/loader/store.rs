@@ -3,11 +3,11 @@
 //! The file is a list of entries. Each is a page of header, and then its parts, each from the start of a page. A header
 //! is written last, so an entry that its seed did not live to finish is never found, and is written over.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 use memmap2::MmapOptions;
 use object::pod::{bytes_of_slice, bytes_of_slice_mut};
@@ -19,6 +19,22 @@ use crate::sys::linux::base::{arch, glibc};
 /// Far from those that a scenario is given.
 pub(super) const DESCRIPTOR: Fd = 898;
 const PARTS: usize = 4;
+
+/// What tells a file from any other, and from itself once it has been rebuilt.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Stamp([u64; 4]);
+
+impl Stamp {
+    pub fn of(file: &Metadata) -> Stamp {
+        Stamp([file.dev(), file.ino(), file.len(), (file.ctime() as u64) << 30 | file.ctime_nsec() as u64])
+    }
+
+    /// The key of one more entry about the same file.
+    pub fn with_purpose(mut self, purpose: u8) -> Stamp {
+        self.0[2] ^= u64::from(purpose) << 56;
+        self
+    }
+}
 
 pub(super) struct Part {
     /// In the file.
@@ -43,16 +59,23 @@ fn layout(at: usize, lengths: [u64; PARTS]) -> [usize; PARTS + 1] {
     offsets
 }
 
-/// Where the entry with this key is, and its header. If there is none, where it would go.
-fn find(file: &File, key: [u64; 4]) -> Result<(usize, [[u64; 4]; 2]), usize> {
-    let (mut at, mut header) = (0, [[0_u64; 4]; 2]);
-    while file.read_exact_at(bytes_of_slice_mut(header.as_flattened_mut()), at as u64).is_ok() && header[0] != [0; 4] {
-        if header[0] == key {
-            return Ok((at, header));
-        }
-        at = layout(at, header[1])[PARTS];
-    }
-    Err(at)
+/// A key, which is not all zeroes, and the lengths of the parts.
+type Header = [[u64; 4]; 2];
+
+/// Where each is, and its header.
+fn entries(file: &File) -> impl Iterator<Item = (usize, Header)> {
+    let entry = |at: usize| {
+        let mut header = Header::default();
+        file.read_exact_at(bytes_of_slice_mut(header.as_flattened_mut()), at as u64).ok()?;
+        (header[0] != [0; 4]).then_some((at, header))
+    };
+    std::iter::successors(entry(0), move |&(at, [_, lengths])| entry(layout(at, lengths)[PARTS]))
+}
+
+/// The entry with this key. If there is none, where it would go.
+fn find(file: &File, key: [u64; 4]) -> Result<(usize, Header), usize> {
+    let end = || entries(file).last().map_or(0, |(at, [_, lengths])| layout(at, lengths)[PARTS]);
+    entries(file).find(|(_, header)| header[0] == key).ok_or_else(end)
 }
 
 fn add(file: &File, at: usize, key: [u64; 4], parts: &[Vec<u8>; PARTS]) -> io::Result<()> {
@@ -80,17 +103,38 @@ fn apart(work: impl FnOnce()) {
     }
 }
 
-/// The parts that are kept under this key, which is not all zeroes. They are made if there are none.
-pub(super) fn keep(key: [u64; 4], make: impl FnOnce() -> [Vec<u8>; PARTS]) -> io::Result<[Part; PARTS]> {
+fn file() -> ManuallyDrop<File> {
     // SAFETY: the worker has put the file there, and it is never closed.
-    let file = ManuallyDrop::new(unsafe { File::from_raw_fd(DESCRIPTOR) });
+    ManuallyDrop::new(unsafe { File::from_raw_fd(DESCRIPTOR) })
+}
+
+/// Adds to the words at this offset, which nothing reads through a [`Part`].
+pub(super) fn add_to(offset: usize, words: &[u64]) {
+    let mut totals = vec![0_u64; words.len()];
+    file().read_exact_at(bytes_of_slice_mut(&mut totals), offset as u64).expect("an entry has them");
+    totals.iter_mut().zip(words).for_each(|(total, word)| *total = total.wrapping_add(*word));
+    file().write_all_at(bytes_of_slice(&totals), offset as u64).expect("an entry has them");
+}
+
+/// A copy of each entry's first part.
+pub(super) fn first_parts() -> io::Result<Vec<Vec<u8>>> {
+    let read = |(at, [_, lengths]): (usize, Header)| {
+        let mut part = vec![0; lengths[0] as usize];
+        file().read_exact_at(&mut part, layout(at, lengths)[0] as u64).map(|()| part)
+    };
+    entries(&file()).map(read).collect()
+}
+
+/// The parts that are kept under this key. They are made if there are none.
+pub(super) fn keep(Stamp(key): Stamp, make: impl FnOnce() -> [Vec<u8>; PARTS]) -> io::Result<[Part; PARTS]> {
+    let file = file();
     let found = find(&file, key).or_else(|at| {
         apart(|| drop(add(&file, at, key, &make())));
         find(&file, key)
     });
     let (at, header) = found.map_err(|_| io::Error::other("there is no memory for a patched copy of it"))?;
     let offsets = layout(at, header[1]);
-    // SAFETY: an entry never changes once it has a header.
+    // SAFETY: what is read of an entry never changes once it has a header.
     let entry: &[u8] =
         Box::leak(Box::new(unsafe { MmapOptions::new().offset(at as u64).len(offsets[PARTS] - at).map(&*file) }?));
     Ok(std::array::from_fn(|part| Part {

@@ -75,7 +75,10 @@ pub(super) fn waitid(
     };
     match wait(among, if is_nonblocking { options | WNOHANG } else { options }, usage)? {
         None if options & WNOHANG == 0 => Err(Errno::AGAIN),
-        found => Ok(info.write_if_given(found.map_or([0; 32], |it| it.as_signal().info()))),
+        found => {
+            info.write_if_given(found.map_or([0; 32], |it| it.as_signal().info()));
+            Ok(())
+        }
     }
 }
 

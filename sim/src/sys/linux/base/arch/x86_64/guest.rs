@@ -66,6 +66,7 @@ pub(in crate::sys) enum Stop {
 
 /// Where a walk up the stack has got to.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(in crate::sys) struct Position {
     pub address: usize,
     pub stack: usize,
@@ -76,6 +77,28 @@ impl Position {
     /// What unwind tables call the last two.
     pub const STACK: gimli::Register = gimli::X86_64::RSP;
     pub const FRAME: gimli::Register = gimli::X86_64::RBP;
+
+    /// Calls a function under a frame whose unwind table says that it has interrupted the code here, as a signal would.
+    #[unsafe(naked)]
+    pub extern "C" fn call_as_if_here(&self, function: extern "C" fn()) {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            ".cfi_signal_frame",
+            "push rbx",
+            "mov rbx, rdi",
+            // The caller's stack pointer is at rbx + 8, its address at rbx, and its frame pointer at rbx + 16.
+            ".cfi_escape 0x0f, 3, 0x73, 8, 0x06",
+            ".cfi_escape 0x10, 16, 2, 0x73, 0",
+            ".cfi_escape 0x10, 6, 2, 0x73, 16",
+            ".irp register, rbx, r12, r13, r14, r15",
+            r".cfi_undefined \register",
+            ".endr",
+            "call rsi",
+            "pop rbx",
+            "ret",
+            ".cfi_endproc",
+        )
+    }
 }
 
 /// What Linux puts on the stack for a handler, with the state of the vector registers above it.
