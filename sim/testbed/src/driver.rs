@@ -1,6 +1,6 @@
 //! Running the testbed's binary from a test, as a user would.
 
-pub use rerace_driver::{Driver, Ran};
+pub use rerace_driver::{Driver, Ran, debug, step_of};
 
 /// A [`Driver`] for the testbed's binary.
 #[macro_export]
