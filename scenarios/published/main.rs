@@ -26,6 +26,9 @@ struct Options {
     /// Stop each buggy release at its first failure, and give each fixed one a tenth of the seeds
     #[arg(long)]
     quick: bool,
+    /// Build the crates with optimisation
+    #[arg(long)]
+    release: bool,
 }
 
 #[derive(Deserialize)]
@@ -92,11 +95,18 @@ impl Binary {
             .pop()
             .context("no result")?;
         if let Some(failure) =
-            swept.failures.iter().find(|it| !["check", "panic", "deadlock", "crash"].contains(&&*it.kind))
+            swept.failures.iter().find(|it| !["check", "panic", "deadlock", "livelock", "crash"].contains(&&*it.kind))
         {
             anyhow::bail!("{case} could not be judged at seed {}: {}", failure.first_seed, failure.message);
         }
         Ok(swept)
+    }
+
+    /// The CPU seconds in which a plain loop of the case fails. `None` if it finds nothing in a minute.
+    fn repeat(&self, case: &str) -> Result<Option<f64>> {
+        let ran = Command::new(&self.0).args(["loop", case]).output()?;
+        ensure!(ran.status.success(), "the loop of {case} ended with {}", ran.status);
+        Ok(String::from_utf8(ran.stdout)?.trim().parse().ok())
     }
 }
 
@@ -110,18 +120,26 @@ fn target() -> Result<PathBuf> {
     Ok(std::path::absolute(target.join("published"))?)
 }
 
-fn row(columns: [&str; 5]) {
-    let [case, rate, first, cpu, fixed] = columns;
-    println!("{case:<48} {rate:>20} {first:>10} {cpu:>12}   {fixed}");
+fn row(columns: [&str; 6]) {
+    let [case, rate, first, cpu, native, fixed] = columns;
+    println!("{case:<44} {rate:>20} {first:>10} {cpu:>10} {native:>12}   {fixed}");
 }
 
-/// Prints the case's row. True if the bug was found and the fix is clean.
-fn judge(options: &Options, title: &str, case: &Case, buggy: &Binary, fixed: Option<&Binary>) -> Result<bool> {
+/// Prints the case's row. True if the bug was found and the fix is clean. If the case has a plain loop, the ratio of that one's
+/// CPU time to the search's is added to `gains`.
+fn judge(
+    options: &Options,
+    title: &str,
+    case: &Case,
+    buggy: &Binary,
+    fixed: Option<&Binary>,
+    gains: &mut Vec<f64>,
+) -> Result<bool> {
     let seeds = options.seeds.unwrap_or(case.seeds);
     let first = buggy.sweep(&case.name, seeds, &[])?;
     if case.name.starts_with("sound/") {
         let seed = first.failures.first().map_or("none".to_owned(), |it| format!("FAILS {}", it.first_seed));
-        row([title, &format!("{} of {}", first.failed, first.seeds), &seed, "", "no bug is known"]);
+        row([title, &format!("{} of {}", first.failed, first.seeds), &seed, "", "", "no bug is known"]);
         return Ok(first.failed == 0);
     }
     let rate = if options.quick {
@@ -139,7 +157,10 @@ fn judge(options: &Options, title: &str, case: &Case, buggy: &Binary, fixed: Opt
         Some(Swept { failures, .. }) => format!("FAILS seed {}: {}", failures[0].first_seed, failures[0].message),
     };
     let seed = first.failures.first().map_or("NOT FOUND".to_owned(), |failure| failure.first_seed.to_string());
-    row([title, &rate, &seed, &format!("{:.2} s", first.cpu_s), &verdict]);
+    let native = (title.starts_with("threads/") && !options.quick).then(|| buggy.repeat(&case.name)).transpose()?;
+    gains.extend(native.map(|cpu| cpu.unwrap_or(60.0) / first.cpu_s));
+    let native = native.map_or(String::new(), |cpu| cpu.map_or("nothing".to_owned(), |cpu| format!("{cpu:.3} s")));
+    row([title, &rate, &seed, &format!("{:.3} s", first.cpu_s), &native, &verdict]);
     Ok(first.failed > 0 && after.is_none_or(|after| after.failed == 0))
 }
 
@@ -150,26 +171,33 @@ fn main() -> Result<ExitCode> {
     let mut groups = Vec::from_iter(folder().read_dir()?.flatten());
     groups.retain(|entry| entry.path().join("Cargo.toml").is_file());
     groups.sort_by_key(|entry| entry.file_name());
-    let (mut judged, mut is_good) = (Vec::new(), true);
+    let (mut judged, mut gains, mut is_good) = (Vec::new(), Vec::new(), true);
+    let profile = if options.release { "--profile=release" } else { "--profile=dev" };
     for entry in groups {
         let group = entry.file_name().to_string_lossy().into_owned();
         if !is_wanted(&|pattern| pattern.split('/').next() == Some(&group)) {
             continue;
         }
-        let buggy = Binary::build(&entry.path(), &["--locked"])?;
+        let buggy = Binary::build(&entry.path(), &[profile, "--locked"])?;
         let twin = twin::write(&entry.path(), &target()?.join("fixed").join(&group))
             .with_context(|| format!("the fixed releases of {group} cannot be set up"))?;
-        let fixed = twin.map(|twin| Binary::build(&twin, &[])).transpose()?;
+        let fixed = twin.map(|twin| Binary::build(&twin, &[profile])).transpose()?;
         let mended: Vec<Case> = fixed.as_ref().map_or(Ok(Vec::new()), |fixed| fixed.run(&["list"]))?;
-        row(["case", "failing seeds", "first seed", "CPU to it", "fixed release"]);
+        row(["case", "failing seeds", "first seed", "CPU to it", "plain loop", "fixed release"]);
         for case in buggy.run::<Case>(&["list"])? {
             let title = format!("{group}/{}", case.name);
             if is_wanted(&|pattern| pattern == group || pattern == title) {
                 let fixed = fixed.as_ref().filter(|_| mended.iter().any(|it| it.name == case.name));
-                is_good &= judge(&options, &title, &case, &buggy, fixed)?;
+                is_good &= judge(&options, &title, &case, &buggy, fixed, &mut gains)?;
                 judged.extend([group.clone(), title]);
             }
         }
+    }
+    if !gains.is_empty() {
+        let mean = (gains.iter().map(|gain| gain.ln()).sum::<f64>() / gains.len() as f64).exp();
+        println!(
+            "A plain loop takes {mean:.1} times the CPU, by the geometric mean. One that finds nothing counts as a minute."
+        );
     }
     let unknown = options.patterns.iter().find(|pattern| !judged.contains(pattern));
     ensure!(unknown.is_none(), "no group or case is named {:?}", unknown.unwrap_or(&String::new()));

@@ -5,12 +5,18 @@ mod graphile;
 mod migrations;
 mod sqlxmq;
 mod underway;
+mod underway_stale_worker;
 
 fn main() -> std::process::ExitCode {
     let mut scenarios = vec![graphile::scenario()];
     // These have no fixed release.
     if env!("CARGO_PKG_NAME").ends_with("-buggy") {
-        scenarios.extend([apalis::scenario(), sqlxmq::scenario(), underway::scenario()]);
+        scenarios.extend([
+            apalis::scenario(),
+            sqlxmq::scenario(),
+            underway::scenario(),
+            underway_stale_worker::scenario(),
+        ]);
     }
     rerace::main(scenarios)
 }

@@ -4,12 +4,14 @@
 
 use std::convert::Infallible;
 
-use rerace::{Sim, ms};
+use rerace::ms;
 use tokio::time::sleep;
+
+use crate::draw;
 
 const CLIENTS: u32 = 3;
 
-struct Server(Sim);
+struct Server;
 
 #[async_trait::async_trait]
 impl bb8::ManageConnection for Server {
@@ -17,7 +19,7 @@ impl bb8::ManageConnection for Server {
     type Error = Infallible;
 
     async fn connect(&self) -> Result<(), Infallible> {
-        sleep(self.0.duration("connect", ms(1)..ms(20))).await;
+        sleep(draw::duration("connect", ms(1)..ms(20))).await;
         Ok(())
     }
 
@@ -30,16 +32,16 @@ impl bb8::ManageConnection for Server {
     }
 }
 
-pub async fn body(sim: Sim) {
-    let pool = bb8::Pool::builder().max_size(10).build(Server(sim.clone())).await.unwrap();
+pub async fn body() {
+    let pool = bb8::Pool::builder().max_size(10).build(Server).await.unwrap();
     let mut clients = tokio::task::JoinSet::new();
     for _ in 0..CLIENTS {
-        let (pool, sim) = (pool.clone(), sim.clone());
+        let pool = pool.clone();
         clients.spawn(async move {
             for _ in 0..4 {
-                sleep(sim.duration("think", ms(0)..ms(50))).await;
+                sleep(draw::duration("think", ms(0)..ms(50))).await;
                 let _connection = pool.get().await.unwrap();
-                sleep(sim.duration("query", ms(1)..ms(20))).await;
+                sleep(draw::duration("query", ms(1)..ms(20))).await;
             }
         });
     }

@@ -5,13 +5,15 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use deadpool::managed::{Manager, Pool, RecycleError, RecycleResult};
-use rerace::{Sim, ms};
+use rerace::ms;
 use tokio::time::{sleep, timeout};
+
+use crate::draw;
 
 const LIMIT: usize = 2;
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
 
-struct Server(Sim);
+struct Server;
 
 #[async_trait::async_trait]
 impl Manager for Server {
@@ -19,27 +21,27 @@ impl Manager for Server {
     type Error = ();
 
     async fn create(&self) -> Result<(), ()> {
-        sleep(self.0.duration("connect", ms(1)..ms(20))).await;
+        sleep(draw::duration("connect", ms(1)..ms(20))).await;
         Ok(())
     }
 
     async fn recycle(&self, _: &mut ()) -> RecycleResult<()> {
-        sleep(self.0.duration("ping", ms(1)..ms(5))).await;
-        if self.0.chance("connection is dead", 0.05) { Err(RecycleError::Backend(())) } else { Ok(()) }
+        sleep(draw::duration("ping", ms(1)..ms(5))).await;
+        if draw::chance("connection is dead", 0.05) { Err(RecycleError::Backend(())) } else { Ok(()) }
     }
 }
 
-pub async fn body(sim: Sim) {
-    let pool: Pool<Server> = Pool::builder(Server(sim.clone())).max_size(LIMIT).build().unwrap();
+pub async fn body() {
+    let pool: Pool<Server> = Pool::builder(Server).max_size(LIMIT).build().unwrap();
     let mut clients = tokio::task::JoinSet::new();
     for _ in 0..4 {
-        let (pool, sim) = (pool.clone(), sim.clone());
+        let pool = pool.clone();
         clients.spawn(async move {
             for _ in 0..3 {
                 let Ok(Ok(_connection)) = timeout(ms(100), pool.get()).await else { continue };
                 let in_use = IN_USE.fetch_add(1, SeqCst) + 1;
                 assert!(in_use <= LIMIT, "{in_use} connections are out of a pool of {LIMIT}");
-                sleep(sim.duration("query", ms(1)..ms(20))).await;
+                sleep(draw::duration("query", ms(1)..ms(20))).await;
                 IN_USE.fetch_sub(1, SeqCst);
             }
         });

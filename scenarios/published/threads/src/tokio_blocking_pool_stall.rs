@@ -7,8 +7,8 @@ use std::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 /// A folder is made, and then each file is streamed from one blocking job to another through a small buffer.
-pub async fn body(sim: rerace::Sim) {
-    tokio::fs::create_dir(sim.scratch().join("out")).await.unwrap();
+pub async fn body() {
+    tokio::fs::create_dir_all(std::env::temp_dir()).await.unwrap();
     for _file in 0..3 {
         let (chunks, inbox) = mpsc::sync_channel(1);
         let reader = spawn_blocking(move || (0..4).for_each(|n| chunks.send(n).unwrap()));

@@ -2,18 +2,20 @@
 //! for the last permit, so that receiver sleeps for as long as any sender lives.
 //! Source: https://github.com/tokio-rs/tokio/pull/8075. Buggy: 1.52.2 (and 1.52.0). Fixed: 1.52.3.
 
-use rerace::{Sim, ms};
+use rerace::ms;
 use tokio::time::sleep;
 
+use crate::draw;
+
 /// Producers book a slot, look for work, and use the slot or hand it back. The consumer shuts down gracefully.
-pub async fn body(sim: Sim) {
+pub async fn body() {
     let (handle, mut inbox) = tokio::sync::mpsc::channel(4);
     for _ in 0..2 {
-        let (mut sender, sim) = (handle.clone(), sim.clone());
+        let mut sender = handle.clone();
         tokio::spawn(async move {
             while let Ok(slot) = sender.reserve_owned().await {
-                sleep(sim.duration("lookup", ms(1)..ms(20))).await;
-                sender = if sim.chance("nothing to do", 0.3) { slot.release() } else { slot.send("job") };
+                sleep(draw::duration("lookup", ms(1)..ms(20))).await;
+                sender = if draw::chance("nothing to do", 0.3) { slot.release() } else { slot.send("job") };
             }
         });
     }

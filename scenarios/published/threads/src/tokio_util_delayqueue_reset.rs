@@ -6,16 +6,18 @@ use std::collections::HashMap;
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
 
-use rerace::{Sim, ms, secs};
+use rerace::{ms, secs};
 use tokio::time::{Instant, sleep};
 use tokio_util::time::DelayQueue;
 
+use crate::draw;
+
 /// Sessions have a lifetime, which an operator may change. A reaper must end each when it is due.
-pub async fn body(sim: Sim) {
+pub async fn body() {
     let login = Instant::now();
     let (mut queue, mut live) = (DelayQueue::new(), HashMap::new());
     for session in 0..4 {
-        let due = login + sim.duration("lifetime", secs(1)..secs(60));
+        let due = login + draw::duration("lifetime", secs(1)..secs(60));
         live.insert(session, (queue.insert_at(session, due), due));
     }
     let shared = Arc::new(Mutex::new((queue, live)));
@@ -23,10 +25,10 @@ pub async fn body(sim: Sim) {
     let operator = shared.clone();
     tokio::spawn(async move {
         for session in 0..4 {
-            sleep(sim.duration("operator", secs(1)..secs(20))).await;
+            sleep(draw::duration("operator", secs(1)..secs(20))).await;
             let (queue, live) = &mut *operator.lock().unwrap();
             if let Some((key, due)) = live.get_mut(&session) {
-                let end = login + sim.duration("new lifetime", secs(1)..secs(60));
+                let end = login + draw::duration("new lifetime", secs(1)..secs(60));
                 queue.reset_at(key, end);
                 *due = end.max(Instant::now());
             }

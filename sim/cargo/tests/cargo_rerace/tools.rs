@@ -40,10 +40,10 @@ fn a_coverage_profile_counts_every_seed_of_a_test_and_of_a_child_that_is_still_r
     .exits(0);
     let profiles =
         project.path("counts").read_dir().unwrap().map(|entry| std::fs::read(entry.unwrap().path()).unwrap());
-    // A profile holds each count as a plain word. Surveys count too.
+    // A profile holds each count as a plain word. Surveys count too, and so does the last test of a loop that has ended.
     let words = Vec::from_iter(profiles.flatten());
     let words = Vec::from_iter(words.chunks_exact(8).map(|word| u64::from_le_bytes(word.try_into().unwrap())));
-    for turns in [1009, 3001] {
+    for turns in [1010, 3001] {
         assert!((5..20).any(|runs| words.contains(&(runs * turns))), "no line was counted {turns} times a run");
     }
 }

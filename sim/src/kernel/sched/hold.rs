@@ -176,7 +176,8 @@ impl Scheduler<'_> {
         }
         let is_armed = !self.threads.holds.armed[node.index()].is_empty();
         let taken = if is_armed { self.offer_armed_holds(node, point, kind, stops_node) } else { None };
-        if matches!(kind, PointKind::Boundary | PointKind::Inside) {
+        // A plain test has no way to ask for a hold.
+        if matches!(kind, PointKind::Boundary | PointKind::Inside) && !self.run.settings.takes_servers {
             self.run.trials.pass_point(point, taken.is_some());
         }
         taken

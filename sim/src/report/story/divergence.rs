@@ -29,7 +29,7 @@ pub(crate) fn as_failure(Divergence { seen, parting }: &Divergence) -> Outcome {
     let place = match parting {
         Some([first, second]) => text::plain(&divergence(first, second)),
         None => format!(
-            "{ATTEMPTS} more pairs of runs agreed, so what leaks into the simulation does so only now and then\n"
+            "{ATTEMPTS} more pairs of runs agreed, so what leaks into the simulation does so only now and then, or only without a trace\n"
         ),
     };
     let message = format!("{place}one run {first}, and the other {second}");

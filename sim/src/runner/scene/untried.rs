@@ -69,9 +69,10 @@ pub(crate) fn lines(
             files.filter_map(|file| file.ancestors().find(|it| it.ends_with("src"))).map(Path::to_owned),
         )
     };
+    let home = std::path::absolute(home.join(".")).map_err(Error::io("find the package's folder"))?;
     let (mut chosen, mut notices) = (BTreeSet::new(), Vec::new());
     if crates.is_empty() {
-        chosen.extend(folders(Origin::Own).into_iter().chain(std::path::absolute(home.join("src"))));
+        chosen.extend(folders(Origin::Own).into_iter().chain([home.join("src")]));
     }
     for name in crates {
         let found = Vec::from_iter(folders(Origin::Runtime).into_iter().filter(|folder| is_of_crate(folder, name)));
@@ -87,7 +88,7 @@ pub(crate) fn lines(
         let found =
             BTreeMap::from_iter(candidates(&String::from_utf8_lossy(&source)).into_iter().map(|it| (it, reach(it))));
         if !found.is_empty() {
-            let name = file.strip_prefix(home).unwrap_or(&file).to_string_lossy();
+            let name = file.strip_prefix(&home).unwrap_or(&file).to_string_lossy();
             lines.insert(short_path(&name).to_owned(), found);
         }
     }

@@ -1,4 +1,5 @@
 //! Running each seed twice, in separate launches. The first may rewind its processes, and the second never does.
+//! Some second runs keep a trace, which must not change them either.
 
 use std::ops::ControlFlow;
 
@@ -12,6 +13,9 @@ use crate::runner::{Error, Pools};
 
 /// How many outcomes wait for their second run.
 const BATCH: u64 = 128;
+/// One seed in so many is traced, for so many steps. The number is prime to the count of the search's styles.
+const TRACED_SEEDS: u64 = 5;
+const TRACED_STEPS: u64 = 50_000;
 
 /// Stops at the lowest seed that diverges. Other failures are counted, and neither shrunk nor saved.
 /// `as_failure` puts a divergence into words, as the run that is counted for it.
@@ -43,7 +47,7 @@ fn compare(
         let mut runs = Vec::new();
         pool.stream(scenario, requests, |request, outcome| {
             stage.count_run();
-            runs.push((request, outcome));
+            runs.push((request, Outcome { events: Vec::new(), workload: Vec::new(), ..outcome }));
             ControlFlow::Continue(())
         })?;
         Ok::<_, Error>(runs)
@@ -52,7 +56,11 @@ fn compare(
         let batch = left.first(BATCH);
         let requests = || batch.seeds().map(|seed| target.request(seed, strategy));
         // Backwards the second time, so that a seed also has other seeds before it.
-        let (firsts, seconds) = (run(&pools.first, &mut requests())?, run(&pools.second, &mut requests().rev())?);
+        let mut again = requests().rev().map(|mut request| {
+            request.keep.events = if request.seed % TRACED_SEEDS == 1 { 0..TRACED_STEPS } else { 0..0 };
+            request
+        });
+        let (firsts, seconds) = (run(&pools.first, &mut requests())?, run(&pools.second, &mut again)?);
         for ((request, first), (_, second)) in firsts.iter().zip(seconds.iter().rev()) {
             if first.differs_from(second) {
                 let diverged = divergence(pools, scenario, request, [first, second])?;

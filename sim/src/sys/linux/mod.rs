@@ -107,10 +107,13 @@ pub(crate) fn prepare() -> io::Result<()> {
     Ok(())
 }
 
-/// Makes the lookups that each seed would otherwise repeat. None of this changes a run.
+/// Makes the lookups that each seed would otherwise repeat, or that only some runs of a seed would make.
 fn warm_up() {
     // The first generator asks the processor what it can do, which is slow in a virtual machine.
     std::hint::black_box(crate::model::source::generator(0, 0, "", 0));
+    // memchr picks its code at the first call. If a trace made that call, a program that uses it too would do less work.
+    let text = std::hint::black_box(b"text");
+    std::hint::black_box((memchr::memchr(0, text), memchr::memrchr(0, text), memchr::memmem::Finder::new(text)));
     // No such stack can be mapped, but by then the standard library has asked the loader for what it needs.
     drop(std::thread::Builder::new().stack_size(1 << 60).spawn(|| ()));
 }
