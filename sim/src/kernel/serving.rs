@@ -26,6 +26,8 @@ const DOUBLINGS: u64 = 5;
 const RESPITE: u32 = 5;
 /// In each seed a thread stalls before one chore in so many, or with `None` never.
 const RARITIES: [Option<u64>; 5] = [None, None, Some(4), Some(10), Some(30)];
+/// The same while another thread of a server is at a chore, so that the two could overlap.
+const RARITIES_BESIDE_A_RIVAL: [Option<u64>; 4] = [None, Some(2), Some(3), Some(6)];
 
 /// A piece of a server's work.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,6 +57,8 @@ pub(super) struct Serving {
     is_starting: bool,
     /// When each thread that has stalled may do so again.
     respites: FxHashMap<ThreadId, Time>,
+    /// The threads that are at a chore, each with its end.
+    chores: Vec<(ThreadId, Time)>,
 }
 
 impl Kernel {
@@ -93,6 +97,8 @@ impl Kernel {
         if !self.run.settings.takes_servers {
             return None;
         }
+        let now = self.now();
+        self.serving.chores.retain(|&(other, end)| other != thread && end >= now);
         let stall = if self.are_servers_open() && chore != Chore::Fork {
             let (ask, drawn) = (Ask::Duration { first: 0, last: nanos(LONGEST_STALL), aim: None }, self.draw_stall());
             let stall = self.run.choose_proposed(node, &format!("stall before {name}"), None, &ask, drawn, true);
@@ -103,11 +109,13 @@ impl Kernel {
         };
         let fault = (!stall.is_zero()).then(|| {
             self.serving.respites.insert(thread, self.now() + stall * (1 + RESPITE));
-            let text = format!("{} stalls for {stall:.1?} before {name}", self.describe_thread(thread));
+            let text = format!("{} stalls for {stall:.1?} before {name}", self.process().image.name);
             let step = self.run.inject(node, Family::Stall, &text);
             self.run.tag(step, Tag::Lasting);
             step
         });
+        // One that has stalled is no rival, or each stall would bring on the next.
+        self.serving.chores.extend(stall.is_zero().then_some((thread, now + chore.length())));
         self.serve_for(Some(chore.length() + stall).filter(|length| !length.is_zero())?);
         Some(fault)
     }
@@ -119,7 +127,8 @@ impl Kernel {
             return 0;
         }
         let temper = xxhash_rust::xxh3::xxh3_64(&mix(self.run.style(), thread.into()).to_le_bytes());
-        let Some(rarity) = RARITIES[temper as usize % RARITIES.len()] else { return 0 };
+        let rarities = if self.serving.chores.is_empty() { &RARITIES[..] } else { &RARITIES_BESIDE_A_RIVAL };
+        let Some(rarity) = rarities[temper as usize % rarities.len()] else { return 0 };
         if !self.run.random().is_multiple_of(rarity) {
             return 0;
         }

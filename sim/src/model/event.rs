@@ -66,6 +66,10 @@ pub(crate) enum Tag {
     Warning,
     /// An `Sql` that is the error which the statement before it met.
     Refusal,
+    /// An `Sql` that is just a call of a function or a procedure.
+    Call,
+    /// An `Sql` that is known to have found or changed no row.
+    NoRows,
     /// The `Begin` or the end of an operation that the failure rests on.
     Evidence,
 }

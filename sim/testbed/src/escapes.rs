@@ -66,7 +66,6 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         refused("bare-family", call!(raw_syscall(SYS_socket, [AF_UNIX as usize, SOCK_SEQPACKET as usize, 0]))),
         refused("queue", call!(msgget(IPC_PRIVATE, 0))),
         refused("unknown", call!(syscall(SYS_acct, 0))),
-        refused("packet-pipe", call!(pipe2([0; 2].as_mut_ptr(), O_DIRECT))),
         refused(
             "low-water-mark",
             call!(setsockopt(socket(AF_INET, SOCK_STREAM, 0), SOL_SOCKET, SO_RCVLOWAT, [9].as_ptr().cast(), 4)),

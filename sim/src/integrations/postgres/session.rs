@@ -240,6 +240,7 @@ impl Session {
         }
         if let Some(event) = kernel.run.trace.kept_earlier(step) {
             event.text += &format!(" -> {rows} row{}", if rows == 1 { "" } else { "s" });
+            event.tag = event.tag.filter(|&tag| tag == Tag::Call).or((rows == 0).then_some(Tag::NoRows));
         }
     }
 }
@@ -318,6 +319,9 @@ fn receive(guest: &mut Guest, socket: FileId, buffer: &mut [u8]) -> usize {
         }
         let show = || values.as_ref().map_or(String::new(), |(bytes, types)| values::show_all(Fields(bytes), types));
         let step = kernel(|kernel| kernel.run.say_more(client, EventKind::Sql, &statement.text, show));
+        if statement.call.is_some() {
+            kernel(|kernel| kernel.run.tag(step, Tag::Call));
+        }
         with(|session| session.request.unanswered.push_back((step, values.is_none())));
     }
     // A session that has just become opaque has read its opening, and no more.
@@ -354,8 +358,12 @@ pub(super) fn tell_of_wait(awaited: Option<(&str, Vec<usize>)>) {
     let (what, places) = awaited.unwrap_or(("a lock", Vec::new()));
     kernel(|kernel| {
         let mut holders = SESSIONS.with(|all| {
-            let holding = all.values().filter(|it| it.node == node && places.contains(&it.place));
-            Vec::from_iter(holding.map(|it| kernel.run.nodes.name(it.client).to_owned()))
+            // One client's connections are told apart by their backends.
+            let name = |(&thread, it): (&ThreadId, &Session)| match it.client == client {
+                true => kernel.threads.label(thread).to_owned(),
+                false => kernel.run.nodes.name(it.client).to_owned(),
+            };
+            Vec::from_iter(all.iter().filter(|(_, it)| it.node == node && places.contains(&it.place)).map(name))
         });
         holders.sort_unstable();
         holders.dedup();

@@ -341,7 +341,7 @@ impl<D> Files<'_, D> {
     /// Writes to any file but a device.
     pub(super) fn write(&mut self, file: FileId, bytes: &[u8]) -> Result<usize> {
         match &mut self.table.files[file].kind {
-            &mut Kind::Pipe(end) => self.write_pipe(end, bytes),
+            &mut Kind::Pipe(end) => self.write_pipe(file, end, bytes),
             Kind::Event(counter) => counter.write(bytes).inspect(|_| {
                 self.check_stranding(file);
                 self.notify(file, ready::IN);

@@ -2,15 +2,17 @@
 //!
 //! A read of an empty pipe waits while an end that writes is open, and then finds the end of the stream. A write fails with
 //! `EPIPE` once no end reads. Linux counts a pipe's room in pages, so it may hold less than this one does.
+//! What an end with `O_DIRECT` writes is packets. A read ends with the first that it comes to, and drops the rest of that.
 
 use std::collections::VecDeque;
 use std::io::Read;
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use super::{FileTable, Files, Kind, ready};
 use crate::kernel::errno::{Errno, Result};
-use crate::kernel::files::flags::{self, O_ACCMODE, O_NONBLOCK, O_RDONLY, O_WRONLY};
+use crate::kernel::files::flags::{self, O_ACCMODE, O_DIRECT, O_NONBLOCK, O_RDONLY, O_WRONLY};
 use crate::kernel::ids::{FileId, NodeId};
 
 /// Linux's default, and its default for `fs.pipe-max-size`.
@@ -26,6 +28,9 @@ pub(super) struct Pipe {
     /// Invariant: at most `capacity` bytes.
     buffer: VecDeque<u8>,
     capacity: usize,
+    /// How many bytes have left the buffer, and where its packets lie among all that it has had.
+    taken: usize,
+    packets: VecDeque<Range<usize>>,
     /// Those that read and those that write. The pipe is removed with the last.
     ends: [SmallVec<[FileId; 1]>; 2],
     /// How many of each it has ever had.
@@ -47,6 +52,8 @@ impl Pipe {
         Pipe {
             buffer: VecDeque::new(),
             capacity: CAPACITY,
+            taken: 0,
+            packets: VecDeque::new(),
             ends: Default::default(),
             opens: [0; 2],
             is_named,
@@ -147,22 +154,33 @@ impl<D> Files<'_, D> {
             return Err(Errno::AGAIN);
         }
         let (had_room, count) = (pipe.has_room(), pipe.buffer.len().min(into.len()));
+        let end_of_packet =
+            pipe.packets.front().filter(|it| it.start < pipe.taken + count).map(|it| it.end - pipe.taken);
+        pipe.packets.drain(..usize::from(end_of_packet.is_some()));
+        let (count, gone) = end_of_packet.map_or((count, count), |end| (count.min(end), end));
         pipe.buffer.read_exact(&mut into[..count]).expect("the buffer has this many bytes");
+        pipe.buffer.drain(..gone - count);
+        pipe.taken += gone;
         if !had_room && pipe.has_room() {
             self.notify_side(end.pipe, WRITES, ready::OUT);
         }
         Ok(count)
     }
 
-    pub(super) fn write_pipe(&mut self, end: PipeEnd, bytes: &[u8]) -> Result<usize> {
-        let pipe = &mut self.table.pipes[end.pipe];
-        let count = bytes.len().min(pipe.capacity - pipe.buffer.len());
+    pub(super) fn write_pipe(&mut self, file: FileId, end: PipeEnd, bytes: &[u8]) -> Result<usize> {
+        let (pipe, is_direct) = (&mut self.table.pipes[end.pipe], self.table.files[file].flags & O_DIRECT != 0);
+        let room = pipe.capacity - pipe.buffer.len();
+        let count = bytes.len().min(if is_direct { room / PIPE_BUF * PIPE_BUF } else { room });
         if bytes.is_empty() {
             return Ok(0);
         } else if pipe.ends[READS].is_empty() {
             return Err(Errno::PIPE);
         } else if count == 0 || (count < bytes.len() && bytes.len() <= PIPE_BUF) {
             return Err(Errno::AGAIN);
+        }
+        if is_direct {
+            let start = pipe.taken + pipe.buffer.len();
+            pipe.packets.extend((0..count).step_by(PIPE_BUF).map(|at| start + at..start + count.min(at + PIPE_BUF)));
         }
         pipe.buffer.extend(&bytes[..count]);
         self.notify_side(end.pipe, READS, ready::IN);

@@ -11,13 +11,11 @@ use super::{InodeId, Kind};
 use crate::kernel::Kernel;
 use crate::kernel::fd::{Nature, Special};
 use crate::kernel::net::ipv4_of;
-use crate::kernel::process::Pid;
+use crate::kernel::process::{Listing, Pid};
 
 /// What a run is told that its machine has.
 pub(crate) const PROCESSORS: u8 = 4;
 pub(crate) const MEMORY: u64 = 16 << 30;
-/// What each process is told that it uses. The real figure would depend on the simulator.
-const PROCESS_MEMORY: u64 = 64 << 20;
 
 pub(super) enum MadeUp {
     Absent,
@@ -33,6 +31,7 @@ pub(super) enum Text {
     Fixed(&'static str),
     Of(fn(&mut Kernel) -> String),
     OfProcess(fn(&mut Kernel, Pid) -> Vec<u8>, Pid),
+    Listed(Listed, Pid),
 }
 
 /// What is in the table of fixed paths.
@@ -78,9 +77,11 @@ const ROWS: &[(&str, Row)] = &[
         Row::Of(|_| ["Total", "Free", "Available"].map(|it| format!("Mem{it}: {} kB\n", MEMORY >> 10)).concat()),
     ),
     ("/proc/mounts", Row::Fixed(MOUNTS)),
+    ("/proc/stat", Row::Of(boot_time)),
     ("/proc/uptime", Row::Of(|kernel| format!("{:.2} 0.00\n", kernel.run.clock.monotonic().as_secs_f64()))),
     ("/proc/sys/fs/inotify/max_queued_events", Row::Of(|_| format!("{}\n", super::watches::MOST_EVENTS))),
     ("/proc/sys/kernel/hostname", Row::Of(host_name)),
+    ("/proc/sys/kernel/pid_max", Row::Fixed("4194304\n")),
     ("/proc/sys/kernel/random/uuid", Row::Of(uuid)),
     ("/proc/sys/net/core/somaxconn", Row::Fixed("4096\n")),
     ("/proc/sys/vm/overcommit_memory", Row::Fixed("1\n")),
@@ -90,11 +91,10 @@ const ROWS: &[(&str, Row)] = &[
 
 /// The files in each process's folder, besides `cwd`, `exe` and `fd`.
 type OfProcess = fn(&mut Kernel, Pid) -> Vec<u8>;
-const OF_PROCESS: [(&str, OfProcess); 7] = [
+const OF_PROCESS: [(&str, OfProcess); 3] = [
     ("cmdline", |kernel, pid| {
         kernel.process_of(pid).image.arguments.iter().flat_map(|it| [it, &[0][..]].concat()).collect()
     }),
-    ("comm", |kernel, pid| format!("{}\n", kernel.process_of(pid).image.name).into()),
     ("maps", |kernel, pid| {
         let stack = kernel.process_of(pid).image.stack.clone();
         let line =
@@ -102,25 +102,17 @@ const OF_PROCESS: [(&str, OfProcess); 7] = [
         line.unwrap_or_default().into()
     }),
     ("mounts", |_, _| MOUNTS.into()),
-    ("stat", |kernel, pid| {
-        let (threads, process) = (kernel.threads_of(pid).len(), kernel.process_of(pid));
-        let (name, parent, group, session) = (&process.image.name, process.parent, process.group, process.session);
-        format!(
-            "{pid} ({name}) S {parent} {group} {session} 0 -1{} 20 0 {threads}{}\n",
-            " 0".repeat(9),
-            " 0".repeat(32)
-        )
-        .into()
-    }),
-    ("statm", |_, _| format!("{0} {0} 0 0 0 0 0\n", PROCESS_MEMORY >> 12).into()),
-    ("status", |kernel, pid| {
-        let (threads, process) = (kernel.threads_of(pid).len(), kernel.process_of(pid));
-        let (name, parent) = (&process.image.name, process.parent);
-        let memory =
-            ["Peak", "Size", "HWM", "RSS"].map(|it| format!("Vm{it}:\t{} kB\n", PROCESS_MEMORY >> 10)).concat();
-        format!("Name:\t{name}\nPid:\t{pid}\nPPid:\t{parent}\n{memory}Threads:\t{threads}\n").into()
-    }),
 ];
+
+/// Those that a process still has once it has ended.
+type Listed = fn(&Listing) -> String;
+const LISTED: [(&str, Listed); 4] =
+    [("comm", Listing::comm), ("stat", Listing::stat), ("statm", Listing::statm), ("status", Listing::status)];
+
+fn boot_time(kernel: &mut Kernel) -> String {
+    let since_1970 = kernel.run.clock.wall(kernel.current_node());
+    format!("btime {}\n", since_1970.saturating_sub(kernel.run.clock.monotonic()).as_secs())
+}
 
 fn host_name(kernel: &mut Kernel) -> String {
     format!("{}\n", kernel.run.nodes.name(kernel.current_node()))
@@ -157,7 +149,7 @@ impl Kernel {
     /// `None` if this path is left to the machine, or lies in a made-up folder and names nothing.
     pub(super) fn made_up(&mut self, path: &str) -> Option<MadeUp> {
         if let Some((pid, rest)) = split_process(path) {
-            return self.has_process(pid).then(|| self.made_up_for(pid, rest))?;
+            return self.listing(pid).and_then(|_| self.made_up_for(pid, rest));
         } else if path == "/proc/self" || path == "/proc/thread-self" {
             return Some(MadeUp::Link(Target::Path(self.process_id().to_string().into())));
         }
@@ -175,8 +167,13 @@ impl Kernel {
 
     fn made_up_for(&mut self, pid: Pid, path: &str) -> Option<MadeUp> {
         let jump = |found| MadeUp::Link(Target::Jump(found));
+        if let Some(&(_, make)) = LISTED.iter().find(|(name, _)| *name == path) {
+            return Some(MadeUp::Text(Text::Listed(make, pid)));
+        }
         Some(match path {
-            "" | "fd" => MadeUp::Folder,
+            "" => MadeUp::Folder,
+            _ if !self.has_process(pid) => return None,
+            "fd" => MadeUp::Folder,
             "cwd" => jump(Found::Inode(self.resources_of(pid).folder.unwrap_or_else(|| self.first_folder()))),
             "exe" => MadeUp::Link(Target::Path(self.process_of(pid).image.path.clone())),
             _ => match path.strip_prefix("fd/") {
@@ -192,7 +189,10 @@ impl Kernel {
     pub(super) fn made_up_names(&mut self, folder: &str) -> Vec<String> {
         let mut names = match split_process(folder) {
             Some((pid, _)) if !self.has_process(pid) => Vec::new(),
-            Some((_, "")) => OF_PROCESS.iter().map(|it| it.0).chain(["cwd", "exe", "fd"]).map(str::to_owned).collect(),
+            Some((_, "")) => {
+                let files = OF_PROCESS.iter().map(|it| it.0).chain(LISTED.iter().map(|it| it.0));
+                files.chain(["cwd", "exe", "fd"]).map(str::to_owned).collect()
+            }
             Some((pid, _)) => {
                 let table = self.resources_of(pid).table;
                 let is_live = |&(_, file): &_| !self.file_table.is_abandoned(file, &self.run.nodes);
@@ -201,7 +201,7 @@ impl Kernel {
             None => Vec::from_iter(names_below(folder).map(str::to_owned)),
         };
         if folder == "/proc" {
-            names.extend(self.processes_of(self.current_node()).iter().map(Pid::to_string).chain(["self".to_owned()]));
+            names.extend(self.listed_processes().iter().map(Pid::to_string).chain(["self".to_owned()]));
         }
         names.dedup();
         names
@@ -212,6 +212,7 @@ impl Kernel {
             Some(MadeUp::Text(Text::Fixed(text))) => text.into(),
             Some(MadeUp::Text(Text::Of(make))) => make(self).into(),
             Some(MadeUp::Text(Text::OfProcess(make, pid))) => make(self, pid),
+            Some(MadeUp::Text(Text::Listed(make, pid))) => self.listing(pid).map_or(Vec::new(), |it| make(&it).into()),
             _ => Vec::new(),
         }
     }

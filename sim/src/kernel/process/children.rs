@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 
+use super::listing::{Listing, Name};
 use super::{FIRST_PROCESS, Image, Pid, Posted, Process, Resources, signal};
 use crate::kernel::fd::{Source, TableId};
 use crate::kernel::{Call, Errno, FileId, Kernel, Object, Result};
@@ -57,11 +58,20 @@ pub(crate) struct Notice {
     parent: Pid,
     pub(super) group: Pid,
     user: u32,
+    /// These two are for `/proc`, which lists it until it is waited for.
+    session: Pid,
+    name: Name,
 }
 
 impl Notice {
+    pub(super) fn listing(&self) -> Listing {
+        let Notice { pid, parent, group, session, user, name, .. } = *self;
+        Listing { pid, parent, group, session, name, state: 'Z', users: [user; 3], groups: [user; 3], threads: 1 }
+    }
+
     fn of(pid: Pid, process: &Process, fate: Fate) -> Notice {
-        Notice { pid, fate, parent: process.parent, group: process.group, user: process.identity.users[0] }
+        let &Process { parent, group, session, .. } = process;
+        Notice { pid, fate, parent, group, session, user: process.identity.users[0], name: Name::of(process) }
     }
 
     /// As a `SIGCHLD`, which is also how `waitid` gives it.

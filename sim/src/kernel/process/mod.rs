@@ -8,6 +8,7 @@
 //! | [`children`] | Starting children, and waiting for them |
 //! | [`descriptors`] | Numbering and closing a process's open files |
 //! | [`identity`] | Its users and groups |
+//! | [`listing`] | What `/proc` says of it |
 //! | [`signals`] | Actions, masks, pending signals and `signalfd` |
 //! | [`timers`] | The timers that raise a signal |
 //! | [`addresses`] | Where its mappings go |
@@ -16,6 +17,7 @@ mod addresses;
 mod children;
 mod descriptors;
 mod identity;
+mod listing;
 mod signals;
 mod timers;
 
@@ -25,6 +27,7 @@ use std::ops::Range;
 pub(crate) use addresses::Addresses;
 pub(crate) use children::{Among, Fate, Kinship, MOST_PROCESSES, Notice, Wanted};
 pub(crate) use identity::{Identity, Ids};
+pub(crate) use listing::Listing;
 pub(crate) use signals::{Action, Delivery, Posted, signal};
 pub(crate) use timers::{REAL_TIMER, Ring};
 

@@ -9,6 +9,11 @@ use crate::kernel::time::Time;
 use crate::model::{Failure, FailureKind, SeenThread, Standing};
 
 impl Threads {
+    /// As in `a.1`.
+    pub fn label(&self, id: ThreadId) -> &str {
+        &self.labels[id as usize]
+    }
+
     /// As in `a.1 (tokio-runtime-w)`.
     pub(in crate::kernel) fn describe(&self, nodes: &Nodes, id: ThreadId) -> String {
         match (self.labels.get(id as usize), self.all.get(id as usize)) {

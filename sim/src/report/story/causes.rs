@@ -58,7 +58,12 @@ pub(super) fn written_table(sql: &str) -> Option<String> {
 /// Whether a statement reads or changes rows, unlike a `COMMIT` or a `PRAGMA`.
 pub(super) fn mentions_data(sql: &str) -> bool {
     let verbs = ["select", "with", "insert", "replace", "update", "delete", "call"];
-    sql_words(sql).next().is_some_and(|first| verbs.contains(&&*first))
+    verbs.contains(&&*first_word(sql))
+}
+
+/// In lower case.
+pub(super) fn first_word(sql: &str) -> String {
+    sql_words(sql).next().unwrap_or_default()
 }
 
 pub(super) fn mentions_table(sql: &str, table: &str) -> bool {

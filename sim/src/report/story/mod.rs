@@ -2,6 +2,7 @@
 //!
 //! The text outputs hold ANSI styles, so print them through `anstream`, which drops those off a terminal.
 
+mod across;
 mod beside;
 mod causes;
 mod divergence;

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::causes::{Causes, mentions_data, mentions_table, shape, written_table};
-use super::logs;
+use super::{across, logs};
 use crate::model::{Class, Event, EventKind, Tag, short_path};
 use crate::runner::events::{answers, position};
 
@@ -120,6 +120,13 @@ impl<'a> Plot<'a> {
             None => self.statements(from, &paths, None),
         };
 
+        // Where no operation tells what a fault cut across, the statements do.
+        let lasts = |&&fault: &&usize| self.events[fault].tag == Some(Tag::Lasting) && self.inside[fault].is_none();
+        let across = faults.iter().take(2).filter(lasts);
+        let across = across.map(|&fault| across::story(self.events, fault, self.answers[fault].unwrap_or(usize::MAX)));
+        let across = Vec::from_iter(across.flatten().filter(|&at| !is_echo(self.events, at)));
+        let (closing, statements) = if across.is_empty() { (closing, statements) } else { Default::default() };
+
         let mut names = BTreeSet::new();
         let deadlines = self.latest(|event| event.kind == EventKind::Deadline);
         let deadlines = deadlines.filter(|&at| names.insert(&self.events[at].text)).take(2);
@@ -128,6 +135,7 @@ impl<'a> Plot<'a> {
         order.extend(evidence);
         order.extend(faults.first().filter(|&&fault| self.events[fault].is_injected()));
         order.extend(echoed.iter().flat_map(|&at| [Some(at), self.trigger(at)]).flatten());
+        order.extend(across.iter().take(2).copied().chain(self.quoting(message)).chain(across.iter().copied()));
         order.extend(results().take(2));
         order.extend(faults.iter().take(1).flat_map(|&fault| self.scene(fault)));
         order.extend(closing);
@@ -148,7 +156,7 @@ impl<'a> Plot<'a> {
             order.extend(self.headlines.iter().rev());
             order.extend(faults);
         }
-        if self.headlines.len() < FEW_HEADLINES {
+        if self.headlines.len() < FEW_HEADLINES && across.is_empty() {
             // The choices that are left after shrinking are needed, and a message matters if the failure followed from it.
             let is_cause = |at: &usize| self.events[*at].kind == EventKind::Choice || paths.contains(at);
             // Statements say more than the bytes that carry them.
@@ -209,6 +217,18 @@ impl<'a> Plot<'a> {
             terms.iter().any(|term| term.contains(' ')) && terms.iter().any(|it| !it.contains(' ') && uses[it] <= RARE)
         };
         shared.iter().filter(|(_, terms)| quotes(terms)).map(|(at, _)| *at).take(2).collect()
+    }
+
+    /// The program's latest lines that have one of the message's fields, such as `no=2`.
+    fn quoting(&self, message: &str) -> Vec<usize> {
+        let fields = |text: &str| {
+            let words = text.split(|c: char| c.is_whitespace() || ",;(){}".contains(c));
+            BTreeSet::from_iter(words.filter(|word| word.trim_matches('=').contains('=')).map(str::to_owned))
+        };
+        let wanted = fields(message);
+        let quotes = |&at: &usize| !fields(&logs::without_colour(&self.events[at].text)).is_disjoint(&wanted);
+        let lines = self.latest(is_logged).take(if wanted.is_empty() { 0 } else { REACH });
+        lines.filter(|&at| !is_echo(self.events, at)).filter(quotes).take(MOST_OF_A_KIND).collect()
     }
 
     /// The headline or fault that led straight to an event, with no timer in between.

@@ -1,8 +1,10 @@
 //! The short story of a failure report.
 
+use std::collections::BTreeSet;
+
 use super::plot::Plot;
 use super::table::{Columns, DIM};
-use super::wording::{TEXT_WIDTH, clip, describe};
+use super::wording::{TEXT_WIDTH, clip, clip_middle, describe};
 use super::{passages, workload};
 use crate::model::{Event, EventKind, Failure, FailureKind, Outcome, Scene, Tag, WORKLOAD};
 use crate::report::text::{self, escape};
@@ -19,7 +21,7 @@ const SENTENCE_LINES: usize = 8;
 const WORKLOAD_LINES: usize = 9;
 /// The rows that the table keeps, however much else there is to say.
 const LEAST_ROWS: usize = 7;
-/// A statement's `WHERE` comes last, and a message may follow long names.
+/// A statement's `WHERE` and its values come last, and a message may follow long names.
 const LONG_WIDTH: usize = 220;
 
 /// The broken rule. A divergence is a table, and is shown whole.
@@ -96,18 +98,27 @@ pub(super) fn sentence(failure: &Failure) -> String {
 
 /// The events at these positions, as a table.
 fn table(outcome: &Outcome, story: &[usize]) -> String {
-    let rows: Vec<&Event> = story.iter().map(|&at| &outcome.events[at]).collect();
+    let mut rows = Vec::from_iter(story.iter().map(|&at| outcome.events[at].clone()));
+    // Where one node has several connections, their threads tell them apart.
+    let sessions = rows.iter().filter(|it| it.kind == EventKind::Sql && !it.thread.is_empty());
+    let sessions = BTreeSet::from_iter(sessions.map(|it| (it.node.clone(), it.thread.clone())));
+    for row in rows.iter_mut().filter(|it| !it.thread.is_empty() && it.kind != EventKind::Failure) {
+        if sessions.iter().filter(|(node, _)| *node == row.node).count() > 1 {
+            row.node.clone_from(&row.thread);
+        }
+    }
     if rows.is_empty() {
         return String::new();
     }
-    let columns = Columns::fit(rows.iter().copied(), 3);
+    let columns = Columns::fit(&rows, 3);
     let mut text = columns.header("event");
     for event in &rows {
         let words = match (event.kind, &outcome.failure) {
             (EventKind::Failure, Some(failure)) => format!("{}  <- failure", clip(&failure.check, TEXT_WIDTH)),
             (EventKind::Fault, _) => format!("{}  <- fault", clip(&event.text, TEXT_WIDTH)),
             _ if event.tag == Some(Tag::Evidence) => format!("{}  <- evidence", clip(&describe(event), TEXT_WIDTH)),
-            (EventKind::Sql | EventKind::Log | EventKind::Output, _) => clip(&describe(event), LONG_WIDTH),
+            (EventKind::Sql, _) => clip_middle(&event.text, LONG_WIDTH),
+            (EventKind::Log | EventKind::Output, _) => clip(&describe(event), LONG_WIDTH),
             _ => clip(&describe(event), TEXT_WIDTH),
         };
         text += &columns.row(event, &words);

@@ -10,7 +10,7 @@ use super::sample::{Sample, leases, race, takeover};
 use super::short::sentence;
 use super::wording::KINDS;
 use super::*;
-use crate::model::{EventKind, Outcome, Request};
+use crate::model::{EventKind, Outcome, Request, Tag};
 use crate::report::text::escape;
 use crate::runner::events::operation_at;
 
@@ -130,6 +130,48 @@ fn a_story_has_the_last_writes_however_routine_they_are() {
     run.call("b", "run job1", EventKind::End, "ok");
     let story = plain(&tell(&run.failed("once", "job1 ran twice")));
     assert!(story.contains("SET owner = NULL") && story.contains("FROM queue") && !story.contains("COMMIT"), "{story}");
+}
+
+#[test]
+fn a_story_has_the_transaction_that_was_held_the_writes_that_overtook_it_and_the_lines_that_the_message_quotes() {
+    let mut run = Sample::default();
+    let tick = |run: &mut Sample, node, number: u32, is_held: bool| {
+        for sql in ["BEGIN", "SELECT 1 FROM leader", &format!("INSERT INTO jobs VALUES ({number})")] {
+            run.add(node, EventKind::Sql, sql);
+        }
+        if !is_held {
+            run.add(node, EventKind::Sql, "COMMIT");
+            run.add(node, EventKind::Output, &format!("fired no={number}"));
+        }
+    };
+    ["a", "b", "c"].iter().for_each(|node| _ = run.add(node, EventKind::Note, "ticker starts"));
+    (0..20).for_each(|number| tick(&mut run, "a", number, false));
+    tick(&mut run, "a", 20, true);
+    let hold = run.add("a", EventKind::Fault, "held before the commit");
+    run.event(hold).tag = Some(Tag::Lasting);
+    let loser = run.add("c", EventKind::Sql, "UPDATE leader SET holder = 'c'");
+    run.event(loser).tag = Some(Tag::NoRows);
+    run.add("c", EventKind::Sql, "UPDATE metrics SET polls = polls + 1");
+    run.add("b", EventKind::Sql, "UPDATE leader SET holder = 'b'");
+    run.add("b", EventKind::Output, "became leader epoch=2");
+    tick(&mut run, "b", 20, false);
+    run.answer(hold, "a", EventKind::Heal, "released");
+    run.add("a", EventKind::Sql, "COMMIT");
+    run.add("a", EventKind::Output, "fired no=20");
+    (21..40).for_each(|number| tick(&mut run, "b", number, false));
+
+    let story = plain(&tell(&run.failed("once", "billing no=20 was fired twice")));
+    for (words, times) in [
+        ("fired no=20", 2),
+        ("VALUES (20)", 2),
+        ("holder = 'b'", 1),
+        ("epoch=2", 1),
+        ("'c'", 0),
+        ("metrics", 0),
+        ("(39)", 0),
+    ] {
+        assert_eq!(story.matches(words).count(), times, "{words} in\n{story}");
+    }
 }
 
 #[test]

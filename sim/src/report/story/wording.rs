@@ -18,6 +18,16 @@ pub(crate) fn clip(text: &str, width: usize) -> String {
     text.chars().take(width.saturating_sub(3)).chain("...".chars()).collect()
 }
 
+/// Likewise, but it keeps the end too.
+pub(super) fn clip_middle(text: &str, width: usize) -> String {
+    let text = Vec::from_iter(escape(text).chars());
+    if text.len() <= width {
+        return String::from_iter(text);
+    }
+    let half = width.saturating_sub(3) / 2;
+    format!("{}...{}", String::from_iter(&text[..half]), String::from_iter(&text[text.len() - half..]))
+}
+
 /// A simulated time, cut to this many decimals, from 1 to 9.
 pub(crate) fn seconds(time: Duration, decimals: usize) -> String {
     let fraction = format!("{:09}", time.subsec_nanos());

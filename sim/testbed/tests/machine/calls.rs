@@ -64,6 +64,15 @@ fn peer_of(socket: &impl AsRawFd) -> u32 {
 }
 
 bodies! {
+    fn a_read_takes_one_packet_from_a_pipe_and_drops_what_does_not_fit() {
+        let mut ends = [0; 2];
+        assert_eq!(pipe2(ends.as_mut_ptr(), O_DIRECT | O_NONBLOCK), 0);
+        for length in [3, 4100, 5] {
+            assert_eq!(write(ends[1], [0_u8; 4100].as_ptr().cast(), length), length as isize);
+        }
+        assert_eq!([(); 5].map(|()| bytes_in(ends[0])), [3, 512, 4, 5, -1]);
+    }
+
     fn a_signalfd_has_what_is_pending_once_and_outlives_its_first_descriptor() {
         let set = block(SIGUSR1);
         assert_eq!([raise(SIGUSR1), raise(SIGUSR1)], [0, 0]);

@@ -31,7 +31,6 @@ refusals! {
     bare_family: "socket(AF_UNIX, SOCK_SEQPACKET, 0)",
     queue: "msgget",
     unknown: "the system call numbered 163",
-    packet_pipe: "a pipe of packets",
     low_water_mark: "SO_RCVLOWAT",
     kill: "signalling a process on another node",
     real_file: "a real file outside real_io",

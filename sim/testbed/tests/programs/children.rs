@@ -87,3 +87,14 @@ fn nginx_serves_from_its_workers_and_stops_them(sim: Sim) {
     sleep(secs(1));
     assert!(TcpStream::connect("web:8080").is_err());
 }
+
+#[rerace::test(seeds = 3)]
+fn a_child_that_has_ended_is_listed_until_it_is_waited_for() {
+    let mut child = Command::new("true").spawn().unwrap();
+    sleep(secs(1));
+    let (pid, folder) = (child.id().to_string(), format!("/proc/{}", child.id()));
+    let is_listed = || std::fs::read_dir("/proc").unwrap().any(|entry| entry.unwrap().file_name() == *pid);
+    assert!(is_listed() && std::fs::read_to_string(format!("{folder}/stat")).unwrap().contains("(true) Z"));
+    child.wait().unwrap();
+    assert!(!is_listed() && !std::fs::exists(folder).unwrap());
+}

@@ -96,7 +96,7 @@ fn set_closes_on_exec(fd: Fd, closes: bool) -> Result<usize> {
 
 fn set_flags(file: FileId, mask: c_int, flags: c_int) -> Result<usize> {
     match nature_of(file)? {
-        Nature::Pipe if flags & mask & O_DIRECT != 0 => refuse("a pipe of packets (O_DIRECT)"),
+        Nature::Pipe if flags & mask & O_ASYNC == 0 => {}
         Nature::Stored => {}
         _ if flags & mask & O_DIRECT != 0 => return Err(Errno::INVAL),
         _ if flags & mask & O_ASYNC != 0 => note_lack("SIGIO"),
@@ -122,14 +122,14 @@ pub(super) fn ioctl(caller: &mut dyn Caller, fd: Fd, request: u32, argument: Ptr
 }
 
 pub(super) fn pipe(out: Ptr<[Fd; 2]>, flags: c_int) -> Result<()> {
-    match flags & !(O_NONBLOCK | O_CLOEXEC) {
+    match flags & !(O_NONBLOCK | O_CLOEXEC | O_DIRECT) {
         0 if out.is_null() => Err(Errno::FAULT),
         0 => out.write(kernel(|kernel| {
             let ends = kernel.files().open_pipe(flags & O_NONBLOCK != 0);
+            kernel.file_table.set_flags(ends[1], O_DIRECT as u32, flags as u32);
             *kernel.file_table.owner_of_pipe(ends[0]).expect("it is a pipe") = kernel.process().identity.effective();
             kernel.install_pair(ends, flags & O_CLOEXEC != 0)
         })?),
-        O_DIRECT => refuse("a pipe of packets (O_DIRECT)"),
         _ => Err(Errno::INVAL),
     }
 }

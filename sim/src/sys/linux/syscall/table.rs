@@ -29,7 +29,7 @@ macro_rules! table {
             SYS_dup [dup] => descriptors::dup(a),
             SYS_dup2 [dup2] => descriptors::dup2(a, b),
             SYS_dup3 [dup3] => descriptors::dup3(a, b, c),
-            SYS_fcntl [fcntl fcntl64] => descriptors::fcntl(a, b, c) "Leases, `F_NOTIFY` and pipes of packets are refused. `SIGIO` is never sent",
+            SYS_fcntl [fcntl fcntl64] => descriptors::fcntl(a, b, c) "Leases and `F_NOTIFY` are refused. `SIGIO` is never sent",
             SYS_ioctl [ioctl] => descriptors::ioctl[caller](a, b, c) "Only `FIONBIO`, `FIONREAD` and close-on-exec. Nothing is a terminal",
             SYS_pipe [pipe] => descriptors::pipe(a, 0),
             SYS_pipe2 [pipe2] => descriptors::pipe(a, b),
