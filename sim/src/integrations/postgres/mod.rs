@@ -103,6 +103,7 @@ pub(super) fn gates() -> Gates {
         entries: EVENTS.len(),
         on_entry,
         before_call: session::before_call,
+        name_reply: session::name_reply,
         after_call: session::after_call,
     }
 }

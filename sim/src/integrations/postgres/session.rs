@@ -55,6 +55,8 @@ pub(super) struct Transaction {
 struct Request {
     /// Its first, which has had its gate.
     statement: Option<Rc<Statement>>,
+    /// The latest that it has asked to have prepared.
+    prepared: Option<Rc<Statement>>,
     /// The function, if the whole request is a call of one.
     call: Option<String>,
     /// The steps of those that have not been answered. A simple query may get several answers.
@@ -109,6 +111,13 @@ pub(in crate::integrations) fn release(node: NodeId) {
 /// Whether the current thread is at work on a client's statement.
 pub(super) fn is_gated() -> bool {
     kernel(|kernel| kernel.are_servers_open()) && with(|it| it.request.statement.is_some()) == Some(true)
+}
+
+pub(super) fn name_reply() -> Option<String> {
+    with(|Session { request, .. }| match (&request.statement, &request.prepared) {
+        (Some(statement), _) => Some(format!("the reply to {}", statement.name())),
+        (None, prepared) => prepared.as_ref().map(|statement| format!("preparing {}", statement.name())),
+    })?
 }
 
 impl Session {
@@ -177,6 +186,7 @@ impl Session {
                 b'Q' => begun.push(Begun { statement: Rc::new(Statement::read(fields.text())), values: None }),
                 b'P' => {
                     let (name, statement) = (fields.text().to_vec(), Rc::new(Statement::read(fields.text())));
+                    self.request.prepared = Some(statement.clone());
                     self.prepared.insert(name, (statement, fields.list(4)));
                 }
                 b'B' => {

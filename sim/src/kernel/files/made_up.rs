@@ -81,7 +81,7 @@ const ROWS: &[(&str, Row)] = &[
     ("/proc/uptime", Row::Of(|kernel| format!("{:.2} 0.00\n", kernel.run.clock.monotonic().as_secs_f64()))),
     ("/proc/sys/fs/inotify/max_queued_events", Row::Of(|_| format!("{}\n", super::watches::MOST_EVENTS))),
     ("/proc/sys/kernel/hostname", Row::Of(host_name)),
-    ("/proc/sys/kernel/pid_max", Row::Fixed("4194304\n")),
+    ("/proc/sys/kernel/pid_max", Row::Of(|_| format!("{}\n", Pid::MAX))),
     ("/proc/sys/kernel/random/uuid", Row::Of(uuid)),
     ("/proc/sys/net/core/somaxconn", Row::Fixed("4096\n")),
     ("/proc/sys/vm/overcommit_memory", Row::Fixed("1\n")),
@@ -111,7 +111,7 @@ const LISTED: [(&str, Listed); 4] =
 
 fn boot_time(kernel: &mut Kernel) -> String {
     let since_1970 = kernel.run.clock.wall(kernel.current_node());
-    format!("btime {}\n", since_1970.saturating_sub(kernel.run.clock.monotonic()).as_secs())
+    format!("cpu {}\nbtime {}\n", " 0".repeat(10), since_1970.saturating_sub(kernel.run.clock.monotonic()).as_secs())
 }
 
 fn host_name(kernel: &mut Kernel) -> String {

@@ -39,7 +39,9 @@ pub(super) fn story(events: &[Event], fault: usize, healed: usize) -> Vec<usize>
         let mut written = all.iter().filter_map(|&mine| written_table(&events[mine].text));
         written.any(|table| mentions_table(&events[at].text, &table))
     };
-    let window = || first.min(fault)..healed.max(last).min(events.len());
+    // Its last statement is under way until it has been answered. What others did before the fault comes last.
+    let answered = (last..events.len()).find(|&at| events[at].kind == EventKind::Send && is_own(at)).unwrap_or(last);
+    let window = || (fault..healed.max(answered).min(events.len())).chain(first..fault);
     let others = || window().filter(is_sql).filter(|&at| !is_own(at));
     let writes = others().filter(|&at| events[at].tag != Some(Tag::NoRows) && meets(at));
     let mut rivals = first_of_each_shape(writes, |at| shape(&events[at].text), RIVALS);

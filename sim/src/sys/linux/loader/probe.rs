@@ -39,6 +39,8 @@ pub(crate) struct Gates {
     pub on_entry: fn(&mut Guest, usize, [usize; 2]),
     /// It may switch threads too, and change the arguments.
     pub before_call: fn(&mut Guest, libc::c_long, &mut [usize; 6]),
+    /// What to call the reply that the current thread is about to send, if that is known.
+    pub name_reply: fn() -> Option<String>,
     /// It is given the result of a call that has succeeded.
     pub after_call: fn(libc::c_long, [usize; 6], usize),
 }

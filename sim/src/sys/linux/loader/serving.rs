@@ -37,7 +37,8 @@ impl Guest {
         };
         match number {
             SYS_sendto | SYS_sendmsg | SYS_write | SYS_writev if peek(is_socket) => {
-                self.do_chore(Chore::Reply, "a reply")
+                let named = self.gates.and_then(|gates| (gates.name_reply)());
+                self.do_chore(Chore::Reply, named.as_deref().unwrap_or("a reply"));
             }
             SYS_clone if first as c_int & CLONE_THREAD == 0 => self.do_chore(Chore::Fork, "a fork"),
             _ => {}
