@@ -48,5 +48,5 @@ pub mod __private {
 }
 
 #[cfg(all(doctest, feature = "rusqlite"))]
-#[doc = include_str!("../../docs/provider-guide.md")]
+#[doc = include_str!("../guide.md")]
 struct ProviderGuide;

@@ -1,4 +1,4 @@
-//! Prints the measured tables of `docs/lease-contract.md`: `cargo bench --bench lease_tables [-- TABLE...]`.
+//! Prints the measured tables of `providers/README.md`: `cargo bench --bench lease_tables [-- TABLE...]`.
 
 #![forbid(unsafe_code)]
 

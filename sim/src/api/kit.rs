@@ -4,7 +4,7 @@
 //! it. So the value is a choice like any other, and how it was drawn leaves no trace to be shrunk.
 
 use std::fmt::Display;
-use std::ops::RangeInclusive;
+use std::ops::{Bound, RangeBounds, RangeInclusive};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -175,4 +175,19 @@ pub(crate) fn judge_obligations() {
             kernel.run.trace.fail(failure);
         }
     });
+}
+
+/// The first and the last number of a range. `None` if it is empty.
+pub fn ends(range: impl RangeBounds<u64>) -> Option<(u64, u64)> {
+    let first = match range.start_bound() {
+        Bound::Included(&first) => first,
+        Bound::Excluded(&before) => before.checked_add(1)?,
+        Bound::Unbounded => 0,
+    };
+    let last = match range.end_bound() {
+        Bound::Included(&last) => last,
+        Bound::Excluded(&end) => end.checked_sub(1)?,
+        Bound::Unbounded => u64::MAX,
+    };
+    (first <= last).then_some((first, last))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::net::IpAddr;
-use std::ops::{Bound, RangeBounds};
+use std::ops::RangeBounds;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
@@ -119,19 +119,7 @@ impl Sim {
     /// If the range is empty.
     #[track_caller]
     pub fn number(&self, label: &str, range: impl RangeBounds<u64>) -> u64 {
-        let first = match range.start_bound() {
-            Bound::Included(&first) => Some(first),
-            Bound::Excluded(&before) => before.checked_add(1),
-            Bound::Unbounded => Some(0),
-        };
-        let last = match range.end_bound() {
-            Bound::Included(&last) => Some(last),
-            Bound::Excluded(&end) => end.checked_sub(1),
-            Bound::Unbounded => Some(u64::MAX),
-        };
-        let Some((first, last)) = first.zip(last).filter(|(first, last)| first <= last) else {
-            panic!("the range for {label:?} is empty")
-        };
+        let Some((first, last)) = super::kit::ends(range) else { panic!("the range for {label:?} is empty") };
         first
             + kernel(|kernel| {
                 kernel.run.choose(kernel.current_node(), Class::Scenario, label, &Ask::Number { first, last })

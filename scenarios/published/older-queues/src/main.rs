@@ -1,4 +1,4 @@
-//! Job queues whose sqlx or SQLite cannot share a build with those in `queues`. `docs/published.md` tells what
+//! Job queues whose sqlx or SQLite cannot share a build with those in `queues`. `../README.md` tells what
 //! each scenario finds.
 
 mod effectum_checkpoint;

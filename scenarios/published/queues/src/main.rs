@@ -1,4 +1,4 @@
-//! Job queues on sqlx 0.8. `docs/published.md` tells what each scenario finds.
+//! Job queues on sqlx 0.8. `../README.md` tells what each scenario finds.
 
 mod apalis;
 mod graphile;

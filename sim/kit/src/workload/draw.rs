@@ -2,7 +2,7 @@
 
 use std::any::{Any, TypeId, type_name};
 use std::fmt;
-use std::ops::{Bound, Deref, DerefMut, RangeBounds};
+use std::ops::{Deref, DerefMut, RangeBounds};
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -73,19 +73,7 @@ impl Draw {
     /// If the range is empty.
     #[track_caller]
     pub fn number(&self, range: impl RangeBounds<u64>) -> u64 {
-        let first = match range.start_bound() {
-            Bound::Included(&first) => Some(first),
-            Bound::Excluded(&before) => before.checked_add(1),
-            Bound::Unbounded => Some(0),
-        };
-        let last = match range.end_bound() {
-            Bound::Included(&last) => Some(last),
-            Bound::Excluded(&end) => end.checked_sub(1),
-            Bound::Unbounded => Some(u64::MAX),
-        };
-        let Some((first, last)) = first.zip(last).filter(|(first, last)| first <= last) else {
-            panic!("a number cannot be drawn from an empty range")
-        };
+        let (first, last) = __kit::ends(range).expect("a number cannot be drawn from an empty range");
         let drawn = self.argument(|journal, label| {
             let drawn = journal.with(|it| it.numbers).draw(&mut Random(__kit::random()), first, last);
             __kit::number(label, None, first..=last, drawn)

@@ -9,6 +9,13 @@
 //! | `binary` | A binary of tests, and its workers |
 //! | `handover` | Starts a test with a scenario of its own, and hands it an order |
 //! | `cases` | Makes cases of the tests |
+//!
+//! | Problem | Answer |
+//! |---|---|
+//! | A test's environment comes from cargo's configuration and build scripts, and cargo does not print it | `cargo-rerace` makes itself cargo's runner, and writes down how it was called |
+//! | libtest's first thread would make every test a race of two | It is never switched away, and what it prints stays out of the trace |
+//! | Whether a test makes a choice is not known beforehand | A run that made only calls from a short list, on one thread, is the same under any seed |
+//! | A `#[rerace::test]` has workers of its own | Its name is in a section of the binary, which is read without running anything. It is started for real, and handed the command. A test that calls `Scenario::test` itself is first run as a program, where that call ends it |
 
 mod args;
 mod binary;

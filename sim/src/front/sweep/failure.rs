@@ -99,7 +99,9 @@ impl Telling<'_> {
         if !is_saved && !has_story && options.html_dir.is_none() {
             return Ok(());
         }
-        let budget = self.budget.filter(|_| is_saved);
+        // A test that fails in every seed needs none of its switches, which shrinking soon finds.
+        let brief = self.budget.filter(|_| summary.fails_always).map(|budget| budget.min(Duration::from_secs(1)));
+        let budget = if is_saved { self.budget } else { brief };
         let Finding { request, run, reduction, uses_addresses } =
             reduce(&context.pools, scenario, first, budget, SeedFile::has_room_for)?;
         let mut outcome = story::outcome_of(run);

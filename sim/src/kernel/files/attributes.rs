@@ -53,7 +53,7 @@ impl Kernel {
     }
 
     pub fn set_owner(&mut self, inode: InodeId, by: By, user: Option<u32>, group: Option<u32>) -> Result<()> {
-        let &super::tree::Inode { user: old_user, group: old_group, mode, .. } = self.tree.get(inode);
+        let &super::inode::Inode { user: old_user, group: old_group, mode, .. } = self.tree.get(inode);
         let identity = &self.process().identity;
         let is_allowed = user.is_none_or(|user| user == old_user || identity.is_root())
             && group.is_none_or(|group| group == old_group || identity.may_use_group(group));

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::content::Content;
 use super::flags::*;
-use super::tree::{Body, Entry};
+use super::inode::{Body, Entry};
 use super::watches::event;
 use super::{InodeId, Kind, Machine, Memory, Place, Point};
 use crate::kernel::process::{Posted, RLIMIT_FSIZE, signal};

@@ -5,7 +5,7 @@
 use std::fmt::Write;
 
 use super::flags::S_ISVTX;
-use super::tree::{Body, Entry, Folder, Inode, Origin};
+use super::inode::{Body, Entry, Folder, Inode, Origin};
 use super::walk::{Found, Target};
 use super::{InodeId, Kind};
 use crate::kernel::Kernel;

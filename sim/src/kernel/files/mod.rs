@@ -6,7 +6,7 @@
 //! | Module | Models |
 //! |---|---|
 //! | [`machine`], [`flags`] | What is asked of the real machine; Linux's numbers |
-//! | [`tree`], [`content`] | Inodes and their names; one file's bytes and holes |
+//! | [`inode`], [`tree`], [`content`] | One inode; all of them, and their names; one file's bytes and holes |
 //! | [`walk`], [`made_up`] | Following a path; `/proc`, `/sys`, `/dev` and the resolver's files |
 //! | [`open`], [`data`], [`names`] | Opening and closing; reads, writes and syncs; changes to folders |
 //! | [`status`], [`attributes`] | `stat` and listings; modes, owners, times and extended attributes |
@@ -15,11 +15,19 @@
 //!
 //! Results and errors are those of Linux with ext4 mounted `noatime`. Where it errs, it is by being simpler: the machine's
 //! mounts count as one file system, and there are no access control lists, quotas or leases.
+//!
+//! | Problem | Answer |
+//! |---|---|
+//! | The machine has many files | A name is looked up when it is first used, and a file is copied when it is first changed |
+//! | Its times, inode numbers and order of names differ between checkouts | They are replaced |
+//! | A shared mapping is written without any call | Such a file's bytes move to a memory file. On a disk its pages are protected, so that the first write to each is seen |
+//! | A power cut must undo what was not synced | A disk keeps the old bytes of each such sector, and a journal of changes to names |
 
 mod attributes;
 mod content;
 mod data;
 pub(crate) mod flags;
+mod inode;
 mod locks;
 mod machine;
 mod made_up;
@@ -34,6 +42,8 @@ mod watches;
 pub(crate) use attributes::NewTime;
 pub(crate) use content::PAGE;
 pub(crate) use data::{Backing, Depth};
+pub(super) use inode::Entry;
+pub(crate) use inode::{InodeId, Kind, Stamp};
 pub(crate) use locks::{Lock, LockKind, Owner};
 pub(crate) use machine::{Description, Facts, Machine, Memory};
 pub(crate) use made_up::{MEMORY, PROCESSORS};
@@ -41,6 +51,5 @@ pub(crate) use open::By;
 pub(super) use open::Opened;
 pub(crate) use point::{Point, Subject};
 pub(crate) use status::Status;
-pub(super) use tree::{Change, Entry, Tree};
-pub(crate) use tree::{InodeId, Kind, Stamp};
+pub(super) use tree::{Change, Tree};
 pub(crate) use walk::{Found, Place};

@@ -1,7 +1,8 @@
 //! The calls that change a folder. Each makes Linux's checks in Linux's order, since that decides the error.
 
 use super::flags::*;
-use super::tree::{Body, Change, Entry, Folder, Inode, Origin};
+use super::inode::{Body, Entry, Folder, Inode, Origin};
+use super::tree::Change;
 use super::walk::{LONGEST_PATH, Links};
 use super::{Found, InodeId, Kind, Place, Point};
 use crate::kernel::net::Address;

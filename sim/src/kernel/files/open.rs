@@ -1,7 +1,7 @@
 //! Opening a file by its path, and closing it.
 
 use super::flags::*;
-use super::tree::{Body, Entry, Inode};
+use super::inode::{Body, Entry, Inode};
 use super::walk::{Links, Target};
 use super::watches::event;
 use super::{Found, InodeId, Kind, Place, Point};

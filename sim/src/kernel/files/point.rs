@@ -5,7 +5,7 @@
 use std::fmt::Arguments;
 
 use super::flags::*;
-use super::tree::Entry;
+use super::inode::Entry;
 use super::walk::Links;
 use super::{InodeId, Kind, Place, Stamp};
 use crate::kernel::disk::Access;

@@ -1,7 +1,7 @@
 //! What a program learns of files besides their bytes: their status, and the names in a folder.
 
 use super::flags::*;
-use super::tree::{Body, Entry, Origin, Times};
+use super::inode::{Body, Entry, Origin, Times};
 use super::watches::event;
 use super::{Found, InodeId, Kind, PAGE};
 use crate::kernel::fd::{Nature, Special};

@@ -1,8 +1,8 @@
 //! Following a path to its file, through links and past permissions, and reading in the machine's files on the way.
 
 use super::flags::*;
+use super::inode::{Body, Entry, Origin};
 use super::made_up::MadeUp;
-use super::tree::{Body, Entry, Origin};
 use super::{InodeId, Kind, Tree};
 use crate::kernel::fd::Fd;
 use crate::kernel::{Errno, FileId, Kernel, Result};
@@ -132,7 +132,7 @@ impl Kernel {
 
     /// The same by its real ids, if `as_real`, and not by the effective ones.
     pub fn check_access_as(&mut self, id: InodeId, wanted: u32, as_real: bool) -> Result<()> {
-        let &super::tree::Inode { mode, user, group, .. } = self.tree.get(id);
+        let &super::inode::Inode { mode, user, group, .. } = self.tree.get(id);
         if mode & (wanted * 0o111) == wanted * 0o111 {
             return Ok(());
         }

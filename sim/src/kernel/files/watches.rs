@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::flags::R_OK;
-use super::tree::{Change, Entry};
+use super::inode::Entry;
+use super::tree::Change;
 use super::{InodeId, Kind};
 use crate::kernel::fd::Source;
 use crate::kernel::{Errno, FileId, Kernel, Result};

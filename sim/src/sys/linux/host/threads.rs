@@ -1,4 +1,13 @@
 //! Running every simulated thread on one OS thread, by switching between the stacks of [prebuilt](super::prebuilt) ones.
+//!
+//! | Problem | Answer |
+//! |---|---|
+//! | A race between two uncontended locks makes no libc call | Atomic instructions are patched. Allocations and futex wakes are preemption points too |
+//! | glibc and C libraries allocate under their own locks | No preemption when the caller is a shared library, or holds a pthread lock |
+//! | Thread-local destructors run after a thread's function returns | A thread leaves the schedule in glibc's last round of key destructors |
+//! | A busy-wait never lets time pass | Work is counted, and beyond an allowance it takes time |
+//! | A node stopped inside a process-wide lock, such as standard error's, would wedge the others | Its preempted threads first run on to their next blocking call or point |
+//! | A stopped thread cannot pass on a wake | It gets a spare one, and the wake also goes to a live waiter |
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};

@@ -2,6 +2,15 @@
 //!
 //! Once there are two threads, the code runs [translated](translation), and its accesses go into one log with the atomic
 //! operations, the frees and the switches. At the run's end the [`conflicts`] among them become a [supplement].
+//!
+//! | Problem | Answer |
+//! |---|---|
+//! | Single steps cost microseconds each | Blocks are translated once. The stack keeps the original return addresses, so the original code can take over anywhere |
+//! | One thread's loop would fill the log | An instruction is logged only so often in a turn, and a thread that takes 40,000 branches in a row gives way |
+//! | The access lies beside a patched atomic, or inside its pad | The new pad takes in the old one, whose sites keep their numbers |
+//! | An unoptimised simulator shares std's generic functions with the program | A site in one does not count as work, and a thunk changes the mode before it calls any Rust |
+//! | A run with one thread may or may not have been given a supplement | Its sites do nothing until there is a second thread |
+//! | A program's `malloc` is its own libc's | In a seed that guards blocks, libc's symbols are pointed at stubs before the loader binds them |
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -17,6 +17,16 @@
 //! | [`hooks`], [`probe`], [`function`] | What it tells through `rerace-hooks`; calls into its libraries; a function as a program |
 //!
 //! All of it runs as the simulator, so none of it counts as the program's work.
+//!
+//! | Problem | Answer |
+//! |---|---|
+//! | A goroutine's stack has no room for a signal's frame | Traps arrive on the alternate stack, and jump from there to the simulated thread's. A trap that is not a program's has its frame moved back |
+//! | Nor for a patch, yet Go's scheduler spins until a thread that it has woken runs | While another thread is ready, breakpoints on two of that loop's functions count its turns |
+//! | Linux picks addresses by what else is mapped | Each program has a region, and rerace picks within it. A crash unmaps the whole region |
+//! | Its pads are too far away to name the simulator's statics | They count down in an annex after the executable, and the count is copied in and out |
+//! | Patching it at each start would copy most of its code | A worker keeps one patched copy in memory, which each start maps |
+//! | A C compiler's jumps enter a function in its middle | Every long jump's target is kept clear, and code without unwind tables is left alone |
+//! | The process's unwinder does not know its libraries | Its stack is walked with the unwind tables that it has in memory |
 
 mod annex;
 mod calls;

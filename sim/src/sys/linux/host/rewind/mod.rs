@@ -3,6 +3,13 @@
 //! A run can change two things: the process's memory, and what Linux keeps for the process. The second takes a system call,
 //! so the [`tripwire`] sees it, and that process ends with its run. After any other run the [`snapshot`] restores every
 //! private page, the registers with them, and [`mark`] returns once more, as `fork` returns in each child.
+//!
+//! | Problem | Answer |
+//! |---|---|
+//! | A run may map memory or set a real handler, and glibc does such things by itself | Every real system call is trapped, in forked runs too. A few that only ask something are let through. The first other one rules out rewinding, and lifts the trap |
+//! | Copying all memory back is slow | A first write to a page is a page fault. The list of written pages is read from `/proc/self/pagemap`, and only when the count of faults has moved |
+//! | A program may read what it never wrote | Stacks and heaps go back to zeroes, exactly as a fork has them |
+//! | Rewinding might be wrong in some way that nobody has thought of | A failure is confirmed and traced in a new fork, and `verify` compares rewound runs with forked ones |
 
 mod snapshot;
 pub(in crate::sys) mod tripwire;

@@ -12,6 +12,18 @@
 //! | [`patched`] | An executable in memory, with both kinds of site |
 //! | [`unlocked`] | Swaps in the pads that take no bus locks |
 //! | [`table`] | The plan, as plain data that a worker uses where it lies |
+//!
+//! | Problem | Answer |
+//! |---|---|
+//! | A jump is longer than most atomic instructions | Their neighbours move to the pad too, unless a branch or a jump table leads to them. A call that moves still pushes its own return address |
+//! | An unoptimised build makes all its atomics in a few functions | The stack is followed up to the program's own frame, with frame sizes that are cached |
+//! | The simulator shares those functions | Its own statics use no atomics, and the count stands still outside Simulated mode |
+//! | A key that counts atomics moves whenever an earlier switch is dropped | It counts only one thread's operations under one function's name. Only runs that read or write keys count at all |
+//! | The simulator allocates from a program's own allocator, which may have a lock | Its entries are wrapped, and nothing inside it is counted or switched. Nor is a read of the clock in a thread's destructors, where the allocator tidies up |
+//! | A runtime polls its tasks first in, first out | tokio's poll function is wrapped, and may call the task's own schedule function instead |
+//! | quanta and its kin read the processor's time-stamp counter | `cpuid` moves to a pad too, and reports the counter as unsteady. They then ask for the time |
+//! | Coverage counters are atomic | Instructions that name one are left alone |
+//! | Backtraces and gdb know nothing of pads | The call from a pad has unwind information that leads back to the instruction's own place |
 
 mod executable;
 pub(in crate::sys) mod foreign;

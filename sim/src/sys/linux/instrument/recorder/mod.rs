@@ -3,6 +3,13 @@
 //! Only a run whose request has a [`Watch`] has a recorder. It must be the same run as without one, so the recorder runs
 //! as the simulator, makes no choice and takes no step, and none of the program's frames moves on the stack for it. It
 //! keeps bare addresses. The first process, which is the same executable, looks up those that it needs.
+//!
+//! | Problem | Answer |
+//! |---|---|
+//! | The spans that matter are not known beforehand | The first run watches both ends, and notes when each switch and wait came. At most two more watch those |
+//! | A task has no stack between its polls | A future that is not ready clones the waker, which is an atomic operation on the task, with the `await` on its stack |
+//! | A task that never began is never polled | Its spawn adds to tokio's counter of tasks, which is found by its symbol |
+//! | A lock does not record its holder | Of the operations on its word since the last release, the first that took it did so for the holder |
 
 mod tasks;
 
