@@ -41,7 +41,7 @@ impl Driver {
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(self.binary);
         command.args(arguments.split_whitespace()).current_dir(self.folder());
-        let heeded = ["RERACE_", "GITHUB_", "SLURM_", "JOB_COMPLETION_"];
+        let heeded = ["RERACE_", "GITHUB_", "SLURM_", "JOB_COMPLETION_", "CI_PIPELINE_"];
         for (name, _) in std::env::vars_os() {
             if heeded.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);

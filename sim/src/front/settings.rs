@@ -1,5 +1,6 @@
 //! Settings from the environment, and the parsers that they share with options.
 
+use crate::model::Seeds;
 use crate::runner::words::nearest;
 
 const PREFIX: &str = "RERACE_";
@@ -61,6 +62,14 @@ fn objection(name: &str, reader: Reader) -> Option<String> {
 /// An environment variable. An empty one counts as unset, since that is how CI files leave one out.
 pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
+}
+
+/// In a scheduled job of GitHub Actions or GitLab, seeds that no other run of it has. Its shards get the same ones.
+pub(crate) fn seeds_of_a_scheduled_job() -> Option<Seeds> {
+    const SERVICES: [(&str, &str); 2] =
+        [("GITHUB_EVENT_NAME", "GITHUB_RUN_ID"), ("CI_PIPELINE_SOURCE", "CI_PIPELINE_ID")];
+    let (_, run) = SERVICES.into_iter().find(|(cause, _)| variable(cause).is_some_and(|it| it == "schedule"))?;
+    Some(Seeds { start: variable(run)?.parse::<u64>().ok()?.checked_mul(100_000_000)?, end: None })
 }
 
 /// A variable's value, if it is set. An error names the variable.

@@ -6,17 +6,19 @@
 //! There is one rule for time. Beyond the scenario's free work, all work takes time, whatever it is, if a timer is set or
 //! the threads keep reading the clock. Nothing else could tell.
 //!
-//! | Detail | When |
-//! |---|---|
-//! | The price of work doubles | After [`STEADY_WORK`], so that a timer is reached however far off it is |
-//! | The price drops back, and doubles sooner | At each timer, so that the threads which it wakes can do honest work |
-//! | Time jumps to the next timer | When the threads only [spin](super::spinning), so that they need not really do so |
-//! | The run is a livelock | When they only spin and no timer is set, or the spell is out of all proportion to `max_steps` |
-//! | A thread that has been ready for a whole slice runs next | Always. Each time halves the slice |
-//! | Ticks are short | For [`SHORT_TURNS`] of those turns, unless work takes time |
-//!
 //! The price errs toward a fast machine at first, so honest work raises no false alarm. Once it has doubled it errs the other
 //! way: honest work of a hundred million units can outlast a timeout that it would meet on a real machine.
+//!
+//! | Rule | Detail |
+//! |---|---|
+//! | The first 1,000,000 units are free | They are counted from when the threads last all waited for 0.1 ms, and `free_work` changes their number |
+//! | Further work takes time | If a timer is set or the threads keep reading the clock, since nothing else could tell |
+//! | A unit costs 25 ns, and waking a thread 10 µs | After 0.4 s of units their price doubles every 4 million, so that a distant timer is reached |
+//! | No timer is skipped | Time stops at each, and the price drops back to 25 ns. After each, it doubles twice as soon |
+//! | Threads that only spin need not | They do if none blocks or reads the clock, and the words that they poll stay the same. Time jumps to the next timer after four times the free work, or at once behind a stalled thread |
+//! | Busy for ever is a livelock | When they only spin and no timer is set. Otherwise after 256 units for each of `max_steps`, and at least 200 million |
+//! | The others get a turn | After 128 turns of a spin loop, or once one has been ready for about 131,000 units. That limit then halves each time. Threads that have had 256 such turns, with no timer set, get much shorter ones, since they are most likely waiting for each other |
+//! | A deadline is passed | A thread that waits for no time 64 times in a row sleeps for 1 ns, which ends the loop in `wait_timeout_while` |
 
 use std::ops::Range;
 use std::time::Duration;

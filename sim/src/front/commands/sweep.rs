@@ -13,9 +13,9 @@ use crate::front::console::Console;
 use crate::front::context::Error;
 use crate::front::interrupt;
 use crate::front::replay::{self, Subject};
-use crate::front::settings::variable;
+use crate::front::settings::{seeds_of_a_scheduled_job, variable};
 use crate::front::sweep::{self, Chosen, Options};
-use crate::model::Shard;
+use crate::model::{Seeds, Shard};
 use crate::report::files;
 use crate::report::results::{self, Report, describe, passing_line};
 use crate::runner::Status;
@@ -36,7 +36,13 @@ fn scope(selection: &Selection) -> Scope {
 
 impl Front<'_> {
     pub(super) fn sweep(&self, args: &Sweep) -> Result<Reply, Error> {
+        let is_drawn = args.selection.seeds.is_none() && args.exhaust.is_none();
+        let fresh = is_drawn.then(seeds_of_a_scheduled_job).flatten();
+        if let Some(Seeds { start, .. }) = fresh.filter(|_| self.share().is_none()) {
+            self.console.remark(format_args!("note: this job is scheduled, so it takes --seeds {start}.."));
+        }
         let scope = Scope {
+            seeds: fresh.or(args.selection.seeds).unwrap_or_default(),
             exhaust: args.exhaust.map(|most| Exhaust { max_choices: most.into(), labels: args.label.clone() }),
             shard: args.shard.map_or_else(|| Shard::from_environment(variable), Ok)?,
             keep_going: args.keep_going,

@@ -1,4 +1,31 @@
 //! Drawing, from a [`Survey`], where one run will put its switches and its holds.
+//!
+//! Seeds take these styles in turn. A *shared word* is a memory location that several threads used in the survey.
+//!
+//! | Style | Where it switches | Seeds in 11, under `default` |
+//! |---|---|--:|
+//! | A few targets | At one to six places that touch a shared word. A place that is reached once is as likely as a hot one, and the switches are spread over all the times that it is reached. The thread that next touches the word is often stopped too | 2 |
+//! | Running ahead | Likewise, but the threads that come to the first place run ahead of all others until one stops there | 3 |
+//! | Partial order sampling | At up to 48 shared places, by random priorities, after Yuan, Yang and Gu, "Partial Order Aware Concurrency Sampling" | 3 |
+//! | A crowd | At one place that three or more threads come to. Every one of them is held there, however many there are | 1 |
+//! | Scattered | At random counts of work, evenly over the run. It reaches code that no survey saw | 1 |
+//! | None | | 1 |
+//!
+//! `pct` uses a few targets in a third of its seeds, `uniform` scatters, and `deadline` has none. Unlocks and std's own
+//! bookkeeping are seldom targets, nor is an `Arc`'s count unless the program looks at it. A crate with many places does not
+//! crowd out one with few.
+//!
+//! Here is each style's share of failing seeds, on the testbed's `textbook/` races, `plain/lost-wake` and `crowd/40`, unoptimised.
+//! Each row is from one to three of the shards of `--seeds 0..2200 --shard K/11`, which hold 200 seeds of one style each. Where no
+//! place has three threads, a crowd's seeds use a few targets.
+//!
+//! | Style | `lock-order` | `empty-then-done` | `torn-snapshot` | `lost-wake` | `crowd/40` |
+//! |---|--:|--:|--:|--:|--:|
+//! | A few targets | 47% | 11% | 2.5% | 19% | 0 |
+//! | Running ahead | 47% | 13% | 2.2% | 33% | 0 |
+//! | Partial order sampling | 31% | 8% | 3.8% | 18% | 0 |
+//! | A crowd | 48% | 10% | 2.0% | 22% | 26% |
+//! | Scattered | 17% | 2% | 0.5% | 0.5% | 0 |
 
 use std::collections::{BTreeMap, BTreeSet};
 

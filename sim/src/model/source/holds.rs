@@ -1,4 +1,12 @@
 //! Aiming a hold at one of the points that its node will reach.
+//!
+//! An aimed hold picks its point in one of three ways:
+//!
+//! | Share of seeds | It picks |
+//! |---|---|
+//! | About half | One of the point names that the survey met, ignoring digits, and then any point of that name. So 200 calls of one name at start-up are together no likelier than one rare call |
+//! | A quarter | An instant, up to the survey's last point |
+//! | The rest | One of the first few points. If the survey met more than 48, it favours the last few instead |
 
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};

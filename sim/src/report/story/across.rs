@@ -8,9 +8,10 @@ use super::causes::{first_word, mentions_data, mentions_table, shape, written_ta
 use super::logs;
 use crate::model::{Event, EventKind, Tag};
 
-/// The most statements of the transaction, of the others' writes, and of log lines.
+/// The most statements of the transaction, of the others' writes and reads, and of log lines.
 const OWN: usize = 4;
 const RIVALS: usize = 4;
+const READS: usize = 2;
 const LINES: usize = 3;
 
 /// The most telling first. Empty unless a statement was under way, or about to begin, where the fault struck.
@@ -44,16 +45,15 @@ pub(super) fn story(events: &[Event], fault: usize, healed: usize) -> Vec<usize>
     let window = || (fault..healed.max(answered).min(events.len())).chain(first..fault);
     let others = || window().filter(is_sql).filter(|&at| !is_own(at));
     let writes = others().filter(|&at| events[at].tag != Some(Tag::NoRows) && meets(at));
-    let mut rivals = first_of_each_shape(writes, |at| shape(&events[at].text), RIVALS);
-    if rivals.is_empty() {
-        rivals = first_of_each_shape(others().filter(|&at| reads_its_write(at)), |at| shape(&events[at].text), RIVALS);
-    }
+    let rivals = first_of_each_shape(writes, |at| shape(&events[at].text), RIVALS);
+    let reads = others().filter(|&at| written_table(&events[at].text).is_none() && reads_its_write(at));
+    let reads = first_of_each_shape(reads, |at| shape(&events[at].text), READS);
     let lines =
         (fault..healed.min(events.len())).filter(|&at| matches!(events[at].kind, EventKind::Log | EventKind::Output));
     let lines = first_of_each_shape(lines, |at| shape(&logs::message(&events[at].text)), LINES);
 
     let current = own.iter().rev().find(|&&at| at < fault).or(own.first());
-    let parts = [current.into_iter().chain(rivals.first()).copied().collect(), rivals, own, lines];
+    let parts = [current.into_iter().chain(rivals.first()).copied().collect(), rivals, own, lines, reads];
     parts.concat()
 }
 

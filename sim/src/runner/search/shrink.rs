@@ -3,6 +3,16 @@
 //! Dropping is delta debugging (Zeller and Hildebrandt, 2002) with two departures. It only ever removes a chunk, and
 //! never keeps one alone. And it runs on whole classes and labels first, since a first failure has thousands of
 //! latencies and thread switches that rarely matter.
+//!
+//! The steps:
+//!
+//! 1. It drops whole classes, from Preemption up to Hold, then whole labels, then ever shorter stretches of choices.
+//! 2. It lowers each remaining number and duration by bisection, and drops again until nothing changes.
+//! 3. If choices of the network or the schedule remain, it tries up to 200 single holds in place of all but the scenario's
+//!    own choices. If preemptions still remain, it tries up to 200 single choices of other classes in their place.
+//! 4. If preemptions or more than five choices still remain, it draws up to 200 fresh runs of the seed, shrinks up to four
+//!    that fail the check, and keeps the best. A script with no preemption beats any that has one.
+//! 5. A workload then loses steps, clients and calls, with fresh schedules for each smaller one.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -104,6 +104,14 @@ fn an_annotation_names_its_file_from_the_root_of_the_checkout() {
     Ran::of(&mut command).exits(1).says("::error file=member/seeds/runner/dice/");
 }
 
+#[test]
+fn a_scheduled_job_takes_fresh_seeds_unless_it_names_its_own() {
+    let (place, job) = (Place::new(), "GITHUB_EVENT_NAME=schedule GITHUB_RUN_ID=12 sweep runner/dice --json");
+    let start = |words: &str| place.run(0, words).scenarios()[0]["covered"][0]["start"].as_u64();
+    let words = [job.to_owned(), format!("{job} --seeds 5..9"), job.replace("schedule", "push")];
+    assert_eq!(words.map(|words| start(&words)), [1_200_000_000, 5, 0].map(Some));
+}
+
 const WORKFLOW: &str = include_str!("../../../../docs/examples/github-workflow.yml");
 const KUBERNETES_JOB: &str = include_str!("../../../../docs/examples/kubernetes-job.yml");
 
