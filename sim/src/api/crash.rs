@@ -20,6 +20,11 @@ pub(super) struct Death {
 impl Death {
     const CRASH: Death = Death { cuts_power: false, farewell: Farewell::Reset };
     const POWER_CUT: Death = Death { cuts_power: true, ..Death::CRASH };
+
+    /// What the choice of its point calls it.
+    pub fn label(self) -> &'static str {
+        if self.cuts_power { "power cut" } else { "crash" }
+    }
 }
 
 impl Node {
@@ -77,7 +82,7 @@ impl Node {
 
     #[track_caller]
     fn die_within(&self, death: Death, limit: Duration) -> Task<Fault> {
-        let (node, hold) = (self.clone(), self.arm_death(death, limit, None));
+        let (node, hold) = (self.clone(), self.arm_death(death, limit));
         Sim::current().expect("a node exists only in a simulation").node("main").thread(move || {
             hold.wait();
             node.die(death, Some(&hold))
@@ -86,11 +91,10 @@ impl Node {
 
     /// A hold that stops the node where it is to die. See [`Trigger::Strike`].
     #[track_caller]
-    pub(super) fn arm_death(&self, death: Death, limit: Duration, period: Option<Duration>) -> Hold {
+    fn arm_death(&self, death: Death, limit: Duration) -> Hold {
         self.assert_mortal();
-        let label = if death.cuts_power { "power cut" } else { "crash" };
         let at = kernel(|kernel| kernel.now() + limit);
-        self.arm(|| Trigger::Strike { label, at, period })
+        self.arm(|| Trigger::Strike { label: death.label(), at, period: None })
     }
 
     #[track_caller]

@@ -162,6 +162,10 @@ impl Kernel {
         self.run.clock.wall(self.current_node())
     }
 
+    pub fn has_had_datagrams(&self) -> bool {
+        self.net.has_had_datagrams
+    }
+
     #[inline(always)]
     pub fn now(&self) -> Time {
         self.run.clock.now()

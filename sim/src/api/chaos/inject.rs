@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::death::{Ambush, PATIENCE};
+use super::ambush::{Ambush, PATIENCE};
 use super::{ChaosPlan, Custom};
 use crate::api::crash::Death;
-use crate::api::{Disk, Fault, Node, ms, secs, span};
+use crate::api::{Disk, Fault, Hold, Node, ms, secs, span};
 use crate::kernel::disk::{Access, Trouble};
 use crate::kernel::net::Farewell;
-use crate::kernel::{NodeId, Trigger, nanos};
+use crate::kernel::{Kernel, NodeId, Trigger, nanos};
 use crate::model::Family;
 use crate::model::FaultKind;
 use crate::model::source::Ask;
@@ -18,6 +18,13 @@ use crate::sys::kernel;
 
 /// How often a crash does not wait for a point, and so mostly finds its node asleep.
 const AT_ONCE: f64 = 0.2;
+/// How often a pause or a partition does wait for one.
+const AT_A_POINT: f64 = 0.7;
+/// The weight of a fault that stops a node for a while, which is what a lease must survive, and the part of that which
+/// an idle node gets too. Then that of losing datagrams in a run that has had none.
+const STOPS: f64 = 2.0;
+const IDLE: f64 = 0.2;
+const UNFELT: f64 = 0.05;
 /// The most bytes that a full disk still takes. A few records fit, so that the one which does not is cut anywhere.
 const MOST_ROOM: u64 = 8192;
 /// How often a call fails on a disk that fails only some.
@@ -71,6 +78,24 @@ impl ChaosPlan {
         offers.filter(|offer| suits(offer.kind, offer.node, self.nodes.len())).collect()
     }
 
+    /// How likely an offer is beside others. Stopping a node shows most where that node does the work, as a leader does.
+    pub(super) fn weight(&self, kernel: &Kernel, &Offer { kind, node, .. }: &Offer<'_>) -> f64 {
+        // A database's work is its clients', whose gates count for them.
+        let work = |node: &Node| match kernel.database_on(node.id()) {
+            Some(_) => 0.0,
+            None => kernel.threads.holds.points(node.id()) as f64,
+        };
+        let all: f64 = self.nodes.iter().map(work).sum();
+        match kind {
+            FaultKind::Pause | FaultKind::Hold | FaultKind::Partition => {
+                let share = if all > 0.0 { work(node) / all } else { 1.0 / self.nodes.len() as f64 };
+                STOPS * (IDLE + (1.0 - IDLE) * share * self.nodes.len() as f64)
+            }
+            FaultKind::Loss if !kernel.has_had_datagrams() => UNFELT,
+            _ => 1.0,
+        }
+    }
+
     /// `None` if it would take down nodes for which there is no room.
     pub(super) fn inject(
         &self,
@@ -95,12 +120,35 @@ impl ChaosPlan {
             return injected(Box::new(()), Duration::ZERO);
         }
         let length = round.duration("length", self.lasting);
+        let lay = |label, strike: Box<dyn FnOnce(&Hold) -> Fault + Send>| {
+            let ambush = Some(Ambush::lay(node, label, (self.every, length), strike));
+            let bound = self.every.saturating_mul(PATIENCE + 1).saturating_add(length);
+            injected(Box::new(()), bound).map(|injected| Injected { ambush, ..injected })
+        };
+        let waits = || {
+            node.id() != NodeId::MAIN
+                && round.choose("waits for a point", &Ask::Loss { chance: AT_A_POINT, most: 1 }) == 1
+        };
         let fault = match kind {
-            FaultKind::Partition => match round.choose("direction", &Ask::Pick(&["both", "outward", "inward"])) {
-                0 => sim.partition(down.iter().copied(), self.peers(round, &down)),
-                1 => sim.partition_one_way(down.iter().copied(), self.peers(round, &down)),
-                _ => sim.partition_one_way(self.peers(round, &down), down.iter().copied()),
-            },
+            FaultKind::Partition => {
+                let direction = round.choose("direction", &Ask::Pick(&["both", "outward", "inward"]));
+                let [these, those] =
+                    [&down[..], &self.peers(round, &down)].map(|all| Vec::from_iter(all.iter().copied().cloned()));
+                let sim = sim.clone();
+                let cut = move || match direction {
+                    0 => sim.partition(&these, &those),
+                    1 => sim.partition_one_way(&these, &those),
+                    _ => sim.partition_one_way(&those, &these),
+                };
+                if waits() {
+                    return lay("partition", Box::new(move |_| cut()));
+                }
+                cut()
+            }
+            FaultKind::Pause if waits() => {
+                let node = node.clone();
+                return lay("pause", Box::new(move |_| node.pause()));
+            }
             FaultKind::Latency => {
                 let most = round.duration("latency", span(ms(20)..=secs(2)));
                 sim.latency([node], self.peers(round, &[node]), most / 2..=most)
@@ -122,9 +170,8 @@ impl ChaosPlan {
             FaultKind::Crash | FaultKind::PowerCut => {
                 let death = round.death(kind == FaultKind::PowerCut);
                 if round.choose("strikes at once", &Ask::Loss { chance: AT_ONCE, most: 1 }) == 0 {
-                    let ambush = Some(Ambush::lay(node, death, self.every, length));
-                    let bound = self.every.saturating_mul(PATIENCE + 1).saturating_add(length);
-                    return injected(Box::new(()), bound).map(|injected| Injected { ambush, ..injected });
+                    let node = node.clone();
+                    return lay(death.label(), Box::new(move |hold| node.die(death, Some(hold))));
                 }
                 node.die(death, None)
             }

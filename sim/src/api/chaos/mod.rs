@@ -1,6 +1,6 @@
 //! A seeded mix of faults.
 
-mod death;
+mod ambush;
 mod inject;
 
 use std::fmt;
@@ -200,7 +200,7 @@ impl ChaosPlan {
 
     /// The round's fault, if it has one. `names` are those of no fault and of each offer.
     fn pick(&self, round: &Round<'_>, offers: &[Offer<'_>], names: &[&str]) -> Option<usize> {
-        let (open, names) = kernel(|kernel| {
+        let (open, names, weights) = kernel(|kernel| {
             let needs_disk = |kind: FaultKind| kind.is_of_disk() && !(kind == FaultKind::PowerCut && self.is_limited);
             // A database answers a failing disk by stopping, which few scenarios about its clients mean to ask for.
             let is_spared = |offer: &Offer<'_>| {
@@ -213,9 +213,10 @@ impl ChaosPlan {
                 kernel.run.findings.notice("chaos had no fault to offer: none of its kinds applies to its nodes");
             }
             let names = Vec::from_iter([names[0]].into_iter().chain(open.iter().map(|offer| names[offer + 1])));
-            (open, names)
+            let weights = Vec::from_iter(open.iter().map(|&offer| self.weight(kernel, &offers[offer])));
+            (open, names, weights)
         });
-        let ask = Ask::Fault { names: &names, kind_of: &|answer| offers[open[answer - 1]].kind };
+        let ask = Ask::Fault { names: &names, kind_of: &|answer| (offers[open[answer - 1]].kind, weights[answer - 1]) };
         round.choose("fault", &ask).checked_sub(1).map(|answer| open[answer])
     }
 

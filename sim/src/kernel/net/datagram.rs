@@ -224,6 +224,7 @@ impl Network<'_> {
 
     /// How many times a datagram arrives.
     fn draw_copies(&mut self, sender: NodeId, receiver: NodeId) -> usize {
+        self.net.has_had_datagrams = true;
         let link = self.link(sender, receiver);
         if link.is_cut() {
             return 0;

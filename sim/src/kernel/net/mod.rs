@@ -40,6 +40,7 @@ pub(super) struct Net {
     connections: Table<stream::Connection>,
     /// Invariant: each has an alarm that will deliver it.
     packets: Table<datagram::Packet>,
+    pub(super) has_had_datagrams: bool,
     /// Invariant: no list is empty, and each socket in one is open and bound to that port.
     ports: FxHashMap<(NodeId, Transport, u16), Vec<FileId>>,
     /// The ephemeral port that each node last handed out.

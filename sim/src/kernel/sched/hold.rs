@@ -88,6 +88,11 @@ impl Holds {
         self.paces.push(Pace::default());
     }
 
+    /// How many points the node has reached.
+    pub fn points(&self, node: NodeId) -> u64 {
+        self.paces[node.index()].points
+    }
+
     pub fn is_armed(&self, id: HoldId) -> bool {
         self.all.get(id).is_some_and(|hold| matches!(hold.phase, Phase::Armed))
     }

@@ -72,7 +72,8 @@ pub(crate) enum Ask<'a> {
     /// Like `Pick`, but each answer after the first is a fault, and a search leaves some kinds out of each seed.
     Fault {
         names: &'a [&'a str],
-        kind_of: &'a dyn Fn(usize) -> FaultKind,
+        /// An answer's kind, and how likely it is beside others.
+        kind_of: &'a dyn Fn(usize) -> (FaultKind, f64),
     },
     /// A number up to `last` that is seldom anything but zero.
     Noise {

@@ -183,15 +183,15 @@ impl Search {
     }
 
     #[inline(never)]
-    fn fault(&self, draw: &mut ChaCha8Rng, count: usize, kind_of: &dyn Fn(usize) -> FaultKind) -> u64 {
+    fn fault(&self, draw: &mut ChaCha8Rng, count: usize, kind_of: &dyn Fn(usize) -> (FaultKind, f64)) -> u64 {
         if !draw.chance(self.chaos) {
             return 0;
         }
-        let rank = |answer: usize| xxh3_64_with_seed(kind_of(answer).verb().as_bytes(), self.swarm);
+        let rank = |answer: usize| xxh3_64_with_seed(kind_of(answer).0.verb().as_bytes(), self.swarm);
         // Each kind is in half of the seeds, and every seed has at least one.
         let limit = (1..count).map(rank).min().unwrap_or(0).max(u64::MAX / 2);
-        let allowed: Vec<usize> = (1..count).filter(|&index| rank(index) <= limit).collect();
-        draw.one_of(&allowed) as u64
+        let weights = Vec::from_iter((1..count).map(|index| if rank(index) <= limit { kind_of(index).1 } else { 0.0 }));
+        draw.weighted(&weights).map_or(0, |index| index as u64 + 1)
     }
 
     fn hold(&self, draw: &mut ChaCha8Rng, kind: PointKind, first: bool, pull: Pull) -> u64 {
@@ -345,7 +345,7 @@ mod tests {
 
     #[test]
     fn each_seed_has_its_own_subset_of_faults() {
-        let kind_of = |answer: usize| [FaultKind::Pause, FaultKind::Crash, FaultKind::Reset][answer - 1];
+        let kind_of = |answer: usize| ([FaultKind::Pause, FaultKind::Crash, FaultKind::Reset][answer - 1], 1.0);
         let ask = Ask::Fault { names: &["none", "pause a", "crash a", "reset a"], kind_of: &kind_of };
         let subset = |seed| -> BTreeSet<u64> {
             let drawn = draws(&mut search_of(seed), &mut Stream::new("a", Class::Scenario, "x"), &ask, 300);

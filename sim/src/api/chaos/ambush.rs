@@ -1,12 +1,12 @@
-//! A crash that waits for its point, while chaos goes on with other faults.
+//! A fault that waits for its point, while chaos goes on with other faults.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::api::crash::Death;
 use crate::api::node::start_thread;
 use crate::api::{Fault, Hold, Node};
-use crate::kernel::NodeId;
+use crate::kernel::{NodeId, Trigger};
+use crate::sys::kernel;
 
 /// How many rounds it waits before it strikes wherever the node is.
 pub(super) const PATIENCE: u32 = 4;
@@ -23,20 +23,27 @@ struct Shared {
     ended: Condvar,
 }
 
-/// Dropping it calls the crash off, or restarts the node.
+/// Dropping it calls the fault off, or heals it.
 pub(super) struct Ambush(Arc<Shared>);
 
 impl Ambush {
-    /// The node stays down for `length`.
-    pub fn lay(node: &Node, death: Death, round: Duration, length: Duration) -> Ambush {
-        let hold = node.arm_death(death, round.saturating_mul(PATIENCE), Some(round));
+    /// `strike` begins the fault, which then lasts for `length`. `label` names it in the choice of its point.
+    pub fn lay(
+        node: &Node,
+        label: &'static str,
+        (round, length): (Duration, Duration),
+        strike: impl FnOnce(&Hold) -> Fault + Send + 'static,
+    ) -> Ambush {
+        let at = kernel(|kernel| kernel.now() + round.saturating_mul(PATIENCE));
+        let hold = node.arm(|| Trigger::Strike { label, at, period: Some(round) });
         let shared = Arc::new(Shared { hold, stage: Mutex::new(Stage::Waiting), ended: Condvar::new() });
-        let (node, ambush) = (node.clone(), Ambush(shared.clone()));
+        let ambush = Ambush(shared.clone());
         start_thread(NodeId::MAIN, "chaos", move || {
             shared.hold.wait();
             let mut stage = shared.stage.lock().unwrap_or_else(PoisonError::into_inner);
             if matches!(*stage, Stage::Waiting) {
-                *stage = Stage::Down { _fault: node.die(death, Some(&shared.hold)) };
+                *stage = Stage::Down { _fault: strike(&shared.hold) };
+                shared.hold.end();
                 let waited = shared.ended.wait_timeout_while(stage, length, |stage| !matches!(stage, Stage::Over));
                 *waited.unwrap_or_else(PoisonError::into_inner).0 = Stage::Over;
             }
