@@ -1,7 +1,8 @@
 //! A share of the address space, and the real calls that map memory in it.
 //!
 //! Each program has a [region](super::region). The nodes have one for the files that they map, which a rewind clears. Their other
-//! mappings are left to Linux, since an allocator may have made its first ones before the run began.
+//! mappings are left to Linux, since an allocator may have made its first ones before the run began. A call on those must
+//! not allocate, because it may come from inside the very allocator that the simulator uses.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -251,14 +252,17 @@ impl Space {
         }
         self.lay_out(&pages, |layout| layout.protect(&pages, protection));
         self.call(&pages, SYS_mprotect, [start, length, protection as usize, 0, 0, 0])?;
-        self.addresses.set_committed(wide(&pages), counts);
+        if self.owns(&pages) {
+            self.addresses.set_committed(wide(&pages), counts);
+        }
         Ok(0)
     }
 
     pub fn discard(&mut self, start: usize, length: usize) -> Result<usize> {
         let pages = pages(start, length)?;
-        for part in self.lay_out(&pages, |layout| layout.discardable(&pages)).unwrap_or_else(|| vec![pages]) {
-            self.call(&part, SYS_madvise, [part.start, part.len(), MADV_DONTNEED as usize, 0, 0, 0])?;
+        let parts = self.lay_out(&pages, |layout| layout.discardable(&pages));
+        for part in parts.as_deref().unwrap_or(std::slice::from_ref(&pages)) {
+            self.call(part, SYS_madvise, [part.start, part.len(), MADV_DONTNEED as usize, 0, 0, 0])?;
         }
         Ok(0)
     }

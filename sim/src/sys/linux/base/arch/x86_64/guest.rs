@@ -228,15 +228,42 @@ impl Registers {
             SignalFrame { returns_to, flags_and_link, alternate_stack, general, faults, vectors, reserved, mask, info };
         // SAFETY: by the caller's promise.
         unsafe {
-            (vectors as *mut [u8; VECTOR_BYTES]).write(std::mem::replace(&mut self.vectors, initial_vectors()));
+            self.write_vectors(vectors as *mut [u8; VECTOR_BYTES]);
             (at as *mut SignalFrame).write(frame);
         }
+        self.vectors = initial_vectors();
         let [info, context] = [offset_of!(SignalFrame, info), offset_of!(SignalFrame, flags_and_link)];
         self.set_arguments(&[delivery.signal as usize, at + info, at + context]);
         self.set(REG_EFL, 0);
         self.set_result(0);
         self.set_stack(at);
         self.jump(delivery.handler);
+    }
+
+    /// Writes the state of the vector registers, in bytes that depend on nothing else.
+    ///
+    /// The saved area will not do. Its gaps hold whatever was on the simulator's signal stack, and its header says
+    /// which parts the processor happened to count as in use. A program that sends uninitialised bytes of its stack, as
+    /// PostgreSQL does in the padding of its log, would then differ between runs.
+    ///
+    /// # Safety
+    /// `area` must be writable, and aligned to 64 bytes.
+    unsafe fn write_vectors(&self, area: *mut [u8; VECTOR_BYTES]) {
+        // SAFETY: both areas are aligned. The control words are put back, and the other registers are clobbered.
+        unsafe {
+            area.write([0; VECTOR_BYTES]);
+            std::arch::asm!(
+                "push rax; stmxcsr [rsp]; fnstcw [rsp + 4]",
+                "xor ecx, ecx; xgetbv; and eax, {parts}; xor edx, edx",
+                "xrstor64 [rsi]; xsave64 [rdi]; mov [rdi + {header}], rax",
+                "fninit; ldmxcsr [rsp]; fldcw [rsp + 4]; pop rax",
+                parts = const VECTOR_PARTS,
+                header = const 512,
+                in("rsi") &self.vectors,
+                in("rdi") area,
+                clobber_abi("C"),
+            );
+        }
     }
 
     /// Goes back to what a handler interrupted, and gives the mask to restore.
