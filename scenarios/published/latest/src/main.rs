@@ -4,7 +4,8 @@
 mod caches;
 mod channels;
 mod limiters;
-mod oneshot_freed_early;
+#[path = "../../threads/src/oneshot_cancelled_receiver.rs"]
+mod oneshot_cancelled_receiver;
 mod pools;
 mod sqlx_cancelled_begin;
 mod stores;
@@ -14,7 +15,7 @@ use rerace::Scenario;
 fn main() -> std::process::ExitCode {
     rerace::main(vec![
         Scenario::new("deadpool-resize", |sim| pools::deadpool(sim, true)),
-        Scenario::blocking("oneshot-freed-early", |_| oneshot_freed_early::body()).seeds(1000),
+        Scenario::blocking("oneshot-freed-early", |_| oneshot_cancelled_receiver::body()).seeds(1000),
         sqlx_cancelled_begin::scenario(),
         Scenario::new("sound/async-channel", channels::async_channel),
         Scenario::new("sound/bb8", pools::bb8),
