@@ -13,8 +13,8 @@ const MOST_PREMAPPED: usize = 8 << 20;
 
 struct Segment {
     addresses: Range<usize>,
-    is_program: bool,
-    is_libc: bool,
+    /// The path of its library, or nothing for the program.
+    library: Vec<u8>,
 }
 
 /// The executable segments that were loaded when this was first called.
@@ -28,11 +28,7 @@ fn segments() -> &'static [Segment] {
         };
         for header in headers.iter().filter(|it| it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_X != 0) {
             let start = (object.dlpi_addr + header.p_vaddr) as usize;
-            found.push(Segment {
-                addresses: start..start + header.p_memsz as usize,
-                is_program: name.is_empty(),
-                is_libc: name.to_bytes().ends_with(b"/libc.so.6"),
-            });
+            found.push(Segment { addresses: start..start + header.p_memsz as usize, library: name.to_bytes().into() });
         }
         0
     }
@@ -70,13 +66,18 @@ pub(in crate::sys) fn of_executable() -> Range<usize> {
 }
 
 pub(in crate::sys) fn of_libc() -> Option<Range<usize>> {
-    segments().iter().find(|segment| segment.is_libc).map(|segment| segment.addresses.clone())
+    segments().iter().find(|it| it.library.ends_with(b"/libc.so.6")).map(|it| it.addresses.clone())
+}
+
+/// The paths from which the program's libraries were loaded.
+pub(in crate::sys) fn libraries() -> impl Iterator<Item = Vec<u8>> {
+    segments().iter().map(|it| it.library.clone())
 }
 
 /// Spares each seed the page faults of mapping its code anew. Linux copies a file mapping's page table at a fork only
 /// if the mapping has been written to, so this writes one byte over itself. Where that is refused, seeds just fault.
 pub(in crate::sys) fn premap() {
-    let wanted = segments().iter().filter(|it| it.is_program && it.addresses.len() <= MOST_PREMAPPED);
+    let wanted = segments().iter().filter(|it| it.library.is_empty() && it.addresses.len() <= MOST_PREMAPPED);
     let Ok(memory) = File::options().read(true).write(true).open("/proc/self/mem") else { return };
     for &Range { start, end } in wanted.map(|segment| &segment.addresses) {
         let (mut byte, first_page) = ([0], start / PAGE * PAGE);

@@ -15,9 +15,9 @@ use crate::kernel::fd::Fd;
 use crate::kernel::files::{Description, Facts, InodeId, Kind, Machine, Memory};
 use crate::kernel::{Errno, FIRST_FD, Result};
 use crate::model::Secrets;
-use crate::sys::linux::base::arch;
 use crate::sys::linux::base::mode::{SeedCell, peek, privately};
 use crate::sys::linux::base::plain::Plain;
+use crate::sys::linux::base::{arch, code};
 use crate::sys::linux::host::rewind::tripwire;
 
 /// The real descriptors on which the files that were last read stay open, and the first for [`Memory`]. They are far from
@@ -67,7 +67,7 @@ pub(in crate::sys) fn prepare() -> io::Result<()> {
     let is_told =
         |(name, _): &(OsString, _)| name != "TMPDIR" && !name.as_encoded_bytes().starts_with(b"RERACE_INTERNAL_");
     let texts = env::vars_os().filter(is_told).map(|(_, value)| value).chain(env::args_os()).map(OsString::into_vec);
-    let mentions = texts.chain([folder.clone(), executable.clone()]).collect();
+    let mentions = texts.chain([folder.clone(), executable.clone()]).chain(code::libraries()).collect();
     let variables = Vec::from_iter(env::vars_os());
     let secrets =
         Secrets::of(variables.iter().map(|(name, value)| (name.as_encoded_bytes(), value.as_encoded_bytes())));
