@@ -5,14 +5,17 @@ use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 
-use rerace::{Scenario, Sim, ms};
-use tokio::sync::{Mutex, mpsc, oneshot};
+use rerace::{Scenario, Sim, always, ms};
+use rerace_kit::workload::Workload;
+use tokio::sync::{Mutex, Semaphore, mpsc, oneshot};
 
-pub fn scenarios() -> [Scenario; 3] {
+pub fn scenarios() -> [Scenario; 5] {
     [
         Scenario::new("service", service).flavor("multi_thread"),
         Scenario::blocking("disk", disk),
         Scenario::blocking("program", program),
+        Scenario::new("workload", workload).param("calls", ["100", "10000"]),
+        Scenario::blocking("shrink", shrink).param("draws", ["100", "1000"]),
     ]
 }
 
@@ -70,4 +73,27 @@ fn program(sim: Sim) -> io::Result<()> {
     TcpStream::connect("server:7000")?.read_exact(&mut reply)?;
     assert_eq!(&reply, b"ok");
     Ok(())
+}
+
+/// The seed writes up to so many calls of a semaphore, and cancels some.
+async fn workload(sim: Sim) {
+    Workload::new(Arc::new(Semaphore::new(3)))
+        .cancellable("borrow", |permits, draw| async move {
+            let _held = permits.acquire_many(draw.number(1..=3) as u32).await.unwrap();
+            tokio::task::yield_now().await;
+        })
+        .operation("try", |permits, _| async move { drop(permits.try_acquire()) })
+        .check(|permits| async move { always!("none-is-lost", permits.available_permits() == 3) })
+        .most_calls(sim.param("calls").parse().unwrap())
+        .run(&sim)
+        .await;
+}
+
+/// Of so many draws, with a sleep after each, the failure needs three.
+fn shrink(sim: Sim) {
+    let draws = (0..sim.param("draws").parse().unwrap()).map(|_: u32| {
+        std::thread::sleep(ms(1));
+        sim.number("draw", 0..4)
+    });
+    always!("fewer-than-three-threes", draws.filter(|&draw| draw == 3).count() < 3);
 }

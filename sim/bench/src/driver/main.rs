@@ -4,6 +4,7 @@ mod compare;
 mod finding;
 mod sample;
 mod scaling;
+mod sizes;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,6 +27,9 @@ struct Options {
     /// A `rerace` binary to run lease/takeover-race with, in place of building one
     #[arg(long, value_name = "FILE")]
     scenarios: PathBuf,
+    /// A `cargo-rerace` binary to run the plain tests with, in place of building one
+    #[arg(long, value_name = "FILE")]
+    cargo_rerace: PathBuf,
     #[arg(long, hide = true)]
     on_rerace: PathBuf,
     #[arg(long, hide = true)]
@@ -65,6 +69,7 @@ struct Report {
     ten_times_the_seeds: scaling::Growth,
     takeover_race: Vec<scaling::Rate>,
     own_workloads: Vec<scaling::Rate>,
+    sizes: sizes::Sizes,
     thread_races: Vec<finding::ThreadRace>,
     lease_race: finding::LeaseRace,
 }
@@ -78,6 +83,7 @@ impl Report {
             ten_times_the_seeds: scaling::longer_sweep(options)?,
             takeover_race: scaling::takeover_race(options)?,
             own_workloads: scaling::own_workloads(options)?,
+            sizes: sizes::all(options)?,
             thread_races: finding::thread_races(options)?,
             lease_race: finding::lease_race(options)?,
         })
@@ -102,6 +108,12 @@ impl Report {
                 let (rate, peak) = (figure(it.seeds_per_cpu_s), megabytes(it.peak_bytes));
                 println!("{prefix}{}: {rate} seeds per CPU second, peak {peak} MB", it.name);
             }
+        }
+        println!("\na native launch of a test: {} CPU ms", figure(self.sizes.launch_s * 1e3));
+        for sizes::Row { name, size, cpu_s, peak_bytes } in &self.sizes.rows {
+            let ([cpu, launches], peak) =
+                ([cpu_s * 1e3, cpu_s / self.sizes.launch_s].map(figure), megabytes(*peak_bytes));
+            println!("{name} at size {size}: {cpu} CPU ms, or {launches} launches, peak {peak} MB");
         }
         println!();
         line("CPU ms to a failure", ["first", "shuttle's", "each", "shuttle's", "x shuttle"].map(String::from), "");

@@ -38,14 +38,18 @@ pub fn run(command: &mut Command, code: i32) -> Result<(String, Cost)> {
     Ok((out, Cost { cpu_s, wall_s: started.elapsed().as_secs_f64(), peak_bytes: usage.ru_maxrss as u64 * 1024 }))
 }
 
-/// An ordinary sweep of one scenario, which must exit with this code, and its part of the report.
-pub fn report(binary: &Path, scenario: &str, options: &[&str], code: i32) -> Result<(Value, Cost)> {
-    let mut command = Command::new(binary);
+/// Runs a command that sweeps one scenario and must exit with this code. Gives that scenario's part of the report.
+pub fn json(command: &mut Command, code: i32) -> Result<(Value, Cost)> {
     // A sweep would first replay the seed files that it finds in the current folder.
     let saved = tempfile::tempdir()?;
-    command.args(["sweep", scenario, "--json"]).args(options).arg("--save-dir").arg(saved.path());
+    command.args(["--json", "--save-dir"]).arg(saved.path());
     let (out, cost) = run(command.env("RERACE_SHARD", "0/1").stderr(Stdio::null()), code)?;
     Ok((serde_json::from_str::<Value>(&out)?["scenarios"][0].take(), cost))
+}
+
+/// The same for an ordinary sweep.
+pub fn report(binary: &Path, scenario: &str, options: &[&str], code: i32) -> Result<(Value, Cost)> {
+    json(Command::new(binary).args(["sweep", scenario]).args(options), code)
 }
 
 /// One in which every seed must pass.
@@ -54,10 +58,14 @@ pub fn sweep(binary: &Path, scenario: &str, setting: Option<&str>, seeds: u64, j
     let setting = setting.into_iter().flat_map(|setting| ["--set", setting]);
     let (report, cost) =
         report(binary, scenario, &Vec::from_iter(setting.chain(["--seeds", &range, "--jobs", &jobs])), 0)?;
+    all_passed(&report, scenario, seeds).map(|()| (report, cost))
+}
+
+pub fn all_passed(report: &Value, scenario: &str, seeds: u64) -> Result<()> {
     if report["passed"] != seeds {
         return Err(format!("{scenario} passed {} of {seeds} seeds", report["passed"]).into());
     }
-    Ok((report, cost))
+    Ok(())
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
