@@ -312,7 +312,8 @@ macro_rules! rows {
         #[allow(unused_variables, unused_unsafe, clippy::unnecessary_cast)]
         pub(in crate::sys) mod rows {
             use super::*;
-            $(#[inline]
+            $(#[cfg_attr(debug_assertions, inline)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             pub(in crate::sys) unsafe fn $number($caller: &mut dyn Caller, [$a, $b, $c, $d, $e, $f]: [usize; 6]) -> Result<usize> {
                 // SAFETY: the program vouches for the arguments of its own call.
                 crate::sys::linux::syscall::$module::$handler($($passed,)? $(unsafe { Argument::decode(($argument) as usize) }?),*).encode()

@@ -4,12 +4,12 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{give_way, look_again, may_switch};
+use super::{give_way, is_alone, look_again, may_switch};
 use crate::kernel::{Describe, Kernel};
 use crate::model::source::Access;
 use crate::model::{Place, Priority};
 use crate::sys::linux::base::meter;
-use crate::sys::linux::base::mode::{kernel, privately};
+use crate::sys::linux::base::mode::{kernel, peek, privately};
 use crate::sys::linux::base::plain::Plain;
 use crate::sys::linux::instrument::discovery;
 
@@ -18,6 +18,8 @@ const SITE: u32 = u32::MAX;
 const WORD: usize = 1;
 
 static IS_WATCHED: Plain<bool> = Plain::new(false);
+/// Whether calls are counted even where no switch is possible.
+static SEES_ALL: Plain<bool> = Plain::new(false);
 
 struct Call(&'static str);
 
@@ -44,18 +46,23 @@ impl Describe for Call {
 }
 
 pub(super) fn begin(kernel: &mut Kernel) {
-    IS_WATCHED.set(kernel.run.sees_every_operation() || kernel.run.watched_sites().contains(&SITE));
+    SEES_ALL.set(kernel.run.sees_every_operation());
+    IS_WATCHED.set(SEES_ALL.get() || kernel.run.watched_sites().contains(&SITE));
 }
 
 /// The current thread is about to make this call. It may lose its turn first, if another thread could tell the difference.
 #[inline(always)]
 pub(in crate::sys) fn before_call(number: libc::c_long) {
-    if IS_WATCHED.get() {
-        privately(|| name_of(number).map(|name| offer_switch(Call(name))));
+    if IS_WATCHED.get()
+        && let Some(name) = name_of(number)
+        && (SEES_ALL.get() || !peek(is_alone))
+    {
+        privately(|| offer_switch(Call(name)));
     }
 }
 
 /// The name of a call's kind, which seed files hold. `None` for one that touches nothing that threads share, or only waits.
+#[inline]
 #[expect(non_upper_case_globals)]
 fn name_of(number: libc::c_long) -> Option<&'static str> {
     use libc::*;

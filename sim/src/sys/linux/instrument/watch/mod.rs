@@ -196,6 +196,12 @@ fn sample(word: usize) {
     }
 }
 
+/// Whether the current thread cannot be switched now, and no survey is watching it.
+#[inline(always)]
+fn is_alone(kernel: &Kernel) -> bool {
+    !kernel.threads.others_are_ready() && kernel.run.surveyor.is_none() && kernel.run.settings.longest_stall.is_zero()
+}
+
 /// A node is about to touch this word at this site, with this stack pointer and this value in the register of results.
 /// The thunk has entered the simulator's mode.
 pub(in crate::sys) extern "C" fn reach(word: usize, site: u32, stack: usize, result: &mut usize) {
@@ -205,12 +211,7 @@ pub(in crate::sys) extern "C" fn reach(word: usize, site: u32, stack: usize, res
         return discovery::pause(may_switch(true));
     }
     // Most arrivals at a watched site find no other thread to switch to.
-    let is_idle = !meter::has_expired()
-        && mode::peek(|kernel| {
-            !kernel.threads.others_are_ready()
-                && kernel.run.surveyor.is_none()
-                && kernel.run.settings.longest_stall.is_zero()
-        });
+    let is_idle = !meter::has_expired() && mode::peek(is_alone);
     let matters_alone = |site: patch::Site| {
         matches!(site.kind(), Kind::Spin | Kind::WeakCompareAndSwap | Kind::Park | Kind::Wait)
             || site.traits.has(Traits::UNCOUNTED)
