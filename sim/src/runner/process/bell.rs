@@ -38,10 +38,10 @@ pub(super) struct Bell(AtomicU32);
 
 impl Bell {
     /// Calls `look`, and if that finds nothing, again after a ring. It may give up before the limit.
-    pub fn wait<T>(&self, limit: Option<Duration>, look: impl Fn() -> Option<T>) -> Option<T> {
+    pub fn wait<T>(&self, limit: Duration, look: impl Fn() -> Option<T>) -> Option<T> {
         let rings = self.0.load(SeqCst);
         look().or_else(|| {
-            self.futex(libc::FUTEX_WAIT, rings, limit.map(TimeSpec::from).as_ref());
+            self.futex(libc::FUTEX_WAIT, rings, Some(&TimeSpec::from(limit)));
             look()
         })
     }

@@ -19,6 +19,8 @@ use crate::sys::{self, Launch, Parent};
 
 /// A set-up that costs less than this is cheaper to repeat than to copy.
 const DEAR_SETUP: Duration = Duration::from_millis(1);
+/// A process that waits for an order looks again this often, since one that slept through it would be judged to have timed out.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 /// What a run with a checkpoint remembers. Only the simulator's own code touches it.
 struct Pending {
@@ -89,7 +91,7 @@ impl SharedMemory {
     fn await_order(&self, status: i32, cpu: Duration) {
         let header = self.header();
         header.waiting.post(status, cpu, &header.for_runner);
-        while header.for_seed.wait(None, || header.order.take()).is_none() {}
+        while header.for_seed.wait(LONGEST_WAIT, || header.order.take()).is_none() {}
     }
 }
 

@@ -176,7 +176,7 @@ impl Worker {
     /// Waits for a reply, for a tick at most.
     fn hear(&self) -> io::Result<Option<Reply>> {
         let header = self.shared.header();
-        let reply = header.for_runner.wait(Some(TICK), || {
+        let reply = header.for_runner.wait(TICK, || {
             let read = |slot: &Slot, reply: fn(ExitStatus, Duration) -> Reply| match slot.take()? {
                 (errno @ ..0, _) => Some(Err(io::Error::from_raw_os_error(-errno))),
                 (status, cpu) => Some(Ok(reply(ExitStatus::from_raw(status), cpu))),
