@@ -15,7 +15,7 @@ pub fn scenarios() -> [Scenario; 5] {
         Scenario::blocking("disk", disk),
         Scenario::blocking("program", program),
         Scenario::new("workload", workload).param("calls", ["100", "10000"]),
-        Scenario::blocking("shrink", shrink).param("draws", ["100", "1000"]),
+        Scenario::blocking("shrink", shrink).param("draws", ["100", "10000"]),
     ]
 }
 

@@ -56,12 +56,10 @@ pub fn all(options: &Options) -> Result<Sizes> {
         let (_, cost) = sample::sweep(&options.on_rerace, "workload", Some(&format!("calls={size}")), seeds, 1)?;
         add("workload", size, seeds, cost, 0.0);
     }
-    for size in [100, 1000].into_iter().take(sizes) {
-        let setting = format!("draws={size}");
-        let fail = |more: &[&str]| {
-            sample::report(&options.on_rerace, "shrink", &[&["--set", &setting, "--jobs", "1"], more].concat(), 1)
-        };
-        add("shrink", size, 1, fail(&[])?.1, fail(&["--no-shrink"])?.1.cpu_s);
+    for size in [100, 10_000].into_iter().take(sizes) {
+        let (_, cost) =
+            sample::report(&options.on_rerace, "shrink", &["--set", &format!("draws={size}"), "--jobs", "1"], 1)?;
+        add("shrink", size, 1, cost, 0.0);
     }
     Ok(Sizes { launch_s, rows })
 }
