@@ -13,6 +13,9 @@ pub(crate) const LIFE: Duration = secs(2);
 pub(crate) const SCHEMA: &str = "CREATE TABLE lease AS SELECT 0::bigint AS token, now() AS ends";
 /// Whichever of the two takes writes.
 const SERVERS: &str = "host=primary,standby user=app sslmode=disable target_session_attrs=read-write connect_timeout=1";
+/// A session whose client went silent halfway through a message is not idle, so only a keepalive ends it.
+const TIMEOUTS: &str = "SET idle_in_transaction_session_timeout = '1s';
+    SET tcp_keepalives_idle = 2; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3";
 
 pub(crate) async fn connect(target: &str) -> Result<Client, Error> {
     let (client, connection) = tokio_postgres::connect(target, NoTls).await?;
@@ -26,7 +29,7 @@ impl Lease {
     pub async fn connect(flaw: Option<Flaw>) -> Result<Lease, Error> {
         let client = connect(SERVERS).await?;
         if flaw != Some(Flaw::NoTimeout) {
-            client.batch_execute("SET idle_in_transaction_session_timeout = '1s'").await?;
+            client.batch_execute(TIMEOUTS).await?;
         }
         if flaw == Some(Flaw::UnsyncedCommits) {
             client.batch_execute("SET synchronous_commit = off").await?;
