@@ -63,7 +63,7 @@ fn a_flaw_that_is_fixed_and_comes_back_turns_its_file_red() {
 #[ignore = "takes some minutes"]
 fn every_flaw_that_is_fixed_and_comes_back_turns_its_file_red() {
     FLAWS.into_iter().for_each(|(flaw, scenario, rule)| is_found_and_stays_guarded(flaw, scenario, rule));
-    is_found_and_stays_guarded("unsynced-commits", "power-storm", "consumed-once");
+    is_found_and_stays_guarded("unsynced-commits", "power-storm", "nothing-lost");
 }
 
 #[test]
