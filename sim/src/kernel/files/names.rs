@@ -77,22 +77,34 @@ impl Kernel {
         self.storage().record(&change, step);
         self.tree.apply(&change);
         match &change {
-            Change::Move { from, to, inode, .. } => self.follow_rename(*inode, from, to),
-            Change::Swap([(first, one), (second, other)]) => {
-                self.follow_rename(*one, first, second);
-                self.follow_rename(*other, second, first);
+            Change::Move { from, to, inode, replaced } => {
+                replaced.inspect(|&replaced| self.follow_name(replaced, to, None));
+                self.follow_name(*inode, from, Some(to));
             }
-            Change::Add(..) | Change::Remove(..) => {}
+            Change::Swap([(first, one), (second, other)]) => {
+                self.follow_name(*one, first, Some(second));
+                self.follow_name(*other, second, Some(first));
+            }
+            Change::Remove(entry, inode) => self.follow_name(*inode, entry, None),
+            Change::Add(..) => {}
         }
         self.tell_of_change(&change, is_new);
     }
 
-    /// The files that were opened by one name go by the other from now on.
-    fn follow_rename(&mut self, inode: InodeId, from: &Entry, to: &Entry) {
-        if self.tree.get(inode).opens > 0 {
-            for file in self.file_table.files_on(inode) {
-                let entry = self.file_table.opened_mut(file).and_then(|opened| opened.entry.as_mut());
-                entry.filter(|entry| *entry == from).into_iter().for_each(|entry| entry.clone_from(to));
+    /// The files that were opened by one name go by the other from now on, or have lost it.
+    fn follow_name(&mut self, inode: InodeId, from: &Entry, to: Option<&Entry>) {
+        let files = if self.tree.get(inode).opens > 0 { self.file_table.files_on(inode) } else { Vec::new() };
+        for file in files {
+            let opened =
+                self.file_table.opened_mut(file).filter(|it| !it.is_unlinked && it.entry.as_ref() == Some(from));
+            match (opened, to) {
+                (None, _) => {}
+                (Some(opened), None) => opened.is_unlinked = true,
+                (Some(opened), Some(to)) => {
+                    (opened.entry, opened.folder) = (Some(to.clone()), Some(to.folder));
+                    self.retain(to.folder);
+                    self.release(from.folder);
+                }
             }
         }
     }

@@ -26,6 +26,10 @@ pub(in crate::kernel) struct Opened {
     pub inode: InodeId,
     /// The name that it was opened by.
     pub entry: Option<Entry>,
+    /// Whether that name has been removed. It stays so, even if the file is given the same one again.
+    pub is_unlinked: bool,
+    /// The folder that has that name, or that a nameless file was made in. Linux keeps it too, with its watches.
+    pub folder: Option<InodeId>,
     /// In a folder, the rank of the next name.
     pub offset: u64,
     /// What a made-up file held when it was opened.
@@ -107,15 +111,18 @@ impl Kernel {
             ""
         };
         let step = self.begin_call(point, format_args!("{effect}"))?;
+        let mut made_in = None;
         let (inode, entry) = match sought? {
             Sought::Missing(entry) => {
                 (self.make(point, &entry, Body::File(Default::default()), mode, step)?, Some(entry))
             }
             Sought::Existing(Found::Anonymous(file), _) => return self.open_again(file, flags & KEPT),
             Sought::Existing(Found::Inode(folder), _) if has(O_NAMELESS) => {
-                self.check_may_add(folder)?;
+                // So ext4 answers in a folder that has been removed.
+                self.check_may_add(folder).map_err(|errno| if errno == Errno::NOENT { Errno::PERM } else { errno })?;
                 let inode = self.new_inode(point, folder, Body::File(Default::default()), mode)?;
                 self.tree.get_mut(inode).may_be_linked = !has(O_EXCL);
+                made_in = Some(folder);
                 (inode, None)
             }
             Sought::Existing(Found::Inode(inode), entry) => {
@@ -123,7 +130,8 @@ impl Kernel {
                 (inode, entry)
             }
         };
-        let file = self.open_inode(inode, entry, flags & KEPT | if has(O_PATH) { 0 } else { O_LARGEFILE })?;
+        let folder = entry.as_ref().map(|entry| entry.folder).or(made_in);
+        let file = self.open_inode(inode, entry, folder, flags & KEPT | if has(O_PATH) { 0 } else { O_LARGEFILE })?;
         if empties {
             let entry = self.entry_of(file);
             self.resize(inode, entry, 0, step).inspect_err(|_| self.discard(file))?;
@@ -147,7 +155,13 @@ impl Kernel {
         if flags & O_NOATIME != 0 { self.check_owner(inode) } else { Ok(()) }
     }
 
-    fn open_inode(&mut self, inode: InodeId, entry: Option<Entry>, flags: u32) -> Result<FileId> {
+    fn open_inode(
+        &mut self,
+        inode: InodeId,
+        entry: Option<Entry>,
+        folder: Option<InodeId>,
+        flags: u32,
+    ) -> Result<FileId> {
         let mut text = Vec::new();
         let file = match &self.tree.get(inode).body {
             _ if flags & O_PATH != 0 => self.files().open_stored(flags),
@@ -167,7 +181,8 @@ impl Kernel {
             Body::Folder(_) | Body::Link(_) => self.files().open_stored(flags),
         };
         self.retain(inode);
-        self.file_table.attach(file, Opened { inode, entry, offset: 0, text });
+        folder.inspect(|&folder| self.retain(folder));
+        self.file_table.attach(file, Opened { inode, entry, is_unlinked: false, folder, offset: 0, text });
         if flags & O_PATH == 0 {
             self.tell_of_file(file, event::OPEN);
         }
@@ -190,7 +205,7 @@ impl Kernel {
             (self.process().identity.effective(), (name.to_vec(), if may_seal { 0 } else { F_SEAL_SEAL }));
         let inode = Inode::new(Body::File(Default::default()), 0o777, owner, self.stamp());
         let inode = self.tree.create(Inode { sealed: Some(Box::new(sealed)), ..inode });
-        self.open_inode(inode, None, O_RDWR | O_LARGEFILE)
+        self.open_inode(inode, None, None, O_RDWR | O_LARGEFILE)
     }
 
     /// Adds seals to a file from [`open_memory`](Kernel::open_memory), and gives all that it has.
@@ -236,5 +251,6 @@ impl Kernel {
         }
         self.release_locks_of_file(inode, file);
         self.release(inode);
+        self.file_table.opened(file).and_then(|opened| opened.folder).inspect(|&folder| self.release(folder));
     }
 }

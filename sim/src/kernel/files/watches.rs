@@ -199,7 +199,7 @@ impl Kernel {
             && let Some(inode) = self.behind(file).inode()
         {
             let entry = self.entry_of(file);
-            let is_removed = entry.as_ref().is_none_or(|entry| !self.tree.get(inode).names.contains(entry));
+            let is_removed = entry.is_none() || self.file_table.opened(file).is_some_and(|opened| opened.is_unlinked);
             self.tell_both(inode, entry, event, is_removed);
         }
     }

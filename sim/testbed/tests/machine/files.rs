@@ -29,6 +29,7 @@ everywhere! {
     holes_can_be_found,
     a_sealed_file_cannot_change,
     a_watch_sees_a_file_come_and_go,
+    a_removed_folder_is_watched_until_its_files_are_closed,
     another_user_is_kept_out,
 }
 
@@ -219,6 +220,27 @@ fn a_watch_sees_a_file_come_and_go() {
         [(IN_CREATE, 'a'), (IN_CLOSE_WRITE, 'a'), (IN_MOVED_FROM, 'a'), (IN_MOVED_TO, 'b'), (IN_DELETE, 'b')]
     );
     writer.join().unwrap().unwrap();
+}
+
+fn a_removed_folder_is_watched_until_its_files_are_closed() {
+    fs::create_dir("private/inner").unwrap();
+    let held = File::create("private/moved").unwrap();
+    fs::rename("private/moved", "private/inner/held").unwrap();
+    // It does not follow a name that it is given again.
+    fs::hard_link("private/inner/held", "private/moved").and(fs::remove_file("private/inner/held")).unwrap();
+    fs::rename("private/moved", "private/inner/held").and(fs::rename("private/inner/held", "private/moved")).unwrap();
+    // SAFETY: the descriptor is new, and the name is terminated.
+    let mut watcher = unsafe {
+        Some(File::from_raw_fd(inotify_init1(IN_NONBLOCK)))
+            .filter(|it| inotify_add_watch(it.as_raw_fd(), c"private/inner".as_ptr(), IN_DELETE_SELF) == 1)
+    }
+    .unwrap();
+    fs::remove_dir_all("private/inner").unwrap();
+    let mut record = [0; 16];
+    assert_eq!(watcher.read(&mut record).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    drop(held);
+    watcher.read_exact(&mut record).unwrap();
+    assert_eq!(record[4..8], IN_DELETE_SELF.to_ne_bytes());
 }
 
 fn another_user_is_kept_out() {
