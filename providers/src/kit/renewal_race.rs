@@ -18,7 +18,7 @@ pub(super) const PLAN: Plan = Plan {
 };
 
 async fn run(sim: Sim, factory: Factory) {
-    let (rig, a, b) = Rig::pair(factory).await;
+    let (rig, a, b) = Rig::warm_pair(factory).await;
     let lease = rig.lease_new_message(&a).await;
     // It arrives during the turn, so it must outlive whatever becomes of the lease.
     rig.enqueue(&b).await;

@@ -42,6 +42,13 @@ impl Rig {
         (rig, a, b)
     }
 
+    /// The same for a scenario of many seeds, which share the store's start and their warm connections.
+    pub async fn warm_pair(factory: Factory) -> (Self, Dispatcher, Dispatcher) {
+        let pair = Self::pair(factory).await;
+        rerace::__kit::checkpoint();
+        pair
+    }
+
     /// A dispatcher with a connection made on its own node.
     pub async fn connect(&self, name: &'static str) -> Dispatcher {
         let node = self.ledger.sim.as_ref().map(|sim| sim.node(name));

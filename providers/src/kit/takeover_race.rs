@@ -18,7 +18,7 @@ pub(super) const PLAN: Plan = Plan {
     seeds: 300,
     covers: Some(module_path!()),
     known_failure: None,
-    body: |_, factory| Box::pin(test_acknowledged_messages_never_redelivered_under_takeover_race(factory, None)),
+    body: |_, factory| Box::pin(async { run(Rig::warm_pair(factory).await, 1).await }),
 };
 
 /// In each round A fetches one message and acknowledges at about the lease's end, while B polls and acknowledges
@@ -35,7 +35,10 @@ pub async fn test_acknowledged_messages_never_redelivered_under_takeover_race(
 ) {
     let rounds = rounds.unwrap_or(if rerace::is_simulated() { 1 } else { 100 });
     assert!(rounds > 0, "the takeover race needs at least one round");
-    let (rig, a, b) = Rig::pair(factory).await;
+    run(Rig::pair(factory).await, rounds).await;
+}
+
+async fn run((rig, a, b): (Rig, Dispatcher, Dispatcher), rounds: u32) {
     race(&rig, &a, &b).await;
     for _ in 1..rounds {
         rig.ledger.sleep_until(rig.ledger.last_lease_end()).await;

@@ -48,7 +48,7 @@ impl Node {
     /// The seed takes at most one, between now and the deadline, and may take none. Late points are as likely as early
     /// ones, so it does no harm to arm the hold before the node has started up. The other nodes run meanwhile.
     pub fn hold_across(&self, deadline: &Deadline) -> Hold {
-        self.arm(|| Trigger::Across { name: deadline.name.clone(), at: deadline.at, takes_early: false })
+        self.arm(|| Trigger::Across { name: deadline.name.clone(), at: deadline.at, period: None })
     }
 
     /// Holds the node at the first point whose name contains this text, until the guard is dropped.

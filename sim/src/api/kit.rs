@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 pub use super::cancel::cancellable;
+pub use super::setup::checkpoint;
 use super::{Node, Task};
 use crate::kernel::{NodeId, nanos};
 use crate::model::source::Ask;

@@ -39,6 +39,20 @@ fn reach_checkpoint() {
     }
 }
 
+/// A kit's [checkpoint](Sim::checkpoint), which gives way to the user's code in its set-up. There is none if that code has
+/// taken one, or has drawn a value, since a block of seeds would then share the value.
+#[inline(always)]
+pub fn checkpoint() {
+    sys::note_checkpoint_call();
+    let is_due = kernel(|kernel| match kernel.run.checkpoint {
+        Some(Checkpoint::Sought) => !kernel.run.has_drawn,
+        other => other.is_some(),
+    });
+    if is_due {
+        sys::pass_checkpoint();
+    }
+}
+
 /// Fails a run whose body has returned in its set-up, since all seeds of its block would be that one run.
 pub(crate) fn judge_setup() {
     if kernel(|kernel| kernel.run.checkpoint == Some(Checkpoint::InBody)) {

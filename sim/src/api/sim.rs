@@ -45,7 +45,10 @@ impl Sim {
 
     /// The run's seed. Draw from [`number`](Sim::number) and its kin instead where you can, since those shrink.
     pub fn seed(&self) -> u64 {
-        kernel(|kernel| kernel.run.seed)
+        kernel(|kernel| {
+            kernel.run.has_drawn = true;
+            kernel.run.seed
+        })
     }
 
     /// The value of a [parameter](crate::Scenario::param).
@@ -120,10 +123,7 @@ impl Sim {
     #[track_caller]
     pub fn number(&self, label: &str, range: impl RangeBounds<u64>) -> u64 {
         let Some((first, last)) = super::kit::ends(range) else { panic!("the range for {label:?} is empty") };
-        first
-            + kernel(|kernel| {
-                kernel.run.choose(kernel.current_node(), Class::Scenario, label, &Ask::Number { first, last })
-            })
+        first + draw(label, &Ask::Number { first, last })
     }
 
     /// A duration from the range. The default one is the least, and searches favour those that end at a deadline.
@@ -133,15 +133,8 @@ impl Sim {
     #[track_caller]
     pub fn duration(&self, label: &str, range: impl RangeBounds<Duration>) -> Duration {
         let (first, last) = span(range);
-        let extra = kernel(|kernel| {
-            kernel.run.choose(
-                kernel.current_node(),
-                Class::Scenario,
-                label,
-                &Ask::Duration { first, last, aim: kernel.run.clock.until_next_deadline() },
-            )
-        });
-        Duration::from_nanos(first + extra)
+        let aim = kernel(|kernel| kernel.run.clock.until_next_deadline());
+        Duration::from_nanos(first + draw(label, &Ask::Duration { first, last, aim }))
     }
 
     /// The index of one of the names. The default one is the first. Seed files record the name, not the index, and
@@ -153,14 +146,12 @@ impl Sim {
     pub fn pick(&self, label: &str, names: &[impl AsRef<str>]) -> usize {
         assert!(!names.is_empty(), "there is nothing to pick from for {label:?}");
         let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
-        kernel(|kernel| kernel.run.choose(kernel.current_node(), Class::Scenario, label, &Ask::Pick(&names))) as usize
+        draw(label, &Ask::Pick(&names)) as usize
     }
 
     /// True with about this probability. The default value is false.
     pub fn chance(&self, label: &str, probability: f64) -> bool {
-        kernel(|kernel| {
-            kernel.run.choose(kernel.current_node(), Class::Scenario, label, &Ask::Flag(probability.clamp(0.0, 1.0)))
-        }) != 0
+        draw(label, &Ask::Flag(probability.clamp(0.0, 1.0))) != 0
     }
 
     /// Lets the other tasks of this runtime go first, as often as the seed says.
@@ -191,6 +182,13 @@ impl Sim {
         let message = sys::render(format_args!("{what} is not simulated"));
         sys::finish(Some(Failure::new(FailureKind::Unsupported, message)))
     }
+}
+
+fn draw(label: &str, ask: &Ask<'_>) -> u64 {
+    kernel(|kernel| {
+        kernel.run.has_drawn = true;
+        kernel.run.choose(kernel.current_node(), Class::Scenario, label, ask)
+    })
 }
 
 impl fmt::Debug for Sim {

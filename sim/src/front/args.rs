@@ -95,7 +95,7 @@ pub(super) struct Sweep {
     /// Save failures as they were found
     #[arg(long, conflicts_with = "shrink_for")]
     pub no_shrink: bool,
-    /// The CPU time for shrinking each failure [default: 2m]
+    /// The CPU time for shrinking each failure [default: 2m, or up to 10s for a plain test with no --seeds or --for]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub shrink_for: Option<Duration>,
     /// Fail if some sometimes! was never reached

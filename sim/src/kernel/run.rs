@@ -29,6 +29,8 @@ pub(crate) struct Run {
     pub seed: u64,
     /// The one that is still to come.
     pub checkpoint: Option<Checkpoint>,
+    /// The scenario has asked for its seed, or for a value that goes by it.
+    pub has_drawn: bool,
     pub settings: Settings,
     /// See [`Request::relocation`].
     pub relocation: u64,
@@ -60,6 +62,7 @@ impl Run {
         Run {
             seed,
             checkpoint: setup.map(|setup| setup.end),
+            has_drawn: false,
             settings: Settings { allows_panics: settings.allows_panics || request.allows_panics, ..settings },
             relocation: request.relocation,
             surveyor: Surveyor::of(request).filter(|_| setup.is_none()),

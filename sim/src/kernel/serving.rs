@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::files::{By, Found, Place};
 use super::trace::mix;
 use super::{Kernel, ThreadId, Time, nanos};
-use crate::model::source::Ask;
+use crate::model::source::{Ask, name_hash};
 use crate::model::{Failure, FailureKind, Family, NOBODY, Tag, advice_for_port};
 
 /// A stall is aimed at a timer that is due within this, and ends up to `OVERSHOOT` after it.
@@ -102,7 +102,7 @@ impl Kernel {
         let stall = if self.are_servers_open() && chore != Chore::Fork {
             let (ask, drawn) = (Ask::Duration { first: 0, last: nanos(LONGEST_STALL), aim: None }, self.draw_stall());
             let stall = self.run.choose_proposed(node, &format!("stall before {name}"), None, &ask, drawn, true);
-            self.run.trials.pass_point(name, stall > 0);
+            self.run.trials.pass_point(name_hash(name), name, stall > 0);
             Duration::from_nanos(stall)
         } else {
             Duration::ZERO

@@ -66,6 +66,11 @@ fn suits(kind: FaultKind, node: &Node, nodes: usize) -> bool {
     }
 }
 
+/// Whether it keeps a node from its peers for a while, and then lets it go on from where it was.
+fn stops(kind: FaultKind) -> bool {
+    matches!(kind, FaultKind::Pause | FaultKind::Hold | FaultKind::Partition)
+}
+
 impl ChaosPlan {
     pub(super) fn offers(&self) -> Vec<Offer<'_>> {
         let is_wanted = |kind: &&FaultKind| self.kinds.contains(kind);
@@ -87,7 +92,7 @@ impl ChaosPlan {
         };
         let all: f64 = self.nodes.iter().map(work).sum();
         match kind {
-            FaultKind::Pause | FaultKind::Hold | FaultKind::Partition => {
+            _ if stops(kind) => {
                 let share = if all > 0.0 { work(node) / all } else { 1.0 / self.nodes.len() as f64 };
                 STOPS * (IDLE + (1.0 - IDLE) * share * self.nodes.len() as f64)
             }
@@ -119,7 +124,7 @@ impl ChaosPlan {
             self.peers(round, &[node]).into_iter().for_each(|other| sim.reset_connections(node, other));
             return injected(Box::new(()), Duration::ZERO);
         }
-        let length = round.duration("length", self.lasting);
+        let length = round.length(self.lasting, stops(kind));
         let lay = |label, strike: Box<dyn FnOnce(&Hold) -> Fault + Send>| {
             let ambush = Some(Ambush::lay(node, label, (self.every, length), strike));
             let bound = self.every.saturating_mul(PATIENCE + 1).saturating_add(length);
@@ -157,7 +162,8 @@ impl ChaosPlan {
             FaultKind::Clock => self.skew(round, node, length),
             FaultKind::Hold => {
                 let at = kernel(|kernel| kernel.now() + length);
-                let hold = node.arm(|| Trigger::Across { name: "the fault's end".to_owned(), at, takes_early: true });
+                let hold =
+                    node.arm(|| Trigger::Across { name: "the fault's end".to_owned(), at, period: Some(self.every) });
                 // The guard must outlast a hold that ends 1 ms late.
                 return injected(Box::new(hold), length + ms(2));
             }
@@ -265,8 +271,17 @@ impl Round<'_> {
         }
     }
 
-    pub fn duration(&self, label: &str, (first, last): (u64, u64)) -> Duration {
-        let aim = kernel(|kernel| kernel.run.clock.until_next_deadline());
+    /// A stop does harm by outlasting a lease or a timeout. If no deadline says how long those are, it leans to the longest.
+    fn length(&self, range: (u64, u64), is_a_stop: bool) -> Duration {
+        self.aimed("length", range, is_a_stop.then_some(range.1))
+    }
+
+    pub fn duration(&self, label: &str, range: (u64, u64)) -> Duration {
+        self.aimed(label, range, None)
+    }
+
+    fn aimed(&self, label: &str, (first, last): (u64, u64), otherwise: Option<u64>) -> Duration {
+        let aim = kernel(|kernel| kernel.run.clock.until_next_deadline()).or(otherwise);
         Duration::from_nanos(first + self.choose(label, &Ask::Duration { first, last, aim }) as u64)
     }
 }

@@ -8,6 +8,7 @@
 
 use std::time::Duration;
 
+use super::pace::Pace;
 use super::{Object, Scheduler, State, Threads};
 use crate::kernel::ids::{HoldId, NodeId};
 use crate::kernel::table::Table;
@@ -20,12 +21,12 @@ const FAILURE: &str = "the disk fails";
 /// What makes an armed hold take effect.
 #[derive(Clone)]
 pub(crate) enum Trigger {
-    /// The seed picks a point before this deadline. A hold that was itself armed at a random time `takes_early` ones.
-    Across { name: String, at: Time, takes_early: bool },
+    /// The seed picks a point before this deadline. With a `period`, it was armed at a random time, and is aimed at the
+    /// points that its node is likely to reach in so long.
+    Across { name: String, at: Time, period: Option<Duration> },
     /// The first point whose name contains this.
     At(String),
-    /// The seed picks a point before this time, and `label` says what for. Its owner tells of it. With a `period`, it was
-    /// armed at a random time, and is aimed at the points that its node is likely to reach in so long.
+    /// The seed picks a point before this time, and `label` says what for. Its owner tells of it. `period` is as above.
     Strike { label: &'static str, at: Time, period: Option<Duration> },
     /// The seed picks a call that is [offered](Scheduler::offer_failure) as one that could fail.
     Failure,
@@ -52,25 +53,6 @@ struct Hold {
     point: Option<String>,
     /// What will end it. Invariant: `None` once it is `Over`.
     alarm: Option<AlarmId>,
-}
-
-/// How many points a node has reached, other than calls that block.
-#[derive(Clone, Copy, Default)]
-struct Pace {
-    points: u64,
-    /// At how many instants, and the last of them.
-    bursts: u64,
-    latest: Option<Time>,
-}
-
-impl Pace {
-    /// How many points to expect in a period, and at least in one burst.
-    fn expected(self, period: Duration, now: Time) -> u64 {
-        /// For a node that has reached none yet. It is about one careful replacement of a file.
-        const GUESS: u64 = 8;
-        let steady = u128::from(self.points) * period.as_nanos() / now.since_start().max(period).as_nanos().max(1);
-        self.points.checked_div(self.bursts).map_or(GUESS, |burst| burst.max(steady as u64))
-    }
 }
 
 #[derive(Default)]
@@ -136,7 +118,7 @@ impl Scheduler<'_> {
         let phase = Phase::Armed;
         let id = all.insert(Hold { node, trigger, phase, armed_at, aim, offered: false, point: None, alarm: None });
         let surveyed = match &all[id].trigger {
-            Trigger::Across { name, takes_early: false, .. } => Some(name.as_str()),
+            Trigger::Across { name, period: None, .. } => Some(name.as_str()),
             Trigger::Strike { label, period: None, .. } => Some(*label),
             Trigger::Failure => Some(FAILURE),
             _ => None,
@@ -150,9 +132,17 @@ impl Scheduler<'_> {
             {
                 all[id].aim = HoldAim::Never;
             }
-        } else if let Trigger::Strike { period: Some(period), .. } = all[id].trigger {
-            let expected = paces[node.index()].expected(period, armed_at);
-            all[id].aim = self.run.choices.search().map_or(HoldAim::Never, |search| search.aim_among(expected));
+        } else if let Some(search) = self.run.choices.search() {
+            let pace = &paces[node.index()];
+            let mut by_name = |period| search.aim_by_name(&pace.recent_names(period, armed_at));
+            all[id].aim = match all[id].trigger {
+                // The wait for a point comes out of its length.
+                Trigger::Across { period: Some(period), .. } => by_name(period).unwrap_or(HoldAim::Early),
+                Trigger::Strike { period: Some(period), .. } => {
+                    by_name(period).unwrap_or_else(|| search.aim_among(pace.expected(period, armed_at)))
+                }
+                _ => HoldAim::Early,
+            };
         }
         // One nanosecond late, so that a point reached exactly at the deadline can still be held past it.
         all[id].alarm = expiry.map(|at| self.run.clock.set_alarm(at + Duration::from_nanos(1), Alarm::Release(id)));
@@ -183,7 +173,9 @@ impl Scheduler<'_> {
         let taken = if is_armed { self.offer_armed_holds(node, point, kind, stops_node) } else { None };
         // A plain test has no way to ask for a hold.
         if matches!(kind, PointKind::Boundary | PointKind::Inside) && !self.run.settings.takes_servers {
-            self.run.trials.pass_point(point, taken.is_some());
+            let name = name_hash(point);
+            self.threads.holds.paces[node.index()].pass(name, self.run.clock.now());
+            self.run.trials.pass_point(name, point, taken.is_some());
         }
         taken
     }
@@ -191,9 +183,7 @@ impl Scheduler<'_> {
     /// Counts a point of the node's. One that is offered has been counted.
     #[inline]
     pub fn count_point(&mut self, node: NodeId) {
-        let (pace, now) = (&mut self.threads.holds.paces[node.index()], self.run.clock.now());
-        pace.points += 1;
-        pace.bursts += u64::from(pace.latest.replace(now) != Some(now));
+        self.threads.holds.paces[node.index()].count(self.run.clock.now());
     }
 
     /// Whether the hold takes this call, which must then fail.

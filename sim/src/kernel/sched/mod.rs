@@ -19,6 +19,7 @@ mod atomic;
 mod call;
 mod fairness;
 mod hold;
+mod pace;
 mod preempt;
 mod stranded;
 mod stuck;

@@ -135,7 +135,7 @@ proptest! {
                     paused[which] = true;
                     kernel.sched().stop(node);
                 }
-                9 => drop(kernel.sched().arm_hold(node, Trigger::Across { name: "soon".into(), at: soon, takes_early: true })),
+                9 => drop(kernel.sched().arm_hold(node, Trigger::Across { name: "soon".into(), at: soon, period: Some(Duration::from_secs(1)) })),
                 10 => drop(kernel.sched().reach_point("here", PointKind::Boundary)),
                 _ => kernel.sched().yield_thread(),
             }

@@ -5,7 +5,6 @@ use std::mem::take;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::source::name_hash;
 use crate::model::{Family, MOST_POINTS, Secrets, Tried};
 
 #[derive(Default)]
@@ -20,8 +19,7 @@ impl Trials {
         *self.faults.entry(family).or_default() += 1;
     }
 
-    pub fn pass_point(&mut self, name: &str, is_held: bool) {
-        let hash = name_hash(name);
+    pub fn pass_point(&mut self, hash: u64, name: &str, is_held: bool) {
         if let Some((_, was_held)) = self.points.get_mut(&hash) {
             *was_held |= is_held;
         } else if self.points.len() < MOST_POINTS {
@@ -54,13 +52,14 @@ fn without_numbers(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::source::name_hash;
 
     #[test]
     fn points_that_differ_only_in_numbers_are_one() {
         let (mut trials, mut tried) = (Trials::default(), Tried::default());
         [("job 17 SET a = $12", false), ("job 3 SET a = $12", true)]
             .iter()
-            .for_each(|it| trials.pass_point(it.0, it.1));
+            .for_each(|it| trials.pass_point(name_hash(it.0), it.0, it.1));
         trials.hand_over(Secrets::none(), &mut tried);
         assert_eq!(tried.points, [("job # SET a = $12".to_owned(), true)]);
     }

@@ -7,6 +7,8 @@
 //! | About half | One of the point names that the survey met, ignoring digits, and then any point of that name. So 200 calls of one name at start-up are together no likelier than one rare call |
 //! | A quarter | An instant, up to the survey's last point |
 //! | The rest | One of the first few points. If the survey met more than 48, it favours the last few instead |
+//!
+//! Chaos arms its holds at random times, so a survey tells it nothing. It goes by the names that the node has lately passed.
 
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
@@ -30,6 +32,8 @@ pub(crate) enum HoldAim {
     },
     /// At the point that has so many earlier ones, not counting calls that block.
     After(u64),
+    /// At the next point of this name.
+    Next(u64),
     Never,
 }
 
@@ -57,6 +61,7 @@ impl HoldAim {
                 *earlier = left;
                 Pull::None
             }),
+            HoldAim::Next(name) if *name == point => Pull::Certain,
             HoldAim::Early => Pull::Usual,
             HoldAim::From(start) if elapsed >= *start => Pull::Strong,
             HoldAim::At { name, earlier: 0 } if *name == point => Pull::Certain,
@@ -66,7 +71,7 @@ impl HoldAim {
             }
             // This seed's workload has left the survey's path, so the target may never come.
             HoldAim::At { .. } if !is_surveyed => Pull::Usual,
-            HoldAim::From(_) | HoldAim::At { .. } | HoldAim::Never => Pull::None,
+            HoldAim::From(_) | HoldAim::At { .. } | HoldAim::Next(_) | HoldAim::Never => Pull::None,
         }
     }
 }

@@ -153,6 +153,13 @@ impl Search {
         HoldAim::After(self.aside().up_to(points.saturating_sub(1)))
     }
 
+    /// May aim a hold at one of these names, so that a rare one is as likely as a common one.
+    pub fn aim_by_name(&mut self, names: &[u64]) -> Option<HoldAim> {
+        let mut draw = self.aside();
+        let is_by_name = self.aimed && !names.is_empty() && draw.chance(tuning::CHAOS_BY_NAME);
+        is_by_name.then(|| HoldAim::Next(draw.one_of(names)))
+    }
+
     /// Whether a crash passes every point by.
     pub fn strikes_last(&mut self) -> bool {
         self.aside().chance(tuning::STRIKES_LAST)

@@ -133,6 +133,8 @@ pub const DEFERRAL_DOUBLINGS: u64 = 6;
 /// How often a surveyed hold aims at a name, and how often any other aims at a time. The rest take an early point.
 pub const HOLD_BY_NAME: f64 = 0.55;
 pub const HOLD_BY_TIME: f64 = 0.6;
+/// How often a fault of chaos aims at a name. Most points of a node that polls are those of its polling.
+pub const CHAOS_BY_NAME: f64 = 0.75;
 /// A hold that was offered more points than this never takes an early one, and aims at a name this often.
 pub const FEW_POINTS: u64 = 48;
 pub const LONG_HOLD_BY_NAME: f64 = 0.75;

@@ -22,7 +22,7 @@ impl Slot {
         self.time.store(nanos(time), SeqCst);
         self.is_full.store(true, SeqCst);
         bell.0.fetch_add(1, SeqCst);
-        bell.futex(libc::FUTEX_WAKE, 1, None);
+        bell.futex(libc::FUTEX_WAKE, 1, Duration::ZERO);
     }
 
     pub fn take(&self) -> Option<(i32, Duration)> {
@@ -41,15 +41,16 @@ impl Bell {
     pub fn wait<T>(&self, limit: Duration, look: impl Fn() -> Option<T>) -> Option<T> {
         let rings = self.0.load(SeqCst);
         look().or_else(|| {
-            self.futex(libc::FUTEX_WAIT, rings, Some(&TimeSpec::from(limit)));
+            self.futex(libc::FUTEX_WAIT, rings, limit);
             look()
         })
     }
 
+    /// A wake ignores the limit.
     #[allow(unsafe_code)]
-    fn futex(&self, operation: i32, value: u32, limit: Option<&TimeSpec>) {
-        let limit: Option<&libc::timespec> = limit.map(AsRef::as_ref);
-        // SAFETY: the word is this one's, and the limit is null or a `timespec`.
-        unsafe { libc::syscall(libc::SYS_futex, self.0.as_ptr(), operation, value, limit) };
+    fn futex(&self, operation: i32, value: u32, limit: Duration) {
+        let limit: libc::timespec = *TimeSpec::from(limit).as_ref();
+        // SAFETY: the word is this one's, and the limit outlives the call.
+        unsafe { libc::syscall(libc::SYS_futex, self.0.as_ptr(), operation, value, &raw const limit) };
     }
 }

@@ -187,6 +187,27 @@ pub(in crate::sys) unsafe fn clock_of(condition: usize) -> clockid_t {
     if is_monotonic { libc::CLOCK_MONOTONIC } else { libc::CLOCK_REALTIME }
 }
 
+/// The id of the thread that holds a mutex, if it is of the kind that refuses a second lock by its holder.
+///
+/// # Safety
+/// `mutex` must point to a mutex.
+pub(in crate::sys) unsafe fn checked_owner(mutex: usize) -> Option<i32> {
+    const TYPE_BITS: i32 = 3;
+    // SAFETY: the static initialisers make these fields part of the ABI.
+    let [_, _, owner, _, kind] = unsafe { (mutex as *const [i32; 5]).read() };
+    (kind & TYPE_BITS == libc::PTHREAD_MUTEX_ERRORCHECK).then_some(owner)
+}
+
+/// The id of the thread that holds a read-write lock for writing.
+///
+/// # Safety
+/// `lock` must point to such a lock.
+pub(in crate::sys) unsafe fn writer_of(lock: usize) -> Option<i32> {
+    // SAFETY: the field has lain there since glibc 2.25.
+    let [.., writer] = unsafe { (lock as *const [i32; 7]).read() };
+    (writer != 0).then_some(writer)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -79,7 +79,7 @@ static THREADS: SeedCell<Threads> = SeedCell::new(Threads {
 });
 
 /// The id that a simulated thread has in place of a real one. No real one is this high.
-fn fake_id(thread: ThreadId) -> i32 {
+pub(in crate::sys) fn fake_id(thread: ThreadId) -> i32 {
     FIRST_THREAD_ID + thread as i32
 }
 

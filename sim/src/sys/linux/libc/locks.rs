@@ -5,9 +5,10 @@ use libc::{clockid_t, timespec};
 
 use super::entries::real;
 use crate::kernel::{Call, Errno, Result, Time};
-use crate::sys::linux::base::glibc::clock_of;
+use crate::sys::linux::base::glibc::{checked_owner, clock_of, writer_of};
 use crate::sys::linux::base::plain::Plain;
 use crate::sys::linux::base::real::{Real, set_errno};
+use crate::sys::linux::host::threads::fake_id;
 use crate::sys::linux::syscall::arguments::Ptr;
 use crate::sys::linux::syscall::{clocks, futex, signals};
 use crate::sys::{Unpreempted, kernel, local};
@@ -52,6 +53,11 @@ unsafe fn acquire(attempt: &Real, lock: usize, name: Call, until: Option<Time>) 
         match unsafe { call(attempt, lock) } {
             libc::EBUSY => {}
             result => return count(result, 1),
+        }
+        // SAFETY: as above.
+        let holder = unsafe { if name == Call::Mutex { checked_owner(lock) } else { writer_of(lock) } };
+        if holder.is_some_and(|holder| holder == fake_id(kernel(|kernel| kernel.threads.current()))) {
+            return libc::EDEADLK;
         }
         WAITING.set(WAITING.get() + 1);
         let waited = wait(lock, name, until);

@@ -16,6 +16,7 @@ parity!(
     a_futex_wake_counts_those_it_woke,
     a_mutex_excludes_and_times_out,
     a_recursive_mutex_knows_its_owner,
+    a_lock_that_checks_refuses_its_own_holder,
     a_condition_hands_over_every_item,
     a_broadcast_wakes_everyone,
     a_condition_times_out_on_its_own_clock,
@@ -121,6 +122,22 @@ fn a_recursive_mutex_knows_its_owner() {
         [EBUSY, EPERM]
     );
     assert_eq!([(); 3].map(|()| c!(pthread_mutex_unlock(mutex.get()))), [0, 0, EPERM]);
+}
+
+fn a_lock_that_checks_refuses_its_own_holder() {
+    let check = || {
+        let (mutex, attributes, lock) = (C::new(), C::new(), C::new());
+        c!(pthread_mutexattr_init(attributes.get()));
+        c!(pthread_mutexattr_settype(attributes.get(), PTHREAD_MUTEX_ERRORCHECK));
+        c!(pthread_mutex_init(mutex.get(), attributes.get()));
+        assert_eq!([(); 2].map(|()| c!(pthread_mutex_lock(mutex.get()))), [0, EDEADLK]);
+        assert_eq!(elsewhere(|| c!(pthread_mutex_timedlock(mutex.get(), &soon(CLOCK_REALTIME)))), ETIMEDOUT);
+        assert_eq!([(); 2].map(|()| c!(pthread_rwlock_wrlock(lock.get()))), [0, EDEADLK]);
+        assert_eq!(c!([pthread_rwlock_rdlock(lock.get()), pthread_rwlock_tryrdlock(lock.get())]), [EDEADLK, EBUSY]);
+        assert_eq!(c!([pthread_rwlock_unlock(lock.get()), pthread_mutex_unlock(mutex.get())]), [0; 2]);
+    };
+    check();
+    elsewhere(check);
 }
 
 /// Waits under the mutex until `ready`, and then calls `act` while still holding it.
