@@ -1,5 +1,8 @@
 //! Lost connections, crashes and stalls.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
 use anyhow::Result;
 use rerace::{Scenario, Sim, always, ms, secs, sometimes};
 use rerace_postgres::{Commit, Database};
@@ -16,6 +19,7 @@ pub fn all() -> Vec<Scenario> {
         scenario("works/crashed-server", crashed_server),
         scenario("works/stalled-backend", stalled_backend),
         scenario("races/blind-retry", blind_retry),
+        scenario("races/stalled-heartbeat", stalled_heartbeat),
     ]
 }
 
@@ -40,6 +44,24 @@ async fn blind_retry(sim: Sim, db: Database) -> Result<()> {
     }
     let found = balance(&db).await?;
     always!("applied-once", found == 101, "the balance is {found}, not 101");
+    Ok(())
+}
+
+/// A hold at a gate may or may not stop the node's other tasks.
+async fn stalled_heartbeat(sim: Sim, db: Database) -> Result<()> {
+    let (a, beats) = (sim.node("a"), Arc::new(AtomicU32::new(0)));
+    let counted = beats.clone();
+    a.spawn(async move {
+        while counted.fetch_add(1, SeqCst) < u32::MAX {
+            sleep(ms(100)).await;
+        }
+    });
+    let hold = a.hold_across(&sim.deadline("the stall's end", secs(2)));
+    run(&sim, &db, "a", DEPOSIT).await??;
+    if hold.point().is_some_and(|point| point.contains("accounts")) {
+        sometimes!("only the statement stalled", beats.load(SeqCst) > 10);
+        always!("keeps-beating", beats.load(SeqCst) > 10, "a's heartbeat stalled with its statement");
+    }
     Ok(())
 }
 

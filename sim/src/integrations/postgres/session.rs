@@ -404,7 +404,10 @@ fn pass(guest: &mut Guest, client: NodeId, name: &str, kind: Kind) {
     if kernel(|kernel| kernel.run.settings.takes_servers) {
         return guest.do_chore(chore, name);
     }
-    kernel(|kernel| kernel.sched().offer_holds(client, name, point, false)).inspect(|&hold| guest.await_release(hold));
+    if let Some(hold) = kernel(|kernel| kernel.sched().offer_holds(client, name, point, false)) {
+        kernel(|kernel| (client != kernel.current_node()).then(|| kernel.sched().offer_whole_node(hold)));
+        guest.await_release(hold);
+    }
     if kernel(|kernel| {
         kernel.run.say(client, EventKind::Point, None, name);
         kernel.slow_at_gate(client, name)

@@ -17,6 +17,8 @@ use crate::model::source::{Ask, HoldAim, PointKind, Pull, Search, name_hash};
 use crate::model::{Class, EventKind, Family, Tag};
 
 const FAILURE: &str = "the disk fails";
+/// A slow statement and a stalled client are both common, and each hides some bugs that the other shows.
+const WHOLE_NODE: f64 = 0.5;
 
 /// What makes an armed hold take effect.
 #[derive(Clone)]
@@ -247,6 +249,21 @@ impl Scheduler<'_> {
         }
         self.wake(Object::Hold(id), usize::MAX);
         true
+    }
+
+    /// A hold has stopped one statement. If the seed picked that point, it may stop the whole node as well, and with it any
+    /// heartbeat that would hide the stall.
+    pub fn offer_whole_node(&mut self, id: HoldId) {
+        let Hold { node, trigger: Trigger::Across { .. }, phase: Phase::Holding { step, stops_node: false }, .. } =
+            self.threads.holds.all[id]
+        else {
+            return;
+        };
+        if self.run.choose(node, Class::Hold, "hold stops the node", &Ask::Flag(WHOLE_NODE)) != 0 {
+            self.run.say(node, EventKind::Fault, None, "stopped as a whole, while that hold lasts");
+            self.threads.holds.all[id].phase = Phase::Holding { step, stops_node: true };
+            self.stop(node);
+        }
     }
 
     /// Disarms the hold, or releases its node.

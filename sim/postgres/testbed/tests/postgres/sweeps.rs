@@ -55,6 +55,15 @@ fn each_isolation_level_shows_the_anomalies_that_it_allows_and_no_others() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_hold_at_a_gate_stops_the_whole_node_in_some_seeds() {
+    let name = "races/stalled-heartbeat";
+    let reports = sweep(&[name, "--seeds", "0..40", "--keep-going"], 1);
+    assert_eq!(failed_check(&reports, name).as_deref(), Some("keeps-beating"));
+    assert!(named(&reports, name)["reached"]["only the statement stalled"].as_u64() > Some(0));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_race_inside_a_function_is_found_by_gates_alone() {
     let name = "races/inside-a-function";
     sweep(&[name, "--seeds", "0..50", "--set", "by=nothing"], 0);
