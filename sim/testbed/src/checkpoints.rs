@@ -17,6 +17,14 @@ pub fn scenarios() -> Vec<Scenario> {
             real_io("nothing", work);
             sim.checkpoint();
         }),
+        Scenario::blocking("checkpoint/kit", |sim| {
+            if sim.param("draws") == "yes" {
+                measure("drawn", sim.number("drawn", 0..1_000_000) as f64);
+            }
+            measure("entropy", (RandomState::new().hash_one(0) % 1_000_000) as f64);
+            rerace::__kit::checkpoint();
+        })
+        .param("draws", ["no", "yes"]),
         Scenario::blocking("checkpoint/late", |sim| {
             if sim.seed() < 256 {
                 sim.checkpoint();

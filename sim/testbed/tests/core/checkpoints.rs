@@ -13,6 +13,15 @@ fn a_copy_is_the_run_from_the_start_and_leaves_nothing_for_the_next() {
 }
 
 #[test]
+fn a_kit_takes_none_if_its_user_has_drawn_a_value() {
+    for (draws, label, varies) in [("no", "entropy", false), ("yes", "drawn", true)] {
+        let ran = driver!().run(&format!("verify checkpoint/kit --set draws={draws} --seeds 0..8 --json")).exits(0);
+        let measured = &ran.scenarios()[0]["measures"][label];
+        assert_eq!(measured["min"] != measured["max"], varies, "{measured}");
+    }
+}
+
+#[test]
 fn a_race_after_it_is_found_shrunk_and_replayed() {
     let driver = driver!();
     driver.run("sweep checkpoint/race --seeds 0..200").exits(1).says("no-lost-update").says("checkpoints.rs:");

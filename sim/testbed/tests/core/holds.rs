@@ -117,3 +117,24 @@ fn a_long_start_up_does_not_use_up_the_hold() {
     let held = tally(|sim| job_after(sim, 200))("held-in-the-job");
     assert!(held >= 200, "{held} of 400");
 }
+
+/// By chance alone one stop in 500 would fall there.
+#[rerace::test(seeds = 20, known_failure = "never-stopped-there")]
+async fn chaos_stops_a_node_at_a_rare_point_among_common_ones(sim: Sim) {
+    let clock = sim.clone();
+    let a = sim.node("a");
+    a.thread(move || {
+        loop {
+            for _ in 0..500 {
+                point("poll");
+                std::thread::sleep(ms(2));
+            }
+            let before = clock.now();
+            point("commit");
+            always!("never-stopped-there", clock.now() - before < ms(10));
+        }
+    });
+    tokio::time::sleep(secs(2)).await;
+    let _chaos = sim.chaos([&a]).only([rerace::FaultKind::Pause]).start();
+    tokio::time::sleep(secs(10)).await;
+}
