@@ -53,7 +53,7 @@ impl Backend for Simulator {
     fn fault(&self, label: &str, probability: f64) -> bool {
         kernel(|kernel| {
             let node = kernel.current_node();
-            let happens = kernel.run.choose(node, Class::Scenario, label, &Ask::Flag(probability.clamp(0.0, 1.0))) != 0;
+            let happens = kernel.run.offer_fault(node, label, probability.clamp(0.0, 1.0));
             if happens {
                 kernel.run.inject(node, Family::Custom, label);
             }

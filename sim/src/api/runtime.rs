@@ -11,7 +11,6 @@ use tokio::task::LocalSet;
 use super::{Node, Scenario};
 use crate::integrations::engines::madsim;
 use crate::kernel::NodeId;
-use crate::model::Class;
 use crate::model::source::Ask;
 use crate::sys::kernel;
 
@@ -90,9 +89,7 @@ impl Node {
 }
 
 fn picks_multi_thread(node: NodeId) -> bool {
-    kernel(|kernel| {
-        kernel.run.choose(node, Class::Scenario, "runtime flavor", &Ask::Pick(&[CURRENT_THREAD, MULTI_THREAD]))
-    }) != 0
+    kernel(|kernel| kernel.run.draw(node, "runtime flavor", &Ask::Pick(&[CURRENT_THREAD, MULTI_THREAD]))) != 0
 }
 
 impl Runtime {

@@ -10,10 +10,10 @@ use crate::sys::{self, kernel};
 impl Sim {
     /// Ends the set-up. All that came before is shared by a block of 256 seeds, and a sweep pays for it about once.
     ///
-    /// Until here no thread is switched by the search, no message is late, and entropy and the values that the scenario
-    /// draws come from the block's first seed. So do the date and the addresses. From here on the run is the seed's own,
-    /// and it is the same run alone, in a sweep or in a shard. Every seed must reach it. Only the first call counts,
-    /// and none after a [`real_io`](crate::real_io).
+    /// Until here no thread is switched by the search, no message is late and no fault point fires. Entropy and the values
+    /// that the scenario draws come from the block's first seed. So do the date and the addresses. From here on the run is
+    /// the seed's own, and it is the same run alone, in a sweep or in a shard. Every seed must reach it. Only the first call
+    /// counts, and none after a [`real_io`](crate::real_io).
     ///
     /// ```
     /// # async fn scenario(sim: rerace::Sim) {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::{Node, span};
 use crate::kernel::{NodeId, net};
 use crate::model::source::Ask;
-use crate::model::{Class, EventKind, Failure, FailureKind};
+use crate::model::{EventKind, Failure, FailureKind};
 use crate::sys::{self, Unpreempted, kernel};
 
 struct Shared {
@@ -185,10 +185,7 @@ impl Sim {
 }
 
 fn draw(label: &str, ask: &Ask<'_>) -> u64 {
-    kernel(|kernel| {
-        kernel.run.has_drawn = true;
-        kernel.run.choose(kernel.current_node(), Class::Scenario, label, ask)
-    })
+    kernel(|kernel| kernel.run.draw(kernel.current_node(), label, ask))
 }
 
 impl fmt::Debug for Sim {

@@ -67,7 +67,7 @@ impl Kernel {
     }
 
     fn chance(&mut self, label: &str, chance: f64) -> bool {
-        chance > 0.0 && self.run.choose(self.current_node(), Class::Scenario, label, &Ask::Flag(chance)) != 0
+        chance > 0.0 && self.run.offer_fault(self.current_node(), label, chance)
     }
 
     /// The current thread has passed a gate of this client's. If true, it is slow there, and is blocked.

@@ -179,6 +179,17 @@ impl Run {
         self.choose_in(stream, ask)
     }
 
+    /// Draws a value that the scenario has asked for.
+    pub fn draw(&mut self, node: NodeId, label: &str, ask: &Ask<'_>) -> u64 {
+        self.has_drawn = true;
+        self.choose(node, Class::Scenario, label, ask)
+    }
+
+    /// Whether a fault of this chance happens. None does in a set-up, where it could not be shrunk away.
+    pub fn offer_fault(&mut self, node: NodeId, label: &str, chance: f64) -> bool {
+        self.checkpoint.is_none() && self.choose(node, Class::Scenario, label, &Ask::Flag(chance)) != 0
+    }
+
     /// Makes a decision of the scenario's that belongs to a numbered round. Dropping an earlier round's choices then
     /// leaves this one where it is.
     pub fn choose_in_round(&mut self, node: NodeId, label: &str, round: u64, ask: &Ask<'_>) -> u64 {

@@ -22,6 +22,7 @@ pub fn scenarios() -> Vec<Scenario> {
                 measure("drawn", sim.number("drawn", 0..1_000_000) as f64);
             }
             measure("entropy", (RandomState::new().hash_one(0) % 1_000_000) as f64);
+            always!("no-fault-in-set-up", sim.param("draws") == "yes" || !rerace::fault("certain", 1.0));
             rerace::__kit::checkpoint();
         })
         .param("draws", ["no", "yes"]),
