@@ -278,12 +278,15 @@ impl<'a> Plot<'a> {
         })
     }
 
-    /// The statement that led to an event on its own node, and the writes that left the tables as the failure found them.
+    /// The statement that led to an event on its own node, the writes that came of it, and those that left the tables as the
+    /// failure found them.
     fn last_statements(&self, event: usize) -> Vec<usize> {
         let is_statement = |it: &Event| it.kind == EventKind::Sql && mentions_data(&it.text);
         let own = self.events[..event].iter().rposition(|it| is_statement(it) && it.node == self.events[event].node);
         let mut shapes = BTreeSet::from_iter(own.map(|at| shape(&self.events[at].text)));
-        let writes = self.latest(is_statement).take(REACH).filter(|&at| written_table(&self.events[at].text).is_some());
+        let writes = |&at: &usize| is_statement(&self.events[at]) && written_table(&self.events[at].text).is_some();
+        let next = (event..self.events.len()).take(REACH).filter(writes).take(2);
+        let writes = next.chain(self.latest(is_statement).take(REACH).filter(writes));
         own.into_iter().chain(writes.filter(|&at| shapes.insert(shape(&self.events[at].text))).take(3)).collect()
     }
 

@@ -133,6 +133,18 @@ fn a_story_has_the_last_writes_however_routine_they_are() {
 }
 
 #[test]
+fn a_story_has_the_write_that_recorded_what_the_message_is_about() {
+    let mut run = Sample::default();
+    for job in 1..40 {
+        let status = if job == 7 { "failed" } else { "done" };
+        run.call("a", &format!("run job{job}"), EventKind::End, "ok");
+        run.add("main", EventKind::Sql, &format!("UPDATE jobs SET status = '{status}' WHERE id = {job}"));
+    }
+    let story = plain(&tell(&run.failed("retried", "job7 ran only once")));
+    assert!(story.contains("SET status = 'failed' WHERE id = 7"), "{story}");
+}
+
+#[test]
 fn a_story_has_the_transaction_that_was_held_the_writes_that_overtook_it_and_the_lines_that_the_message_quotes() {
     let mut run = Sample::default();
     let tick = |run: &mut Sample, node, number: u32, is_held: bool| {
