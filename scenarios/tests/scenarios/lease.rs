@@ -17,7 +17,7 @@ const FLAWS: [(&str, &str, &str); 10] = [
     ("partial-ack", "takeover-race", "atomic-ack"),
     ("ack-deletes-unfetched", "renewal-race", "nothing-lost"),
     ("abandon-ignores-token", "renewal-race", "one-owner"),
-    ("fetch-then-lock", "storm", "one-owner"),
+    ("fetch-then-lock", "renewal-race", "one-owner"),
     ("reused-token", "ack-after-takeover", "fenced-ack"),
 ];
 
