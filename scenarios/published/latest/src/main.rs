@@ -28,5 +28,6 @@ fn main() -> std::process::ExitCode {
         Scenario::new("sound/quick_cache", caches::quick_cache),
         Scenario::new("sound/ratelimit", limiters::ratelimit),
         Scenario::new("sound/redb", stores::redb),
+        Scenario::new("sound/surrealkv", stores::surrealkv),
     ])
 }
