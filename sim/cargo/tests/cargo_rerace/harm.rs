@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::{fs, io};
 
@@ -64,6 +65,13 @@ fn a_hangup_or_a_kill_keeps_the_failure_and_leaves_no_temporary_file() {
     for signal in [libc::SIGHUP, libc::SIGKILL] {
         let mut command = project.command(&format!("test --keep-going --seeds 0..1000000000 --save-dir {signal}"));
         let command = command.env("TMPDIR", project.path("tmp")).stdout(Stdio::null()).stderr(Stdio::piped());
+        // SAFETY: `signal` may be called after a fork. Under `nohup` the sweep would ignore a hangup, and never end.
+        let command = unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGHUP, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         let mut sweep = command.spawn().unwrap();
         let mut said = BufReader::new(sweep.stderr.take().unwrap()).lines();
         assert!(said.any(|line| line.unwrap().starts_with("found panic")));
