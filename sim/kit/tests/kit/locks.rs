@@ -129,7 +129,6 @@ macro_rules! caught {
 }
 
 caught! {
-    a_blind_take_is_caught: TakesBlindly => "one-owner",
     a_stale_release_is_caught: ReleasesAnyOwner => "one-owner",
     a_renewal_that_does_nothing_is_caught: RenewalDoesNothing => "one-owner",
     tokens_that_start_again_are_caught: ForgetsTokens => "fencing-tokens-rise",
@@ -137,10 +136,22 @@ caught! {
     a_release_that_does_nothing_is_caught: ReleaseDoesNothing => "release-frees",
 }
 
+/// For a flaw that breaks other rules too, in some seeds.
+#[track_caller]
+fn is_caught_among_others(flaw: Flaw, rule: &str) {
+    let sweep = rerace::Sweep::new(rerace::Scenario::new("flawed", move |sim| check(sim, flaw)));
+    let failures = sweep.seeds(0..100).run().unwrap().failures;
+    assert!(failures.iter().any(|failure| failure.check == rule), "{failures:?}");
+}
+
 /// If the renewal was under way while another client got the lock, that grant is what looks wrong.
 #[test]
 fn a_stale_renewal_is_caught() {
-    let sweep = rerace::Sweep::new(rerace::Scenario::new("stale", |sim| check(sim, Flaw::RenewsAnyOwner)));
-    let failures = sweep.seeds(0..100).run().unwrap().failures;
-    assert!(failures.iter().any(|failure| failure.check == "dead-renewal"), "{failures:?}");
+    is_caught_among_others(Flaw::RenewsAnyOwner, "dead-renewal");
+}
+
+/// If one of two owners at once releases the lock in time, the other's renewal is what looks wrong.
+#[test]
+fn a_blind_take_is_caught() {
+    is_caught_among_others(Flaw::TakesBlindly, "one-owner");
 }

@@ -21,6 +21,11 @@ pub fn all() -> Vec<Scenario> {
         scenario("works/as-it-is", as_it_is),
         scenario("works/power-cut", power_cut),
         scenario("works/standby", standby),
+        scenario("works/same-identifier", |_, db| async move {
+            let made = "SELECT to_timestamp(system_identifier >> 32) = '2000-01-01 UTC' FROM pg_control_system()";
+            assert!(value::<bool>(&connect(&db.superuser_url()).await?, made).await?, "it goes by the real time");
+            Ok(())
+        }),
         scenario("stuck/in-a-loop", |sim, db| async move {
             Ok(run(&sim, &db, "a", "DO $$ BEGIN LOOP END LOOP; END $$").await??)
         })

@@ -17,6 +17,8 @@ const VARIABLE: &str = "RERACE_POSTGRES_BIN";
 const OLDEST: u32 = 15;
 /// Holds the [`digest`] of the other files.
 const SEAL: &str = "rerace-digest";
+/// `initdb` would make one from the time, and a standby is sent it with each file of the log. This one is of the start of 2000.
+const IDENTIFIER: u64 = 946_684_800 << 32;
 
 /// None of these changes what a client can do. Each spares every run some work, or a process that would only idle.
 const SETTINGS: &str = "shared_buffers=16MB huge_pages=off max_files_per_process=128 jit=off autovacuum=off \
@@ -67,7 +69,7 @@ impl Recipe {
 
     pub(super) fn make_in(&self, cache: &Path) -> Result<Cluster, String> {
         let installed = find(self.programs.as_deref())?;
-        let key = format!("{:?}", (&installed.folder, &installed.banner, self, SETTINGS));
+        let key = format!("{:?}", (&installed.folder, &installed.banner, self, SETTINGS, IDENTIFIER));
         let folder = cache.join(format!("postgres-{}-{:016x}", installed.major, xxh3_64(key.as_bytes())));
         if !is_whole(&folder) {
             make(&installed, self, &folder).map_err(|error| format!("cannot make a PostgreSQL cluster: {error}"))?;
@@ -164,6 +166,9 @@ fn initialise(installed: &Installation, recipe: &Recipe, folder: &Path) -> io::R
     )?;
     let statements = String::from_iter(recipe.statements.iter().map(|statement| format!("{statement};\n")));
     run("postgres", "--single -F -c exit_on_error=on -c log_min_error_statement=panic postgres", &statements)?;
+    // The control file begins with the identifier. `pg_resetwal` mends its checksum, and starts a log that agrees with it.
+    fs::File::options().write(true).open(data.join("global/pg_control"))?.write_all(&IDENTIFIER.to_ne_bytes())?;
+    run("pg_resetwal", "--force data", "")?;
     let [rules, settings] = ["pg_hba.conf", "postgresql.conf"].map(|name| data.join(name));
     fs::write(&rules, recipe.rules.clone() + &fs::read_to_string(&rules)?)?;
     let ours = SETTINGS.split(' ').chain((installed.major >= 18).then_some("io_method=sync"));
