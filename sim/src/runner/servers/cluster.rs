@@ -150,14 +150,15 @@ fn initialise(installed: &Installation, recipe: &Recipe, folder: &Path) -> io::R
         let mut command = Command::new(installed.folder.join(program));
         command.env_clear().env("TZ", "UTC").env("PGDATA", &data).current_dir(folder).args(arguments.split(' '));
         let is_root = leave_root(&mut command, folder)?;
-        let started = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
+        let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let who = if is_root { " as the user nobody" } else { "" };
         let mut child = started.map_err(|error| io::Error::other(format!("cannot run {program}{who}: {error}")))?;
         // If it has ended already, what it has printed says more than the broken pipe.
         let _ = child.stdin.take().expect("it is piped").write_all(input.as_bytes());
         let output = child.wait_with_output()?;
         let said = String::from_utf8_lossy(&output.stderr);
-        output.status.success().then_some(()).ok_or_else(|| io::Error::other(format!("{program}: {}", said.trim())))
+        let printed = output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned());
+        printed.ok_or_else(|| io::Error::other(format!("{program}: {}", said.trim())))
     };
     run(
         "initdb",
@@ -166,14 +167,31 @@ fn initialise(installed: &Installation, recipe: &Recipe, folder: &Path) -> io::R
     )?;
     let statements = String::from_iter(recipe.statements.iter().map(|statement| format!("{statement};\n")));
     run("postgres", "--single -F -c exit_on_error=on -c log_min_error_statement=panic postgres", &statements)?;
-    // The control file begins with the identifier. `pg_resetwal` mends its checksum, and starts a log that agrees with it.
-    fs::File::options().write(true).open(data.join("global/pg_control"))?.write_all(&IDENTIFIER.to_ne_bytes())?;
+    make_anonymous(&data, &run("pg_controldata", "data", "")?)?;
+    // This mends the control file's checksum, and starts a log that agrees with it.
     run("pg_resetwal", "--force data", "")?;
     let [rules, settings] = ["pg_hba.conf", "postgresql.conf"].map(|name| data.join(name));
     fs::write(&rules, recipe.rules.clone() + &fs::read_to_string(&rules)?)?;
     let ours = SETTINGS.split(' ').chain((installed.major >= 18).then_some("io_method=sync"));
     fs::write(&settings, fs::read_to_string(&settings)? + &String::from_iter(ours.map(|line| format!("{line}\n"))))?;
     Ok(data)
+}
+
+/// Takes out what `initdb` had from the real clock and entropy, which would differ between machines.
+fn make_anonymous(data: &Path, control_data: &str) -> io::Result<()> {
+    const NONCE_BYTES: usize = 32;
+    let path = data.join("global/pg_control");
+    let mut control = fs::read(&path)?;
+    // Its place in the file varies by version.
+    let nonce = control_data.lines().find_map(|line| line.strip_prefix("Mock authentication nonce:")).map(str::trim);
+    let in_hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
+    let at = control.windows(NONCE_BYTES).position(|bytes| Some(&*in_hex(bytes)) == nonce);
+    let at = at.ok_or_else(|| io::Error::other("its control file has an unknown layout"))?;
+    control[at..at + NONCE_BYTES].fill(0);
+    control[..size_of_val(&IDENTIFIER)].copy_from_slice(&IDENTIFIER.to_ne_bytes());
+    fs::write(path, control)?;
+    // The statistics say when they began.
+    fs::remove_file(data.join("pg_stat/pgstat.stat"))
 }
 
 /// If this is root, whom the programs refuse, gives the command and its folder to `nobody`. Says whether it is.
