@@ -15,6 +15,7 @@ use rerace::Scenario;
 fn main() -> std::process::ExitCode {
     rerace::main(vec![
         Scenario::new("deadpool-resize", |sim| pools::deadpool(sim, true)),
+        Scenario::new("flume-lost-wake", channels::flume).seeds(15_000),
         Scenario::new("leaky-bucket-cancelled-waiter", limiters::leaky_bucket).seeds(2000),
         Scenario::blocking("oneshot-freed-early", |_| oneshot_cancelled_receiver::body()).seeds(1000),
         sqlx_cancelled_begin::scenario(),
@@ -22,7 +23,6 @@ fn main() -> std::process::ExitCode {
         Scenario::new("sound/bb8", pools::bb8),
         Scenario::new("sound/crossfire", channels::crossfire),
         Scenario::new("sound/deadpool", |sim| pools::deadpool(sim, false)),
-        Scenario::new("sound/flume", channels::flume),
         Scenario::new("sound/kanal", channels::kanal),
         Scenario::new("sound/moka", caches::moka),
         Scenario::new("sound/quick_cache", caches::quick_cache),
