@@ -124,7 +124,8 @@ impl ChaosPlan {
             self.peers(round, &[node]).into_iter().for_each(|other| sim.reset_connections(node, other));
             return injected(Box::new(()), Duration::ZERO);
         }
-        let length = round.length(self.lasting, stops(kind));
+        // A stop does harm by outlasting a lease or a timeout. If no deadline says how long those are, it leans to the longest.
+        let length = round.aimed("length", self.lasting, stops(kind).then_some(self.lasting.1));
         let lay = |label, strike: Box<dyn FnOnce(&Hold) -> Fault + Send>| {
             let ambush = Some(Ambush::lay(node, label, (self.every, length), strike));
             let bound = self.every.saturating_mul(PATIENCE + 1).saturating_add(length);
@@ -269,11 +270,6 @@ impl Round<'_> {
             }
             (_, None) => disk.short_writes(),
         }
-    }
-
-    /// A stop does harm by outlasting a lease or a timeout. If no deadline says how long those are, it leans to the longest.
-    fn length(&self, range: (u64, u64), is_a_stop: bool) -> Duration {
-        self.aimed("length", range, is_a_stop.then_some(range.1))
     }
 
     pub fn duration(&self, label: &str, range: (u64, u64)) -> Duration {

@@ -151,6 +151,8 @@ fn interrupted(place: &Place, words: &str, cue: &str, signal: i32) -> Ran {
 #[test]
 fn an_interrupt_keeps_the_failures_found_and_is_never_a_pass() {
     let place = Place::new();
+    // SAFETY: it installs no handler. Under `nohup` the sweep would ignore a hangup, and never end.
+    unsafe { libc::signal(libc::SIGHUP, libc::SIG_DFL) };
     for signal in [libc::SIGINT, libc::SIGHUP, libc::SIGKILL] {
         let words = format!("runner/dice --set flaw=loaded --keep-going --save-dir {signal}");
         let ran = interrupted(&place, &words, "found no-rich-five", signal);

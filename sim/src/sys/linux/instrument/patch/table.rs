@@ -40,6 +40,14 @@ pub(in crate::sys) enum Kind {
 }
 
 impl Kind {
+    /// By number, as a plan has them.
+    #[rustfmt::skip]
+    const ALL: [Kind; 16] = {
+        use Kind::*;
+        [Load, Store, Swap, CompareAndSwap, Update, Spin, Poll, Allocate, Free, Lock, WeakCompareAndSwap, Park, Wait, Read,
+         Write, Modify]
+    };
+
     pub fn is_plain(self) -> bool {
         matches!(self, Kind::Read | Kind::Write | Kind::Modify)
     }
@@ -78,30 +86,13 @@ pub(in crate::sys) struct Site {
 
 impl Site {
     pub fn new(at: u32, kind: Kind, traits: Traits) -> Site {
+        debug_assert_eq!(Kind::ALL[kind as usize], kind);
         Site { at, kind: kind as u16, traits }
     }
 
     #[inline(always)]
     pub fn kind(self) -> Kind {
-        use Kind::*;
-        [
-            Load,
-            Store,
-            Swap,
-            CompareAndSwap,
-            Update,
-            Spin,
-            Poll,
-            Allocate,
-            Free,
-            Lock,
-            WeakCompareAndSwap,
-            Park,
-            Wait,
-            Read,
-            Write,
-            Modify,
-        ][self.kind as usize]
+        Kind::ALL[self.kind as usize]
     }
 }
 
