@@ -15,7 +15,7 @@ pub(crate) struct Tried {
     pub faults: BTreeMap<Family, u64>,
     /// The [hash](super::source::name_hash) of each label under which it made a choice other than the default.
     pub choices: Vec<u64>,
-    /// The statements and points that it passed, with `#` for each number, and whether anyone was held or stalled there.
+    /// The statements and points that it passed, with `#` for each number or id, and whether anyone was held or stalled there.
     pub points: Vec<(String, bool)>,
 }
 

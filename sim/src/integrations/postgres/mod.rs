@@ -124,16 +124,14 @@ fn on_entry(guest: &mut Guest, function: usize, [first, second]: [usize; 2]) {
             Event::BeginsWrite(words) => layout::target(second)
                 .and_then(|(id, table)| session::with(|it| it.write(Some(id), format!("{words} {table}")))),
             Event::EndsWrite(words) => layout::target(second)
-                .and_then(|(_, table)| session::with(|it| it.write(None, format!("the end of {words} {table}")))),
+                .and_then(|(_, table)| session::with(|it| it.end_write(&format!("{words} {table}")))),
             Event::HasWrittenRow => layout::target(second)
                 .and_then(|(_, table)| session::with(|it| it.row(|| format!("the next row of {table}")))?),
             Event::LocksRow => layout::table(first).and_then(|_| session::with(Session::lock_row)?),
             Event::BeginsSchemaChange => {
                 command(guest, first).and_then(|name| session::with(|it| it.write(None, name)))
             }
-            Event::EndsSchemaChange => {
-                command(guest, first).and_then(|name| session::with(|it| it.write(None, format!("the end of {name}"))))
-            }
+            Event::EndsSchemaChange => command(guest, first).and_then(|name| session::with(|it| it.end_write(&name))),
             Event::Advisory(name) => Some((format!("{name}()"), Kind::Inside(Chore::Row))),
             Event::BeginsLockWait => return session::tell_of_wait(layout::awaited(first)),
             Event::EndsLockWait => session::with(|it| std::mem::take(&mut it.waits_for_lock))

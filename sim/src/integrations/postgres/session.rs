@@ -29,6 +29,7 @@ const DEADLOCK: &str = "40P01";
 pub(super) enum Kind {
     Boundary(Chore),
     Inside(Chore),
+    Housekeeping,
 }
 
 type Gate = (String, Kind);
@@ -149,12 +150,17 @@ impl Session {
             .then(|| (format!("reading {table}"), Kind::Inside(Chore::Statement)))
     }
 
-    /// The start of a write to this table, or the start or end of any other.
+    /// The start of a write to this table, or of a change to the schema.
     pub fn write(&mut self, table: Option<u32>, name: String) -> Gate {
         (self.request.writing, self.request.has_locked_row) = (table, false);
         (self.request.has_seen_write, self.transaction.has_written) = (true, true);
         let chore = if table.is_some() { Chore::Statement } else { Chore::Row };
         (name, if self.transaction.has_id { Kind::Inside(chore) } else { Kind::Boundary(chore) })
+    }
+
+    /// If it wrote rows, they are locked. If not, a hold here does no more than one at the next gate.
+    pub fn end_write(&mut self, name: &str) -> Gate {
+        (self.write(None, format!("the end of {name}")).0, Kind::Inside(Chore::Row))
     }
 
     pub fn row(&mut self, name: impl FnOnce() -> String) -> Option<Gate> {
@@ -325,7 +331,8 @@ fn receive(guest: &mut Guest, socket: FileId, buffer: &mut [u8]) -> usize {
         .expect("it has just read");
         if is_first {
             let kind = if !is_in_block || statement.ends_transaction { Kind::Boundary } else { Kind::Inside };
-            pass(guest, client, &statement.name(), kind(Chore::Statement));
+            let kind = if statement.is_housekeeping { Kind::Housekeeping } else { kind(Chore::Statement) };
+            pass(guest, client, &statement.name(), kind);
         }
         let show = || values.as_ref().map_or(String::new(), |(bytes, types)| values::show_all(Fields(bytes), types));
         let step = kernel(|kernel| kernel.run.say_more(client, EventKind::Sql, &statement.text, show));
@@ -400,6 +407,7 @@ fn pass(guest: &mut Guest, client: NodeId, name: &str, kind: Kind) {
     let (point, chore) = match kind {
         Kind::Boundary(chore) => (PointKind::Boundary, chore),
         Kind::Inside(chore) => (PointKind::Inside, chore),
+        Kind::Housekeeping => (PointKind::Call, Chore::Statement),
     };
     if kernel(|kernel| kernel.run.settings.takes_servers) {
         return guest.do_chore(chore, name);

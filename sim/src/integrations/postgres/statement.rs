@@ -3,6 +3,8 @@
 use super::lexer::{Kind, starts, tokens};
 
 const NAME_LENGTH: usize = 60;
+/// What a driver names when it looks up a type.
+const TYPE_CATALOG: &str = "regtype pg_type pg_enum pg_attribute pg_range";
 
 /// A statement as traces and gates show it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,6 +14,8 @@ pub(super) struct Statement {
     /// The function or procedure, if the statement is just a call of one.
     pub call: Option<String>,
     pub ends_transaction: bool,
+    /// It only sets up the session or reads the catalog, as drivers do for themselves.
+    pub is_housekeeping: bool,
 }
 
 impl Statement {
@@ -40,13 +44,19 @@ impl Statement {
             && matches!(callee[0].kind, Kind::Word | Kind::QuotedName)
             && !callee.iter().any(|token| token.is("from select"));
 
-        let ends_transaction = tokens.split(|token| token.is(";")).any(|statement| {
+        let statements = || tokens.split(|token| token.is(";")).filter(|statement| !statement.is_empty());
+        let ends_transaction = statements().any(|statement| {
             starts(statement, &["commit end rollback abort"]) && !statement.iter().any(|token| token.is("to"))
+        });
+        let is_housekeeping = statements().all(|statement| {
+            let reads_catalog = starts(statement, &["select"]) && statement.iter().any(|token| token.is(TYPE_CATALOG));
+            reads_catalog || starts(statement, &["set show reset discard deallocate"])
         });
         Self {
             text: words.join(" "),
             call: is_call.then(|| String::from_utf8_lossy(callee[0].content()).into_owned()),
             ends_transaction,
+            is_housekeeping,
         }
     }
 
@@ -73,5 +83,17 @@ mod tests {
         assert_eq!(read("ALTER ROLE me PASSWORD E'it\\'s'").text, "ALTER ROLE me PASSWORD '***'");
         assert!(read(&"é".repeat(100)).name().ends_with("é..."));
         assert_eq!(read("SELECT $a$ never closed").text, "SELECT $a$ never closed");
+    }
+
+    #[test]
+    fn only_a_drivers_own_statements_are_housekeeping() {
+        let is_housekeeping = |sql: &str| Statement::read(sql.as_bytes()).is_housekeeping;
+        assert!(
+            ["SELECT $1::regtype::oid", "select 1 from pg_catalog.pg_enum;", "SET a = 1"].map(is_housekeeping)
+                == [true; 3]
+        );
+        let work =
+            ["SELECT pg_catalog.pg_advisory_lock(1)", "SET a = 1; DELETE FROM b", "SELECT 'pg_type'", "LISTEN jobs"];
+        assert_eq!(work.map(is_housekeeping), [false; 4]);
     }
 }

@@ -5,6 +5,7 @@ use std::mem::take;
 
 use rustc_hash::FxHashMap;
 
+use crate::model::source::shape;
 use crate::model::{Family, MOST_POINTS, Secrets, Tried};
 
 #[derive(Default)]
@@ -31,22 +32,9 @@ impl Trials {
         tried.faults = take(&mut self.faults);
         tried.points = Vec::from_iter(self.points.drain().map(|(_, (mut name, is_held))| {
             secrets.hide(&mut name);
-            (without_numbers(&name), is_held)
+            (String::from_utf8_lossy(&shape(&name)).into_owned(), is_held)
         }));
     }
-}
-
-/// A statement's `$1` is the same in every run, so it stays.
-fn without_numbers(name: &str) -> String {
-    let mut masked = String::with_capacity(name.len());
-    for c in name.chars() {
-        match (c.is_ascii_digit(), masked.chars().next_back()) {
-            (false, _) | (true, Some('$' | '?' | '0'..='9')) => masked.push(c),
-            (true, Some('#')) => {}
-            (true, _) => masked.push('#'),
-        }
-    }
-    masked
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ pub(crate) enum PointKind {
     Inside,
     /// A send on a socket. Code with no other points has only these.
     Send,
-    /// A call that connects or blocks.
+    /// A call that connects or blocks, or a statement that only sets up a session.
     Call,
 }
 

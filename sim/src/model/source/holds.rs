@@ -4,7 +4,7 @@
 //!
 //! | Share of seeds | It picks |
 //! |---|---|
-//! | About half | One of the point names that the survey met, ignoring digits, and then any point of that name. So 200 calls of one name at start-up are together no likelier than one rare call |
+//! | About half | One of the point names that the survey met, ignoring numbers and ids, and then any point of that name. So 200 calls of one name at start-up are together no likelier than one rare call |
 //! | A quarter | An instant, up to the survey's last point |
 //! | The rest | One of the first few points. If the survey met more than 48, it favours the last few instead |
 //!
@@ -12,6 +12,7 @@
 
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::stream::Draw;
@@ -76,9 +77,28 @@ impl HoldAim {
     }
 }
 
-/// A hash of a name without its digits, so that `job 1` and `job 2` count as one.
+/// A hash of a name's [shape], so that `job 1` and `job 2` count as one.
 pub(crate) fn name_hash(name: &str) -> u64 {
-    xxh3_64(&name.bytes().filter(|byte| !byte.is_ascii_digit()).collect::<smallvec::SmallVec<[u8; 128]>>())
+    xxh3_64(&shape(name))
+}
+
+/// A name with `#` for each number and each hexadecimal id, such as a UUID. A statement's `$1` is the same in every run,
+/// so it stays.
+pub(crate) fn shape(name: &str) -> SmallVec<[u8; 128]> {
+    const SHORTEST_ID: usize = 8;
+    let may_be_in_id = |byte: &u8| byte.is_ascii_hexdigit() || *byte == b'-';
+    let mut shape = SmallVec::new();
+    for word in name.as_bytes().chunk_by(|a, b| may_be_in_id(a) && may_be_in_id(b)) {
+        let is_id = word.len() >= SHORTEST_ID && word.iter().any(u8::is_ascii_digit);
+        for &byte in if is_id { b"0" } else { word } {
+            match (byte.is_ascii_digit(), shape.last()) {
+                (false, _) | (true, Some(b'$' | b'?' | b'0'..=b'9')) => shape.push(byte),
+                (true, Some(b'#')) => {}
+                (true, _) => shape.push(b'#'),
+            }
+        }
+    }
+    shape
 }
 
 #[cfg(test)]
@@ -92,5 +112,11 @@ mod tests {
             ["connect", "job 7", "connect", "job 12"].map(|point| aim.pull(name_hash(point), PointKind::Send, true, 0));
         assert_eq!(pulls, [Pull::None, Pull::None, Pull::None, Pull::Certain]);
         assert_eq!(aim.pull(name_hash("retry"), PointKind::Send, false, 0), Pull::Usual);
+    }
+
+    #[test]
+    fn an_id_is_masked_like_a_number() {
+        assert_eq!(&*shape("LISTEN stop_3133b99e-4795-4fce-bfca-9d384d81d0aa"), b"LISTEN stop_#");
+        assert_eq!(&*shape("write a1/deadbeef at 4096"), b"write a#/deadbeef at #");
     }
 }

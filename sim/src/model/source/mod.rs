@@ -16,7 +16,7 @@ mod tuning;
 
 pub(crate) use aim::{Aim, Aimer};
 pub(crate) use ask::{Ask, PointKind, Stall};
-pub(crate) use holds::{HoldAim, Pull, name_hash};
+pub(crate) use holds::{HoldAim, Pull, name_hash, shape};
 pub(crate) use odds::Odds;
 pub(crate) use script::Script;
 pub(crate) use setup::SetupSource;
