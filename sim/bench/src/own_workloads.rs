@@ -84,7 +84,7 @@ async fn workload(sim: Sim) {
         })
         .operation("try", |permits, _| async move { drop(permits.try_acquire()) })
         .check(|permits| async move { always!("none-is-lost", permits.available_permits() == 3) })
-        .most_calls(sim.param("calls").parse().unwrap())
+        .max_calls(sim.param("calls").parse().unwrap())
         .run(&sim)
         .await;
 }

@@ -184,11 +184,11 @@ impl Fixture for Postgres {
 
     fn tear_down(&mut self) {}
 
-    fn is_simulated(&self) -> bool {
+    fn __is_simulated(&self) -> bool {
         true
     }
 
-    fn start(&self, sim: &Sim) -> Result<(), String> {
+    fn __start(&self, sim: &Sim) -> Result<(), String> {
         let (programs, cluster) = sim.fixture(&self.name).split_once('\n').expect("it has two lines");
         let node = sim.node(&self.name);
         let data = __database::install(&node, Some(cluster), self.gate_reads).map_err(|error| error.to_string())?;

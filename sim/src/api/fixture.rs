@@ -38,13 +38,13 @@ pub trait Fixture: Send + Sync + 'static {
     /// Whether it is only files, from which each run starts a server of its own. This and the next are for
     /// `rerace-postgres`.
     #[doc(hidden)]
-    fn is_simulated(&self) -> bool {
+    fn __is_simulated(&self) -> bool {
         false
     }
 
     /// Starts that server inside a run, before its body. An error says why it cannot be.
     #[doc(hidden)]
-    fn start(&self, _: &super::Sim) -> Result<(), String> {
+    fn __start(&self, _: &super::Sim) -> Result<(), String> {
         Ok(())
     }
 }

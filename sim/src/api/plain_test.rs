@@ -13,7 +13,7 @@ use super::{Scenario, servers};
 use crate::kernel::NodeId;
 use crate::model::{
     Failure, FailureKind, NOTHING, SETUP, Server, Settings, WITH, advice_for_message, gist, parse_date, parse_duration,
-    short_path,
+    short_path, today,
 };
 use crate::sys::{self, Exit, Owner, Recipe, Role, kernel};
 
@@ -22,6 +22,8 @@ use crate::sys::{self, Exit, Owner, Recipe, Role, kernel};
 const SLOW: (&str, [&str; 5]) = ("slow", ["none", "2ms", "20ms", "200ms", "2s"]);
 /// The parameter that says whether the seed may reorder the tasks that a tokio runtime has ready.
 const TASKS: (&str, [&str; 2]) = ("tasks", ["in-order", "any-order"]);
+/// The parameter that says whether a server may stall.
+const SERVERS: (&str, [&str; 2]) = ("servers", ["stalling", "prompt"]);
 /// The parameter that says what the wall clock reads as a run begins. It takes any date.
 const DATE: (&str, [&str; 1]) = ("date", ["any"]);
 /// The parameter that raises the limits on steps and on free work, and by how much it does.
@@ -90,7 +92,8 @@ impl Scenario {
         scenario.settings.way_to_raise = Some("try --set limits=high");
         (scenario.settings.refunds_switches, scenario.settings.timer_slack) = (true, TIMER_SLACK);
         scenario = scenario.param(SLOW.0, SLOW.1).param(TASKS.0, TASKS.1).param(LIMITS.0, LIMITS.1);
-        scenario.param(DATE.0, DATE.1).param(WITH, [NOTHING]).param(SETUP, [NOTHING]).allow_panics(true)
+        scenario = scenario.param(DATE.0, DATE.1).param(SERVERS.0, SERVERS.1);
+        scenario.param(WITH, [NOTHING]).param(SETUP, [NOTHING]).allow_panics(true)
     }
 
     pub(crate) fn is_plain_test(&self) -> bool {
@@ -108,6 +111,12 @@ impl Scenario {
         checks.into_iter().find(|it| self.is_plain_test() && it.0 == key).map(|it| it.1)
     }
 
+    /// The same parameters but for today's date, if this is a plain test whose date the seed picks.
+    pub(crate) fn at_todays_date(&self, params: &BTreeMap<String, String>) -> Option<BTreeMap<String, String>> {
+        let is_drawn = self.is_plain_test() && params[DATE.0] == DATE.1[0];
+        is_drawn.then(|| params.clone().into_iter().chain([(DATE.0.to_owned(), today())]).collect())
+    }
+
     /// A plain test's binary.
     pub(crate) fn executable(&self) -> Option<&Path> {
         self.plain.as_ref().map(|executable| &*executable.path)
@@ -122,6 +131,7 @@ impl Scenario {
         Settings {
             longest_stall: stall(&params[SLOW.0]).ok().flatten().unwrap_or_default().min(Settings::LONGEST_STALL),
             reorders_tasks: params[TASKS.0] != TASKS.1[0],
+            stalls_servers: params[SERVERS.0] == SERVERS.1[0],
             start_date: date(&params[DATE.0]).ok().flatten(),
             max_steps: self.settings.max_steps * factor,
             free_work: self.settings.free_work * factor,

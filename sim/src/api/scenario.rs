@@ -296,7 +296,7 @@ impl Scenario {
     }
 
     fn add_fixture(mut self, condition: Condition, fixture: Box<dyn Fixture>) -> Scenario {
-        let (name, is_simulated) = (fixture.name().to_owned(), fixture.is_simulated());
+        let (name, is_simulated) = (fixture.name().to_owned(), fixture.__is_simulated());
         self.fixtures.push(Declared { condition, name, is_simulated, instance: Mutex::new(fixture) });
         self
     }

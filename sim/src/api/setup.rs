@@ -85,7 +85,7 @@ impl Scenario {
         let limit = kernel(|kernel| kernel.begin_starting_servers());
         self.plain.iter().for_each(|executable| servers::start(executable, sim.param(SETUP)));
         for fixture in self.fixtures_for(sim.params()).filter(|fixture| fixture.is_simulated) {
-            let started = fixture.instance.lock().unwrap_or_else(PoisonError::into_inner).start(sim);
+            let started = fixture.instance.lock().unwrap_or_else(PoisonError::into_inner).__start(sim);
             if let Err(cause) = started {
                 let message = format!("fixture {}: {cause}", fixture.name);
                 sys::finish(Some(Failure {

@@ -10,6 +10,7 @@ use super::settings::variable;
 use crate::api::Scenario;
 use crate::model::{Request, SETUP, Strategy, WITH};
 use crate::report::text;
+use crate::runner::catalog::without_secrets;
 use crate::runner::process::Entry;
 
 /// How this binary was started, and so how to start it again.
@@ -78,7 +79,8 @@ impl Invocation {
                     }
                     _ => format!(" --set {}", quote(&format!("{key}={value}"))),
                 };
-                let set = request.params.iter().filter(is_news).map(option);
+                let params = without_secrets(&request.params);
+                let set = params.iter().filter(is_news).map(option);
                 let (set, strategy) = (set.collect::<String>(), strategy(" --strategy "));
                 let build = words(selection) + &words(cargo);
                 format!("{program} replay{build} {} --seed {seed}{set}{strategy} --trace", quote(&scenario.name))

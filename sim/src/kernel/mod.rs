@@ -118,7 +118,10 @@ impl Kernel {
     /// Gives it the machine that its files lie over, and the most that the run's own may take.
     pub fn mount(&mut self, machine: &'static dyn Machine, limit: u64) {
         let start = self.wall();
-        self.run.trace.secrets = &machine.facts().secrets;
+        let (known, servers) = (&machine.facts().secrets, &self.run.servers);
+        let told = servers.iter().flat_map(|server| &server.variables).filter_map(|(_, value)| value.as_ref());
+        self.run.trace.secrets =
+            if servers.is_empty() { known } else { Box::leak(Box::new(known.clone().with_passwords_in(told))) };
         self.tree.mount(machine, self.run.seed, start, limit);
     }
 

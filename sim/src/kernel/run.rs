@@ -1,5 +1,6 @@
 //! What every part of the kernel needs: the time, the nodes, a way to take a step and a way to make a choice.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -170,7 +171,10 @@ impl Run {
 
     /// Finds the node's stream of choices under this label, or adds it.
     pub(super) fn stream(&mut self, node: NodeId, class: Class, label: &str) -> StreamId {
-        self.choices.open(&self.nodes, node, class, label)
+        match self.trace.secrets.hide_values(label.as_bytes()) {
+            Cow::Borrowed(_) => self.choices.open(&self.nodes, node, class, label),
+            Cow::Owned(hidden) => self.choices.open(&self.nodes, node, class, &String::from_utf8_lossy(&hidden)),
+        }
     }
 
     /// Makes the node's next decision under this label.

@@ -13,7 +13,7 @@ use super::files::{By, Found, Place};
 use super::trace::mix;
 use super::{Kernel, ThreadId, Time, nanos};
 use crate::model::source::{Ask, name_hash};
-use crate::model::{Failure, FailureKind, Family, NOBODY, Tag, advice_for_port};
+use crate::model::{Failure, FailureKind, Family, NOBODY, SERVER_STALL, Tag, advice_for_port};
 
 /// A stall is aimed at a timer that is due within this, and ends up to `OVERSHOOT` after it.
 const REACH: Duration = Duration::from_millis(20);
@@ -99,9 +99,9 @@ impl Kernel {
         }
         let now = self.now();
         self.serving.chores.retain(|&(other, end)| other != thread && end >= now);
-        let stall = if self.are_servers_open() && chore != Chore::Fork {
+        let stall = if self.run.settings.stalls_servers && self.are_servers_open() && chore != Chore::Fork {
             let (ask, drawn) = (Ask::Duration { first: 0, last: nanos(LONGEST_STALL), aim: None }, self.draw_stall());
-            let stall = self.run.choose_proposed(node, &format!("stall before {name}"), None, &ask, drawn, true);
+            let stall = self.run.choose_proposed(node, &format!("{SERVER_STALL} {name}"), None, &ask, drawn, true);
             self.run.trials.pass_point(name_hash(name), name, stall > 0);
             Duration::from_nanos(stall)
         } else {

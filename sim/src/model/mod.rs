@@ -30,7 +30,7 @@ pub(crate) use fault::Family;
 pub use fault::{FaultKind, FileSystem};
 pub(crate) use histogram::Histogram;
 pub(crate) use identity::{Identity, gist, short_path};
-pub(crate) use numbers::{parse_date, parse_duration, parse_number, parse_seed};
+pub(crate) use numbers::{parse_date, parse_duration, parse_number, parse_seed, today};
 pub(crate) use outcome::{Failure, FailureKind, Outcome, RANDOM_ADDRESSES};
 pub(crate) use plain_sites::{Discovery, Logging, PlainPatches, PlainSites, SharedAccess};
 pub(crate) use preview::preview;
@@ -42,7 +42,7 @@ pub(crate) use scene::{Frame, Origin, Passage, Remark, Scene, Shown};
 pub(crate) use secrets::Secrets;
 pub(crate) use seeds::{Seeds, Shard, Stride};
 pub(crate) use servers::{
-    Endpoint, NOBODY, NOTHING, SETUP, Server, Startup, WITH, advice_for_message, advice_for_port,
+    Endpoint, NOBODY, NOTHING, SERVER_STALL, SETUP, Server, Startup, WITH, advice_for_message, advice_for_port,
 };
 pub(crate) use settings::Settings;
 pub(crate) use survey::{Place, Priority, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};

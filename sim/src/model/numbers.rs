@@ -36,6 +36,11 @@ pub(crate) fn parse_date(text: &str) -> Result<Duration, String> {
     })
 }
 
+/// The real date in UTC, as [`parse_date`] reads it.
+pub(crate) fn today() -> String {
+    humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string()[.."2000-01-01".len()].to_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

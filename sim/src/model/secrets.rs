@@ -10,7 +10,7 @@ use memchr::memmem::{self, Finder};
 
 pub(super) const HIDDEN: &str = "***";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Secrets(Vec<Finder<'static>>);
 
 /// Whether a variable, a header or a query's key of this name is likely to hold a secret.
@@ -47,14 +47,25 @@ impl Secrets {
     pub fn of<'a>(variables: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Secrets {
         let mut values = Vec::new();
         for (name, value) in variables {
-            if memmem::find(value, b"://").is_some() {
-                values.extend(passwords_in(value).map(|password| &value[password]));
-            } else if looks_secret(name) {
+            values.extend(passwords_in(value).map(|password| &value[password]));
+            if looks_secret(name) {
                 // A key of several lines is printed a line at a time.
                 values.extend(value.split(|byte| b"\r\n".contains(byte)));
             }
         }
         Secrets(values.into_iter().filter(|it| is_distinctive(it)).map(|it| Finder::new(it).into_owned()).collect())
+    }
+
+    /// Those among this process's variables.
+    pub fn of_environment() -> Secrets {
+        let variables = Vec::from_iter(std::env::vars_os());
+        Secrets::of(variables.iter().map(|(name, value)| (name.as_encoded_bytes(), value.as_encoded_bytes())))
+    }
+
+    /// These, and the passwords of the URLs in some texts.
+    pub fn with_passwords_in<'a>(mut self, texts: impl Iterator<Item = &'a String>) -> Secrets {
+        self.0.extend(Secrets::of(texts.map(|text| (&b""[..], text.as_bytes()))).0);
+        self
     }
 
     /// The bytes, with `***` in the place of each variable's secret.
@@ -105,6 +116,7 @@ mod tests {
             ("TOKEN_TTL", "300000"),
             ("SSH_AUTH_SOCK", "/run/agent.1"),
             ("KEYBOARD", "us-intl-1"),
+            ("WEBHOOK_SECRET", "https://hooks.test/T0/x9"),
         ];
         let secrets = Secrets::of(variables.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes())));
         let hide = |text: &str| {
@@ -113,6 +125,7 @@ mod tests {
             text
         };
         assert_eq!(hide("é ghp_abc123-and-more, s3cr3t! redis://:p@w@h:1/a@b"), "é ***, *** redis://:***@h:1/a@b");
+        assert_eq!(hide("posted to https://hooks.test/T0/x9"), "posted to ***");
         let plain = "postgres 300000 /run/agent.1 us-intl-1 http://me@host:80/a:b@c";
         assert_eq!(hide(plain), plain);
     }

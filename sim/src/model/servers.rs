@@ -12,6 +12,9 @@ pub(crate) const SETUP: &str = "setup";
 /// The value of either that asks for nothing.
 pub(crate) const NOTHING: &str = "none";
 
+/// How the label of a server's stall begins.
+pub(crate) const SERVER_STALL: &str = "stall before";
+
 /// The user and the group that a server has in place of root.
 pub(crate) const NOBODY: u32 = 65_534;
 

@@ -22,6 +22,8 @@ pub(crate) struct Settings {
     pub refunds_switches: bool,
     /// Whether the user can add servers to the run.
     pub takes_servers: bool,
+    /// Whether the search may stall those.
+    pub stalls_servers: bool,
 }
 
 impl Settings {
@@ -47,6 +49,7 @@ impl Default for Settings {
             way_to_raise: None,
             refunds_switches: false,
             takes_servers: false,
+            stalls_servers: false,
         }
     }
 }

@@ -2,11 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serializer;
+
 use crate::api::Scenario;
-use crate::model::{Request, Strategy};
+use crate::model::{Request, Secrets, Strategy};
 use crate::runner::words::suggestion;
 
 pub(crate) type Params = BTreeMap<String, String>;
+
+/// The parameters as a report may show them. `--with` and `--setup` can hold secrets.
+pub(crate) fn without_secrets(params: &Params) -> Params {
+    let (mut params, secrets) = (params.clone(), Secrets::of_environment());
+    params.values_mut().for_each(|value| secrets.hide(value));
+    params
+}
+
+/// For `serialize_with`.
+pub(super) fn write_without_secrets<S: Serializer>(params: &Params, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(without_secrets(params))
+}
 
 /// A scenario with a value for each of its parameters.
 #[derive(Clone)]

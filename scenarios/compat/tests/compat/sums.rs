@@ -14,7 +14,7 @@ fn nothing_frozen_was_changed_added_or_removed() {
     let mut listed: BTreeMap<_, _> = lines.map(|(sum, path)| (in_crate(path), sum)).collect();
     for path in ["fixtures", "src/api", "src/scenarios"].into_iter().flat_map(|folder| files(&in_crate(folder))) {
         let sum = format!("{:x}", Sha256::digest(fs::read(&path).unwrap()));
-        assert_eq!(listed.remove(&path), Some(&*sum), "{} is frozen; see compat/README.md", path.display());
+        assert_eq!(listed.remove(&path), Some(&*sum), "{} is frozen; see scenarios/compat/README.md", path.display());
     }
     assert!(listed.is_empty(), "these frozen files are gone: {:?}", listed.keys());
 }

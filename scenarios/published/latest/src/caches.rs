@@ -34,7 +34,7 @@ pub async fn moka(sim: Sim) {
             cache.run_pending_tasks().await;
             always!("empties", cache.entry_count() == 0, "it counts {} once all have expired", cache.entry_count());
         })
-        .most_calls(600)
+        .max_calls(600)
         .run(&sim)
         .await;
 }
@@ -61,7 +61,7 @@ pub async fn quick_cache(sim: Sim) {
         .check(|cache| async move {
             always!("within-size", cache.weight() <= cache.capacity() && cache.iter().count() == cache.len());
         })
-        .most_calls(600)
+        .max_calls(600)
         .run(&sim)
         .await;
 }

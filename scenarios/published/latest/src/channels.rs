@@ -37,7 +37,7 @@ macro_rules! channel {
                     let lost = &*SENT.lock().unwrap() - &*RECEIVED.lock().unwrap();
                     always!("none-is-lost", $may_lose || lost.is_empty(), "{lost:?} were sent, and never received");
                 })
-                .most_calls(300)
+                .max_calls(300)
                 .run(&sim)
                 .await;
         }

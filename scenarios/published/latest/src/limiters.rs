@@ -29,7 +29,7 @@ pub async fn leaky_bucket(sim: Sim) {
             limiter.try_acquire(tokens as usize).then(|| granted(tokens))
         })
         .check(|limiter| async move { always!("within-size", limiter.balance() as u64 <= SIZE, "{limiter:?}") })
-        .most_calls(300)
+        .max_calls(300)
         .run(&sim)
         .await;
 }
@@ -47,7 +47,7 @@ pub async fn ratelimit(sim: Sim) {
             granted(1);
         })
         .check(|limiter| async move { always!("within-size", limiter.available() <= SIZE, "{limiter:?}") })
-        .most_calls(300)
+        .max_calls(300)
         .run(&sim)
         .await;
 }

@@ -61,7 +61,7 @@ pub async fn deadpool(sim: Sim, resizes: bool) {
             }
             always!("lends-its-size", held.len() == status.max_size, "it lent {}, with {status:?}", held.len());
         })
-        .most_calls(300)
+        .max_calls(300)
         .run(&sim)
         .await;
 }
@@ -97,7 +97,7 @@ pub async fn bb8(sim: Sim) {
             let both = (pool.get().await, pool.get().await);
             always!("lends-its-size", both.0.is_ok() && both.1.is_ok(), "{:?}", pool.state());
         })
-        .most_calls(300)
+        .max_calls(300)
         .run(&sim)
         .await;
 }

@@ -20,7 +20,7 @@ async fn body(sim: Sim) {
             let is_in_one = sqlx::raw_sql("SAVEPOINT probe").execute(&pool).await.is_ok();
             always!("no-open-transaction", !is_in_one, "the pool lent a connection that is inside a transaction");
         })
-        .most_calls(40)
+        .max_calls(40)
         .run(&sim)
         .await;
 }

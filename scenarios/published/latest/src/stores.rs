@@ -44,7 +44,7 @@ pub async fn redb(sim: Sim) {
             open()
         })
         .crashes(&store, [FaultKind::Crash, FaultKind::PowerCut], open)
-        .most_calls(24)
+        .max_calls(24)
         .run(&sim)
         .await;
 }
@@ -81,7 +81,7 @@ pub async fn surrealkv(sim: Sim) {
             open().await
         })
         .crashes(&store, [FaultKind::Crash, FaultKind::PowerCut], open)
-        .most_calls(48)
+        .max_calls(48)
         .run(&sim)
         .await;
 }

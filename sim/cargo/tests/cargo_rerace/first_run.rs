@@ -23,6 +23,15 @@ fn the_date_can_be_set() {
 }
 
 #[test]
+fn a_failure_that_comes_of_the_date_says_so() {
+    let library = "#[test] fn is_new() { assert!(std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() >= 1_798_761_600) }
+        #[test] fn is_broken() { panic!() }";
+    let project = Project::new(library, "");
+    project.run("test is_new --seeds 0..3").exits(1).says("this run passes with --set date=today");
+    assert!(!project.run("test is_broken --seeds 0..3").exits(1).out.contains("date=today"));
+}
+
+#[test]
 fn a_large_red_suite_has_a_short_and_true_summary() {
     let (head, race) = RACE.split_once("#[test]").unwrap();
     let many = |count, test: &str| {

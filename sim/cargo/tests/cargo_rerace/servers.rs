@@ -46,9 +46,30 @@ fn postgres_runs_beside_the_tests_and_a_stall_inside_a_function_is_found() {
     project.run("verify sound --with postgres --seeds 0..6").exits(0);
     project.run("test for_ever --with postgres --seeds 0..1").exits(1).says("the test has heard nothing");
     let ran = project.run("test nothing_is_sold --with postgres --seeds 0..200").exits(1);
-    ran.says("stalls for").says(" in buy()");
+    ran.says("stalls for").says(" in buy()").says("it takes a slow server");
     // Its file records the server.
     project.run("replay seeds").says(" in buy()");
+    std::fs::remove_dir_all(project.path("seeds")).unwrap();
+    project.run("test nothing_is_sold --with postgres --seeds 0..200 --set servers=prompt").exits(0);
+}
+
+#[test]
+#[ignore = "needs redis-server: apt install redis-server"]
+fn a_servers_password_is_in_no_report() {
+    let library = r#"#[test] fn tells() {
+        let url = std::env::var("REDIS_URL").unwrap();
+        let drawn = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0);
+        assert!(drawn % 2 == 0, "{:?}", url.split([':', '@']).nth(2));
+    }"#;
+    let project = Project::new(library, "");
+    let with = "--with redis://:hunter-22@localhost";
+    let swept = project.run(&format!("test -v --seeds 0..20 --json --junit junit.xml {with}")).exits(1);
+    swept.says("Some(\"***\")").says("seem to hold a secret");
+    let replayed = project.run("replay seeds --html page.html --perfetto trace.json").exits(1);
+    let files = ["junit.xml", "page.html", "trace.json"].map(|it| std::fs::read_to_string(project.path(it)).unwrap());
+    for text in [swept.out, swept.err, replayed.out, replayed.err].iter().chain(&files) {
+        assert!(!text.contains("hunter"), "{text}");
+    }
 }
 
 #[test]

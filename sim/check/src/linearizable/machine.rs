@@ -51,7 +51,7 @@ pub(super) const MOST_WATCHED: usize = 12;
 
 impl<'a, M: Model> Numbered<'a, M> {
     pub fn new(history: &'a History<M>, indices: Vec<usize>) -> Self {
-        let foresight = history.model.foresee(&Calls(indices.iter().map(|&it| &history.operations[it]).collect()));
+        let foresight = history.model.__foresee(&Calls(indices.iter().map(|&it| &history.operations[it]).collect()));
         let states = States::new(history.model.start());
         Self { history, indices, states, foresight, supposed: None, watched: None }
     }
@@ -97,7 +97,7 @@ impl<M: Model> Machine for Numbered<'_, M> {
         let (History { model, operations, .. }, call) = (self.history, &self.operation(span.operation).call);
         if let Some((before, expected)) = self.states.peek(state).zip(self.expected(span))
             && !self.is_in_question(span.operation)
-            && !model.may_reply(before, call, expected)
+            && !model.__may_reply(before, call, expected)
         {
             return None;
         }

@@ -66,12 +66,12 @@ pub trait Model {
 
     /// False only if the call would not give this reply, which spares the search a copy of the state.
     #[doc(hidden)]
-    fn may_reply(&self, _state: &Self::State, _call: &Self::Call, _reply: &Self::Reply) -> bool {
+    fn __may_reply(&self, _state: &Self::State, _call: &Self::Call, _reply: &Self::Reply) -> bool {
         true
     }
 
     #[doc(hidden)]
-    fn foresee(&self, _calls: &Calls<Self::Call, Self::Reply>) -> Foresight {
+    fn __foresee(&self, _calls: &Calls<Self::Call, Self::Reply>) -> Foresight {
         Foresight::default()
     }
 }

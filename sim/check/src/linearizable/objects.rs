@@ -206,7 +206,7 @@ impl<V: Clone + Eq + Hash + Debug> Model for Queue<V> {
         reply == Some(&Reply::Empty)
     }
 
-    fn may_reply(&self, queue: &VecDeque<V>, call: &QueueCall<V>, reply: &Reply<V>) -> bool {
+    fn __may_reply(&self, queue: &VecDeque<V>, call: &QueueCall<V>, reply: &Reply<V>) -> bool {
         match (call, reply) {
             (QueueCall::Dequeue, Reply::Value(value)) => queue.front() == Some(value),
             (QueueCall::Dequeue, _) => queue.is_empty(),
@@ -214,7 +214,7 @@ impl<V: Clone + Eq + Hash + Debug> Model for Queue<V> {
         }
     }
 
-    fn foresee(&self, calls: &Calls<QueueCall<V>, Reply<V>>) -> Foresight {
+    fn __foresee(&self, calls: &Calls<QueueCall<V>, Reply<V>>) -> Foresight {
         foresight::of_a_queue(calls)
     }
 }

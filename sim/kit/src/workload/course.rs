@@ -64,8 +64,8 @@ where
 {
     let (mut random, is_survey) = (Random(__kit::random()), __kit::is_survey());
     let proposal = __kit::unseen(|| style::propose(spec, &mut random, is_judged, is_survey));
-    let most_calls = if is_judged { spec.most_calls.min(style::JUDGED_CALLS) } else { spec.most_calls };
-    let steps = plan::choose(spec, &proposal.steps, most_calls);
+    let max_calls = if is_judged { spec.max_calls.min(style::JUDGED_CALLS) } else { spec.max_calls };
+    let steps = plan::choose(spec, &proposal.steps, max_calls);
     let may_have_tasks =
         spec.nodes.is_empty() && spec.operations.iter().any(|it| matches!(it.action, Action::Async(_)));
     let has_threads = may_have_tasks

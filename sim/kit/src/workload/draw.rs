@@ -72,6 +72,7 @@ impl Draw {
     /// # Panics
     /// If the range is empty.
     #[track_caller]
+    #[must_use]
     pub fn number(&self, range: impl RangeBounds<u64>) -> u64 {
         let (first, last) = __kit::ends(range).expect("a number cannot be drawn from an empty range");
         let drawn = self.argument(|journal, label| {
@@ -82,6 +83,7 @@ impl Draw {
     }
 
     /// A number that is never given again in this run. They rise from 1.
+    #[must_use]
     pub fn unique(&self) -> u64 {
         static LATEST: Unswitched<u64> = Unswitched::new(0);
         let next = |latest: &mut u64| {
@@ -136,7 +138,7 @@ impl Draw {
 
     /// Says that this call may take effect at any later time or never, as after a timeout or a lost connection. Its result
     /// is then not judged.
-    pub fn outcome_is_unknown(&self) {
+    pub fn mark_outcome_unknown(&self) {
         if let Source::Live { journal, entry, .. } = &self.0.source {
             journal.with(|journal| {
                 journal.entries[*entry].latest().into_iter().for_each(|call| call.ending = Ending::Unknown);
@@ -153,6 +155,7 @@ impl fmt::Debug for Draw {
 }
 
 /// A loan of a client's state. Dropping it gives the state back, as it does when the call is cancelled.
+#[must_use]
 pub struct ClientState<S: Send + 'static> {
     /// `None` only while it is dropped.
     value: Option<Box<S>>,

@@ -50,7 +50,7 @@ use std::time::Duration;
 
 pub use draw::{ClientState, Draw};
 use judge::{Judge, Keeps};
-pub use judge::{Modelled, Replayed, Unjudged};
+pub use judge::{Modelled, Sequential, Unjudged};
 use operation::{Action, Crashes, Manner, Operation, Spec};
 use rerace::{FaultKind, Node, Sim};
 
@@ -74,8 +74,8 @@ impl<T: Clone + Send + Sync + 'static> Workload<T> {
 
     /// A workload whose results must be those of some order of its calls on one thread. That order is looked for on
     /// further values from `make`, so the same calls must always give the same results.
-    pub fn linearizable(make: impl Fn() -> T + Send + Sync + 'static) -> Workload<T, Replayed<T>> {
-        Workload { value: make(), spec: Spec::default(), judge: Replayed::new(make) }
+    pub fn linearizable(make: impl Fn() -> T + Send + Sync + 'static) -> Workload<T, Sequential<T>> {
+        Workload { value: make(), spec: Spec::default(), judge: Sequential::new(make) }
     }
 
     /// A workload whose results must be those of some order of its calls on a [model](Workload::model), which starts in
@@ -129,7 +129,7 @@ impl<T: Clone + Send + Sync + 'static, J: Judge<T>> Workload<T, J> {
     /// Adds a [cancellable](Workload::cancellable) operation that may wait for ever, as a receive from an empty channel
     /// does.
     ///
-    /// A call that has waited for a second beyond the longest [pause](Workload::pauses) is polled once more, and then
+    /// A call that has waited for a second beyond the longest [pause](Workload::max_pause) is polled once more, and then
     /// dropped. If that poll finishes it, though nothing had woken it, the seed fails as `lost-wake-up`.
     #[track_caller]
     pub fn waiting<F>(self, name: &str, call: impl Fn(T, Draw) -> F + Send + Sync + 'static) -> Self
@@ -202,9 +202,9 @@ impl<T: Clone + Send + Sync + 'static, J: Judge<T>> Workload<T, J> {
     /// # Panics
     /// If it is zero.
     #[track_caller]
-    pub fn most_clients(mut self, count: usize) -> Self {
+    pub fn max_clients(mut self, count: usize) -> Self {
         assert!(count > 0, "a workload needs at least one client");
-        self.spec.most_clients = count as u64;
+        self.spec.max_clients = count as u64;
         self
     }
 
@@ -213,14 +213,14 @@ impl<T: Clone + Send + Sync + 'static, J: Judge<T>> Workload<T, J> {
     /// # Panics
     /// If it is zero.
     #[track_caller]
-    pub fn most_calls(mut self, count: u64) -> Self {
+    pub fn max_calls(mut self, count: u64) -> Self {
         assert!(count > 0, "a workload with no calls would check nothing");
-        self.spec.most_calls = count;
+        self.spec.max_calls = count;
         self
     }
 
     /// The longest that a client may pause before a step. The default is 2 seconds. Raise it to reach a longer timer.
-    pub fn pauses(mut self, longest: Duration) -> Self {
+    pub fn max_pause(mut self, longest: Duration) -> Self {
         self.spec.longest_pause = longest;
         self
     }
@@ -280,7 +280,7 @@ impl<T: Clone + Send + Sync + 'static, J: Judge<T>> Workload<T, J> {
     pub async fn run(self, sim: &Sim) {
         let Workload { value, spec, judge } = self;
         assert!(!spec.operations.is_empty(), "a workload needs at least one operation");
-        assert!(spec.owners <= spec.most_clients, "one_client names more clients than most_clients allows");
+        assert!(spec.owners <= spec.max_clients, "one_client names more clients than max_clients allows");
         judge.validate(&spec);
         let spec = Arc::new(spec);
         let calls = course::run(sim, &spec, value, J::JUDGES).await;

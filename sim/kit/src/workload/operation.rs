@@ -73,8 +73,8 @@ pub struct Spec<T> {
     pub(super) last_checks: Vec<Check<T>>,
     /// How many clients own operations.
     pub(super) owners: u64,
-    pub(super) most_clients: u64,
-    pub(super) most_calls: u64,
+    pub(super) max_clients: u64,
+    pub(super) max_calls: u64,
     pub(super) longest_pause: Duration,
     pub(super) patience: Duration,
     /// Empty if the clients run on the node that runs the workload.
@@ -100,8 +100,8 @@ impl<T> Default for Spec<T> {
             checks: Vec::new(),
             last_checks: Vec::new(),
             owners: 0,
-            most_clients: 16,
-            most_calls: 10_000,
+            max_clients: 16,
+            max_calls: 10_000,
             longest_pause: secs(2),
             patience: secs(2 * 3600),
             nodes: Vec::new(),

@@ -45,7 +45,7 @@ pub(super) fn name_of_crash(kind: FaultKind) -> &'static str {
 }
 
 /// The steps as the run's source has them. Only a search takes those that are proposed.
-pub(super) fn choose<T>(spec: &Spec<T>, proposed: &[Option<Step>; SLOTS], most_calls: u64) -> Vec<Step> {
+pub(super) fn choose<T>(spec: &Spec<T>, proposed: &[Option<Step>; SLOTS], max_calls: u64) -> Vec<Step> {
     let calls = spec.operations.iter().enumerate().map(|(at, operation)| (Kind::Call(at), operation.name.as_str()));
     let crashes = spec.crash_kinds().iter().map(|&kind| (Kind::Crash(kind), name_of_crash(kind)));
     let (kinds, mut names): (Vec<_>, Vec<_>) = calls.chain(crashes).chain([(Kind::Rest, "(rest)")]).unzip();
@@ -63,9 +63,9 @@ pub(super) fn choose<T>(spec: &Spec<T>, proposed: &[Option<Step>; SLOTS], most_c
             let (operation, Step { client, calls, pause, .. }) =
                 (&spec.operations[operation], *proposed.unwrap_or(&step));
             if operation.manner != Manner::Alone {
-                let any_client = || __kit::number(WORKLOAD_CLIENT, at, 1..=spec.most_clients, client);
+                let any_client = || __kit::number(WORKLOAD_CLIENT, at, 1..=spec.max_clients, client);
                 step.client = operation.owner.unwrap_or_else(any_client);
-                step.calls = __kit::number(WORKLOAD_CALLS, at, 1..=most_calls, calls);
+                step.calls = __kit::number(WORKLOAD_CALLS, at, 1..=max_calls, calls);
             }
             step.pause = __kit::duration("workload pause", at, spec.longest_pause, pause);
         }

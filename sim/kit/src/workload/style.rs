@@ -157,23 +157,23 @@ impl<'a, T> Writer<'a, T> {
             let has_any = shared.is_empty() || random.percent(75);
             interruptions = if has_any { some_of(random, &interruptions) } else { Vec::new() };
         }
-        let most_clients = if is_judged { spec.most_clients.min(JUDGED_CLIENTS) } else { spec.most_clients };
+        let max_clients = if is_judged { spec.max_clients.min(JUDGED_CLIENTS) } else { spec.max_clients };
         let clients = match random.one_of(&CLIENTS) {
-            0 => random.between(most_clients.min(5), most_clients),
+            0 => random.between(max_clients.min(5), max_clients),
             1 if is_survey || is_judged => 2,
             clients => clients,
         };
-        let most_calls = if is_judged { spec.most_calls.min(JUDGED_CALLS) } else { spec.most_calls };
+        let max_calls = if is_judged { spec.max_calls.min(JUDGED_CALLS) } else { spec.max_calls };
         let mut share = random.between(0, 99);
         let is_drawn = |it: &(u64, u64, u64)| share.checked_sub(it.0).map(|left| share = left).is_none();
         let (_, least, most) = SCALES.into_iter().find(is_drawn).expect("the shares add up to 100");
         let longest = u64::try_from(spec.longest_pause.as_millis()).unwrap_or(u64::MAX);
         let longest = if random.percent(40) { longest } else { random.magnitude(1, longest.max(1)).min(longest) };
         Writer {
-            clients: clients.max(spec.owners + u64::from(random.percent(80))).min(most_clients.max(spec.owners)),
-            scale: random.magnitude(least, most).min(most_calls.div_ceil(2)),
+            clients: clients.max(spec.owners + u64::from(random.percent(80))).min(max_clients.max(spec.owners)),
+            scale: random.magnitude(least, most).min(max_calls.div_ceil(2)),
             last_burst: 0,
-            calls_left: most_calls,
+            calls_left: max_calls,
             pauses: (random.one_of(&PAUSES), longest),
             steps: Vec::new(),
             spec,
@@ -265,11 +265,11 @@ impl<'a, T> Writer<'a, T> {
     /// One client alone, then a few calls that overlap or one beside a burst, and then one client again.
     fn brief_overlap(&mut self) {
         let interruptions = self.random.one_of(&INTERRUPTIONS);
-        let (most_calls, before) = (self.calls_left, self.random.one_of(&[0, 1, 1, 2, 3]));
-        self.calls_left = most_calls / 2;
+        let (max_calls, before) = (self.calls_left, self.random.one_of(&[0, 1, 1, 2, 3]));
+        self.calls_left = max_calls / 2;
         self.solo(before);
         self.may_interrupt(interruptions);
-        self.calls_left += most_calls - most_calls / 2;
+        self.calls_left += max_calls - max_calls / 2;
         let has_burst = self.scale > 1 && self.spec.owners == 0 && self.random.percent(25);
         for nth in 0..if has_burst { 2 } else { self.random.between(2, JUDGED_OVERLAPPING) } {
             let Some(operation) = self.any_shared() else { break };
@@ -289,7 +289,7 @@ impl<'a, T> Writer<'a, T> {
         let (all, random) = (self.overlapping.clone(), &mut *self.random);
         let height = if random.percent(65) { random.between(65, 140) } else { random.magnitude(3, 64) };
         let (height, others) = (height.min(self.calls_left / 3).max(1), random.one_of(&[1, 1, 2]));
-        let clients = (others + 1).min(self.spec.most_clients);
+        let clients = (others + 1).min(self.spec.max_clients);
         let (mut pair, mut left) = (None, 0);
         for _ in 0..self.random.between(2, 4) {
             if pair.is_none() || self.random.percent(25) {

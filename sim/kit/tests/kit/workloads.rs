@@ -54,9 +54,9 @@ fn limits_are_kept_and_no_unique_number_comes_twice(sim: Sim) {
                 assert!(seen.lock().unwrap().insert(draw.unique()) && (1..=2).contains(&draw.client()));
                 assert!((3..9).contains(&draw.number(3..9)));
             })
-            .most_clients(2)
-            .most_calls(10)
-            .pauses(secs(0))
+            .max_clients(2)
+            .max_calls(10)
+            .max_pause(secs(0))
             .run_blocking(&sim);
     }
     assert!((2..=20).contains(&seen.lock().unwrap().len()) && sim.now() < ms(100));
@@ -76,7 +76,7 @@ async fn nothing_runs_beside_a_check_or_an_operation_that_is_alone(sim: Sim) {
         })
         .alone("look", move |running, _| is_idle(running))
         .check(is_idle)
-        .most_calls(100)
+        .max_calls(100)
         .run(&sim)
         .await;
 }
@@ -91,7 +91,7 @@ async fn a_replacement_gets_the_only_copy_once_the_clients_have_dropped_theirs(s
         })
         .replace("reopen", |value, _| async move { Arc::new(Arc::into_inner(value).unwrap() + 1) })
         .finally(|value| async move { assert!(Arc::strong_count(&value) == 2) })
-        .most_calls(100)
+        .max_calls(100)
         .run(&sim)
         .await;
 }
@@ -113,7 +113,7 @@ async fn operations_may_belong_to_one_client(sim: Sim) {
         .blocking("second", |(), draw| assert_eq!(draw.client(), 2))
         .one_client(["first"])
         .one_client(["second"])
-        .most_calls(100)
+        .max_calls(100)
         .run(&sim)
         .await;
 }
@@ -149,7 +149,7 @@ async fn a_future_that_is_dropped_once_woken_is_caught_beside_a_timer(sim: Sim) 
             let _held = Held(waiters);
             yield_now().await;
         })
-        .most_calls(100)
+        .max_calls(100)
         .run(&sim)
         .await;
 }
@@ -159,7 +159,7 @@ async fn a_call_may_wait_for_ever(sim: Sim) {
     Workload::new(Arc::new(Semaphore::new(0)))
         .blocking("give", |permits, _| permits.add_permits(1))
         .waiting("take", |permits, _| async move { permits.acquire().await.unwrap().forget() })
-        .most_calls(100)
+        .max_calls(100)
         .run(&sim)
         .await;
 }
@@ -180,7 +180,7 @@ async fn a_waiter_that_is_not_woken_is_caught(sim: Sim) {
                 count.checked_sub(1).map_or(Poll::Pending, |left| Poll::Ready(std::mem::replace(count, left)))
             })
         })
-        .most_calls(100)
+        .max_calls(100)
         .run(&sim)
         .await;
 }
@@ -240,7 +240,11 @@ async fn and_with_one(sim: Sim) {
 
 #[rerace::test(seeds = 5, known_failure = "nothing-answered")]
 async fn a_workload_that_is_never_answered_does_not_pass(sim: Sim) {
-    Workload::modelled((), ()).blocking("call", |(), draw| draw.outcome_is_unknown()).model(|(), _| ()).run(&sim).await;
+    Workload::modelled((), ())
+        .blocking("call", |(), draw| draw.mark_outcome_unknown())
+        .model(|(), _| ())
+        .run(&sim)
+        .await;
 }
 
 #[rerace::test(seeds = 60)]
@@ -254,7 +258,7 @@ async fn a_history_gets_a_reply_even_if_the_seed_left_its_calls_out(sim: Sim) {
             };
             history.record(RegisterCall::Read, reply).await
         })
-        .most_calls(20)
+        .max_calls(20)
         .run(&sim)
         .await;
 }
@@ -288,11 +292,11 @@ async fn counter_under_chaos(sim: Sim, is_sound: bool) {
                 Err(_) if !is_sound => add().await,
                 reply => reply,
             };
-            reply.inspect_err(|_| draw.outcome_is_unknown()).ok()
+            reply.inspect_err(|_| draw.mark_outcome_unknown()).ok()
         })
         .model(|count: &mut u64, _| Some(std::mem::replace(count, *count + 1)))
         .on(&clients)
-        .most_calls(20)
+        .max_calls(20)
         .run(&sim)
         .await;
 }
@@ -333,7 +337,7 @@ async fn log_under_power_cuts(sim: Sim, syncs: bool) {
         .check(|log| async move { always!("durable", log.0.metadata().unwrap().len() >= APPENDED.load(SeqCst)) })
         .finally(|_| async { IS_OVER.store(true, SeqCst) })
         .crashes(&store, [FaultKind::Crash, FaultKind::PowerCut], open)
-        .most_calls(50)
+        .max_calls(50)
         .run(&sim)
         .await;
 }

@@ -1,7 +1,6 @@
 //! The command line of `cargo rerace`: the usual commands, with cargo's options and those of test runners added.
 
 use std::ffi::OsString;
-use std::time::SystemTime;
 
 use clap::error::ErrorKind;
 use clap::{ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches};
@@ -10,7 +9,7 @@ use super::Cargo;
 use crate::front::args::{Cli, Command, Sweep};
 use crate::front::commands::Habits;
 use crate::front::settings::parse_jobs;
-use crate::model::{SETUP, WITH};
+use crate::model::{SETUP, WITH, today};
 
 /// The commands that have tests built.
 const TAKE_TESTS: [&str; 3] = ["list", "sweep", "verify"];
@@ -80,9 +79,8 @@ impl Typed {
             replay.set.extend(servers);
         } else if let Command::Sweep(Sweep { selection, .. }) | Command::Verify(selection) = &mut command {
             selection.set.extend(servers);
-            let today = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
             let dates = selection.set.iter_mut().filter(|(key, value)| key == "date" && value == "today");
-            dates.for_each(|(_, value)| today[.."2000-01-01".len()].clone_into(value));
+            dates.for_each(|(_, value)| *value = today());
             if runner.list || runner.no_run {
                 command = Command::List { patterns: selection.patterns.clone() };
             }

@@ -7,15 +7,18 @@ use super::Options;
 use crate::api::Scenario;
 use crate::front::context::{Context, Error};
 use crate::front::replay::{Purpose, Views, examine, show};
-use crate::model::{Choice, Class, Failure, FailureKind, Outcome, Plan, Request, Value};
+use crate::model::{Choice, Class, Failure, FailureKind, Outcome, Plan, Request, SERVER_STALL, Value};
 use crate::report::seed_file::{self, Expect, SeedFile};
 use crate::report::{story, text};
 use crate::runner::Status;
-use crate::runner::sweep::{Finding, FirstFailure, Group, Reduction, Summary, reduce};
+use crate::runner::sweep::{Finding, FirstFailure, Group, Reduction, Summary, passes_today, reduce};
 use crate::runner::words::count;
 
 /// When the number of stories is limited, none begins after they have taken this many lines.
 const STORY_LINES: usize = 32;
+const PASSES_TODAY: &str = "note: this run passes with --set date=today; by default the seed picks a date in 2026";
+const HOLDS_A_SECRET: &str = "a seed file records --with and --setup as they were given, and these seem to hold a secret. \
+    The server is simulated, so a made-up password will do";
 
 /// Keeps a large suite's output short. The failures that are not told are in its summary.
 pub(super) struct Stories {
@@ -116,9 +119,15 @@ impl Telling<'_> {
                 Group { count: group.count, replay: group.replay.clone(), ..Group::new(group.first_seed, failure) };
         }
         group.detail = story::detail(&outcome);
-        let is_stall = |it: &Choice| it.class == Class::Atomic && matches!(it.value, Value::Duration(_));
-        let stalls = matches!(&request.plan, Plan::Script(choices) if choices.iter().any(is_stall));
-        group.needs_stall = scenario.is_plain_test() && budget.is_some() && !reduction.cut_short && stalls;
+        if let Plan::Script(needed) = &request.plan
+            && scenario.is_plain_test()
+            && budget.is_some()
+            && !reduction.cut_short
+        {
+            let is_stall = |it: &Choice| it.class == Class::Atomic && matches!(it.value, Value::Duration(_));
+            group.needs_stall = needed.iter().any(is_stall);
+            group.needs_server_stall = needed.iter().any(|it| it.key.label.starts_with(SERVER_STALL));
+        }
 
         let mut lines = Vec::new();
         let is_told = has_story || has_diverged;
@@ -128,6 +137,7 @@ impl Telling<'_> {
             lines.push(story::broken_rule(failure));
             lines.extend(story::original(&original, failure));
             lines.push(story::account(&outcome));
+            lines.extend(passes_today(&context.pools, scenario, &request, &outcome).then(|| PASSES_TODAY.to_owned()));
         }
         let mut name = seed_file::file_name(&failure.check, request.seed);
         if is_saved && !has_diverged {
@@ -140,6 +150,7 @@ impl Telling<'_> {
                     lines.extend((is_told || declared).then_some(line));
                     name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
                     group.replay = context.invocation.replay_file(&path);
+                    file.holds_a_secret().then(|| context.console.notify("warning", HOLDS_A_SECRET));
                     group.file = Some(path.to_string_lossy().into_owned());
                 }
                 Err(error) => lines.push(format!("{}; this is what it would hold:\n\n{file}", text::line(&error))),

@@ -14,7 +14,7 @@ use super::wire::{Fields, OPENING, Stream};
 use crate::kernel::net::{self, Address};
 use crate::kernel::{Chore, FileId, Kernel, NodeId, ThreadId};
 use crate::model::source::PointKind;
-use crate::model::{EventKind, Failure, FailureKind, Family, Tag};
+use crate::model::{EventKind, Failure, FailureKind, Family, Secrets, Tag};
 use crate::sys::{self, Guest, SeedCell, kernel};
 
 /// After this many gates in one request each takes time, or a retry loop would spin for ever on a held row.
@@ -182,16 +182,17 @@ impl Session {
     }
 
     /// Reads up to the end of a request. Gives the statements that these bytes begin, each with what follows its names.
-    fn read(&mut self, bytes: &mut &[u8]) -> Vec<Begun> {
+    fn read(&mut self, bytes: &mut &[u8], secrets: &Secrets) -> Vec<Begun> {
+        let statement = |sql: &[u8]| Rc::new(Statement::read(&secrets.hide_values(sql)));
         let (mut begun, mut is_over) = (Vec::new(), false);
         while !is_over && matches!(self.phase, Phase::Opening | Phase::Open) {
             let Some((tag, body)) = self.from_client.next(bytes, self.phase == Phase::Opening) else { break };
             let mut fields = Fields(&body);
             match tag {
                 OPENING if self.phase == Phase::Opening => self.phase = phase_after(fields),
-                b'Q' => begun.push(Begun { statement: Rc::new(Statement::read(fields.text())), values: None }),
+                b'Q' => begun.push(Begun { statement: statement(fields.text()), values: None }),
                 b'P' => {
-                    let (name, statement) = (fields.text().to_vec(), Rc::new(Statement::read(fields.text())));
+                    let (name, statement) = (fields.text().to_vec(), statement(fields.text()));
                     self.request.prepared = Some(statement.clone());
                     self.prepared.insert(name, (statement, fields.list(4)));
                 }
@@ -318,8 +319,8 @@ fn receive(guest: &mut Guest, socket: FileId, buffer: &mut [u8]) -> usize {
     let Ok(count @ 1..) = kernel(|kernel| kernel.receive(socket, buffer, true)).map(|it| it.count) else {
         return buffer.len();
     };
-    let mut rest = &buffer[..count];
-    let begun = with(|session| session.read(&mut rest)).unwrap_or_default();
+    let (mut rest, secrets) = (&buffer[..count], kernel(|kernel| kernel.run.trace.secrets));
+    let begun = with(|session| session.read(&mut rest, secrets)).unwrap_or_default();
     let is_open = kernel(|kernel| kernel.are_servers_open());
     for Begun { statement, values } in begun.into_iter().filter(|_| is_open) {
         let (client, is_first, is_in_block) = with(|session| {
@@ -334,7 +335,8 @@ fn receive(guest: &mut Guest, socket: FileId, buffer: &mut [u8]) -> usize {
             let kind = if statement.is_housekeeping { Kind::Housekeeping } else { kind(Chore::Statement) };
             pass(guest, client, &statement.name(), kind);
         }
-        let show = || values.as_ref().map_or(String::new(), |(bytes, types)| values::show_all(Fields(bytes), types));
+        let show =
+            || values.as_ref().map_or(String::new(), |(bytes, types)| values::show_all(Fields(bytes), types, secrets));
         let step = kernel(|kernel| kernel.run.say_more(client, EventKind::Sql, &statement.text, show));
         if statement.call.is_some() {
             kernel(|kernel| kernel.run.tag(step, Tag::Call));

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::wire::Fields;
+use crate::model::Secrets;
 
 const LONGEST: usize = 60;
 const MOST: usize = 24;
@@ -11,14 +12,17 @@ const MOST: usize = 24;
 const EPOCH: i64 = 946_684_800_000_000;
 
 /// As in ` with $1 = 7, $2 = 'a'`. `fields` are those of a Bind message after its names, and `types` the values' ids.
-pub(super) fn show_all(mut fields: Fields<'_>, types: &[u32]) -> String {
+/// A secret is hidden first, since it would not be known once it was cut short.
+pub(super) fn show_all(mut fields: Fields<'_>, types: &[u32], secrets: &Secrets) -> String {
     let (formats, count, mut shown) = (fields.list(2), fields.number(2) as usize, String::new());
     for at in 0..count.min(MOST) {
         let is_binary = formats.get(at).or(formats.first()).is_some_and(|&format| format == 1);
         let value = match fields.number(4) {
             u32::MAX => "NULL".to_owned(),
-            length if is_binary => show(fields.bytes(length as usize), types.get(at).copied().unwrap_or(0)),
-            length => quote(fields.bytes(length as usize)),
+            length => {
+                let bytes = secrets.hide_values(fields.bytes(length as usize));
+                if is_binary { show(&bytes, types.get(at).copied().unwrap_or(0)) } else { quote(&bytes) }
+            }
         };
         let _ = write!(shown, "{} ${} = {value}", if at == 0 { " with" } else { "," }, at + 1);
     }
@@ -63,9 +67,16 @@ mod tests {
     #[test]
     fn values_read_as_sql_has_them() {
         let bind = b"\0\x01\0\x01\0\x03\0\0\0\x02\xff\xfe\xff\xff\xff\xff\0\0\0\x01a";
-        assert_eq!(show_all(Fields(bind), &[21, 25, 25]), " with $1 = -2, $2 = NULL, $3 = 'a'");
+        assert_eq!(show_all(Fields(bind), &[21, 25, 25], Secrets::none()), " with $1 = -2, $2 = NULL, $3 = 'a'");
         assert_eq!(show(&1_500_000_i64.to_be_bytes(), 1184), "'2000-01-01T00:00:01.500000Z'");
         assert_eq!(show(&i64::MAX.to_be_bytes(), 1184), "'\\x7fffffffffffffff'");
         assert_eq!(show(&[0xab; 16], 2950), "'abababab-abab-abab-abab-abababababab'");
+    }
+
+    #[test]
+    fn no_start_of_a_long_secret_is_shown() {
+        let token = b"t0ken".repeat(20);
+        let (bind, secrets) = ([&b"\0\0\0\x01\0\0\0\x64"[..], &token].concat(), [(&b"TOKEN"[..], &token[..])]);
+        assert_eq!(show_all(Fields(&bind), &[], &Secrets::of(secrets.into_iter())), " with $1 = '***'");
     }
 }

@@ -99,6 +99,9 @@ fn entry(summary: &Summary) -> String {
     if summary.failures.iter().any(|it| it.needs_stall) {
         lines.push("it takes a slow thread; --set slow=none looks only for races that take none".to_owned());
     }
+    if summary.failures.iter().any(|it| it.needs_server_stall) {
+        lines.push("it takes a slow server; --set servers=prompt looks only for races that take none".to_owned());
+    }
     lines.extend(summary.failures.iter().find(|group| !summary.declares(group)).map(|it| text::line(&it.replay)));
     lines.join("\n      ")
 }

@@ -8,13 +8,14 @@ use clap::ValueEnum;
 use super::{Report, tried};
 use crate::model::{Shard, Strategy};
 use crate::report::text;
+use crate::runner::catalog::without_secrets;
 use crate::runner::replay::{Ending, Run};
 use crate::runner::sweep::{Measure, Mode, Problem, Summary};
 use crate::runner::{Status, words};
 
 /// The scenario's name, with its parameters and any strategy but the default. Not yet escaped.
 pub(super) fn title(summary: &Summary) -> String {
-    let params = summary.params.iter().map(|(key, value)| format!(" {key}={value}"));
+    let params = without_secrets(&summary.params).into_iter().map(|(key, value)| format!(" {key}={value}"));
     let strategy = summary.strategy.to_possible_value().filter(|_| summary.strategy != Strategy::Default);
     let strategy = strategy.map(|strategy| format!(" --strategy {}", strategy.get_name()));
     [summary.name.clone()].into_iter().chain(params).chain(strategy).collect()

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::wording::{describe, kind_name};
 use crate::model::{Event, EventKind, Outcome, Request};
 use crate::report::text::escape;
+use crate::runner::catalog::without_secrets;
 use crate::runner::events::{answers, position};
 
 /// How long a step is drawn. Steps take no simulated time, but a viewer needs them apart to order and link them.
@@ -58,7 +59,7 @@ pub(crate) fn perfetto(request: &Request, outcome: &Outcome) -> String {
             _ => {}
         }
     }
-    let about = json!({"scenario": request.scenario, "seed": request.seed.to_string(), "params": request.params});
+    let about = json!({"scenario": request.scenario, "seed": request.seed.to_string(), "params": without_secrets(&request.params)});
     format!("{{\"displayTimeUnit\":\"ns\",\"otherData\":{about},\"traceEvents\":[\n{}\n]}}\n", records.join(",\n"))
 }
 

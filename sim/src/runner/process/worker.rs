@@ -253,14 +253,16 @@ impl Worker {
 
 /// Raises the limit on open files, which a worker inherits, as far as the descriptors that it finds by number.
 fn allow_fixed_descriptors() -> io::Result<()> {
-    const USUAL: u64 = 1024;
-    let ((soft, hard), needed) = (getrlimit(Resource::RLIMIT_NOFILE)?, SHARED_MEMORY_FD as u64 + 1);
-    if hard < needed {
-        let message = format!("the hard limit on open files (ulimit -Hn) is {hard}, and it needs {needed}");
+    /// The files that a run maps take those beyond the fixed ones.
+    const NEEDED: u64 = 1024;
+    const { assert!((SHARED_MEMORY_FD as u64) < NEEDED) };
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    if hard < NEEDED {
+        let message = format!("the hard limit on open files (ulimit -Hn) is {hard}, and it needs {NEEDED}");
         return Err(io::Error::other(message));
     }
-    if soft < needed {
-        setrlimit(Resource::RLIMIT_NOFILE, hard.min(USUAL), hard)?;
+    if soft < NEEDED {
+        setrlimit(Resource::RLIMIT_NOFILE, NEEDED, hard)?;
     }
     Ok(())
 }

@@ -30,6 +30,7 @@ pub(crate) struct Nearby {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Run {
     pub scenario: String,
+    #[serde(serialize_with = "crate::runner::catalog::write_without_secrets")]
     pub params: Params,
     pub seed: u64,
     pub strategy: Strategy,

@@ -131,3 +131,12 @@ pub(crate) fn uses_addresses(
     }
     Ok(false)
 }
+
+/// Whether a plain test that fails with no choice made would pass on today's date, as one with a new certificate does.
+pub(crate) fn passes_today(pools: &Pools, scenario: &Scenario, request: &Request, known: &Outcome) -> bool {
+    let is_judged = known.failure.as_ref().is_some_and(|failure| failure.kind.can_be_shrunk());
+    scenario.at_todays_date(&request.params).filter(|_| is_judged && known.nonzero == 0).is_some_and(|params| {
+        let today = Request { params, plan: Plan::Script(Vec::new()), keep: Keep::default(), ..request.clone() };
+        pools.first.run(scenario, &today).is_ok_and(|outcome| outcome.failure.is_none())
+    })
+}

@@ -10,7 +10,7 @@ mod tally;
 mod verify;
 
 pub(crate) use explored::{Explored, failure_bound};
-pub(crate) use finding::{Finding, FirstFailure, Reduction, reduce, uses_addresses};
+pub(crate) use finding::{Finding, FirstFailure, Reduction, passes_today, reduce, uses_addresses};
 pub(crate) use problems::Problem;
 pub(crate) use summary::{Group, Measure, Mode, Summary};
 pub(crate) use tally::{Tally, advance};

@@ -39,6 +39,7 @@ pub(crate) enum Outside {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Summary {
     pub name: String,
+    #[serde(serialize_with = "crate::runner::catalog::write_without_secrets")]
     pub params: Params,
     pub strategy: Strategy,
     pub mode: Mode,
@@ -112,6 +113,9 @@ pub(crate) struct Group {
     /// Whether it is a plain test's, and a thread stalls for some time even in the shrunk run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_stall: bool,
+    /// Likewise, whether a server does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_server_stall: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -250,7 +254,19 @@ impl Group {
         let Failure { kind, check, place, message, detail } = failure.clone();
         let message = truncate(&message, MESSAGE_BYTES);
         let (file, replay) = (None, String::new());
-        Group { kind, check, place, message, detail, count: 1, first_seed: seed, file, replay, needs_stall: false }
+        Group {
+            kind,
+            check,
+            place,
+            message,
+            detail,
+            count: 1,
+            first_seed: seed,
+            file,
+            replay,
+            needs_stall: false,
+            needs_server_stall: false,
+        }
     }
 
     pub fn identity(&self) -> Identity<'_> {

@@ -15,9 +15,10 @@ use crate::runner::observer::Stage;
 use crate::runner::search::{Coverage, Exhaust, Workers};
 use crate::runner::{Error, Pool, scene};
 
-/// A test that fails so many seeds and passes none is taken to fail them all. The first count is the least, and each
-/// has the CPU seconds that may be spent in reaching it.
-const SEEKING: [(u64, f64); 2] = [(4, 1.0), (100, 0.5)];
+/// A test that has passed no seed gets up to so many, each count with the CPU seconds that may be spent in reaching it.
+const SEEKING: [(u64, f64); 2] = [(12, 3.0), (100, 0.5)];
+/// If it has then failed so many, it is taken to fail them all. A race that fails half its seeds does so once in 256 times.
+const ALL_SEEDS: u64 = 8;
 
 /// The seeds of a test that makes no choice differ only in its addresses. It gets so many, or so many CPU seconds.
 const WITHOUT_CHOICE: (u64, f64) = (100, 0.5);
@@ -152,7 +153,7 @@ impl<'a> Tally<'a> {
             unless_overdue(pool, sought)?;
         }
         let has_passed = self.summary.passed > 0 || self.summary.passing_seed.is_some();
-        self.summary.fails_always = !has_passed && (self.summary.makes_no_choice || tried >= SEEKING[0].0);
+        self.summary.fails_always = !has_passed && (self.summary.makes_no_choice || tried >= ALL_SEEDS);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use rerace::{Disk, FileSystem};
+use rerace::{Disk, FileSystem, Scenario, Sweep};
 
 use crate::seen;
 
@@ -252,4 +252,17 @@ fn a_sync_of_data_does_not_keep_a_rename() {
 #[test]
 fn on_ext4_a_whole_sync_does() {
     assert_eq!(after(50, "o", |_, path| rename_and_sync(path, File::sync_all)), ["missing"]);
+}
+
+#[test]
+fn a_cut_that_cannot_touch_a_nodes_other_files_says_so() {
+    let scenario = Scenario::blocking("beside", |sim| {
+        let node = sim.node("a");
+        let folder = sim.scratch().to_owned();
+        node.disk().sync();
+        node.thread(move || fs::write(folder.join("f"), "x")).wait().unwrap().unwrap();
+        node.power_cut().heal();
+    });
+    let notices = Sweep::new(scenario).seeds(0..2).run().unwrap().notices;
+    assert!(notices.iter().any(|it| it.contains("outside node.disk().path(), and those lost nothing")), "{notices:?}");
 }

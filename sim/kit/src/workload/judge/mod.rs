@@ -7,7 +7,7 @@ use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 pub use model::Modelled;
-pub use replay::Replayed;
+pub use replay::Sequential;
 use rerace::{Sim, fail};
 
 use super::journal::{self, Call, Ending};
@@ -46,7 +46,7 @@ impl<R> Keeps<R> for Unjudged {
     }
 }
 
-impl<R: Reply, T: 'static> Keeps<R> for Replayed<T> {
+impl<R: Reply, T: 'static> Keeps<R> for Sequential<T> {
     fn keep(result: R) -> Option<Arc<dyn Reply>> {
         Some(Arc::new(result))
     }

@@ -22,9 +22,9 @@ use crate::workload::operation::{Action, Manner, Spec};
 const BUDGET: u64 = 1_000_000;
 
 /// The kind of a [`Workload`](crate::workload::Workload) whose results are compared with those of one thread.
-pub struct Replayed<T>(Box<dyn Fn() -> T + Send + Sync>);
+pub struct Sequential<T>(Box<dyn Fn() -> T + Send + Sync>);
 
-impl<T> Replayed<T> {
+impl<T> Sequential<T> {
     pub(in crate::workload) fn new(make: impl Fn() -> T + Send + Sync + 'static) -> Self {
         Self(Box::new(make))
     }
@@ -39,7 +39,7 @@ struct Subject<T> {
 
 struct Search<T> {
     sim: Sim,
-    judge: Replayed<T>,
+    judge: Sequential<T>,
     spec: Arc<Spec<T>>,
     runtime: Handle,
     /// By their beginning.
@@ -143,7 +143,7 @@ impl<T: Clone> Search<T> {
             fail!(
                 "linearizability-unknown",
                 "{BUDGET} repeated calls did not settle whether the workload's {count} are linearizable; lower \
-                 `most_calls`, or give it a model"
+                 `max_calls`, or give it a model"
             )
         };
         let call @ Call { ending: Ending::Returned(reply), .. } = &self.calls[at] else { unreachable!("it was due") };
@@ -159,7 +159,7 @@ impl<T: Clone> Search<T> {
     }
 }
 
-impl<T: Clone + Send + Sync + 'static> Judge<T> for Replayed<T> {
+impl<T: Clone + Send + Sync + 'static> Judge<T> for Sequential<T> {
     const JUDGES: bool = true;
 
     async fn judge(self, sim: &Sim, spec: Arc<Spec<T>>, calls: Vec<Call>) {
@@ -185,8 +185,8 @@ impl<T: Clone + Send + Sync + 'static> Judge<T> for Replayed<T> {
     }
 }
 
-impl<T> Debug for Replayed<T> {
+impl<T> Debug for Sequential<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Replayed").finish_non_exhaustive()
+        f.debug_struct("Sequential").finish_non_exhaustive()
     }
 }

@@ -20,6 +20,7 @@ use super::sources::Sources;
 use super::wording::{KINDS, TEXT_WIDTH, describe, seconds};
 use crate::model::{Event, EventKind, Outcome, Request, Scene, Tag};
 use crate::report::text::escape;
+use crate::runner::catalog::without_secrets;
 use crate::runner::events::position;
 use crate::runner::explain::Explanation;
 
@@ -109,7 +110,8 @@ fn data(request: &Request, outcome: &Outcome, explanation: Option<&Explanation>)
     let failure = outcome.failure.as_ref().map(|failure| {
         json!({"check": escape(&failure.check), "message": lines(&failure.message), "detail": lines(&detail(outcome))})
     });
-    let params: Vec<String> = request.params.iter().map(|(key, value)| lines(&format!("{key}={value}"))).collect();
+    let params: Vec<String> =
+        without_secrets(&request.params).iter().map(|(key, value)| lines(&format!("{key}={value}"))).collect();
     let mut data = json!({
         "scenario": escape(&request.scenario),
         // A JavaScript number cannot hold every seed.

@@ -14,6 +14,8 @@ use crate::kernel::{Errno, FileId, NodeId, Result};
 use crate::sys::linux::base::mode::{kernel, peek};
 use crate::sys::linux::host::ending;
 
+const BESIDE_DISK: &str =
+    "a power cut struck a node that has also written files outside node.disk().path(), and those lost nothing";
 const NO_DISK: &str = "a power cut struck a node that has no disk, so it was only a crash. Files can be lost only under \
     node.disk().path()";
 
@@ -145,13 +147,15 @@ pub(crate) fn sync_disk(node: NodeId) {
 
 pub(crate) fn cut_power(node: NodeId) {
     kernel(|kernel| {
-        match kernel.disks.has(node) {
-            true => {}
-            false if kernel.disks.has_written_elsewhere(node) => ending::refuse(&format!(
+        match (kernel.disks.has(node), kernel.disks.has_written_elsewhere(node)) {
+            // All that a database keeps is on its disk.
+            (true, true) if kernel.database_on(node).is_none() => kernel.run.findings.notice(BESIDE_DISK),
+            (true, _) => {}
+            (false, true) => ending::refuse(&format!(
                 "a power cut of {}, which has written files but none under node.disk().path(),",
                 kernel.run.nodes.name(node)
             )),
-            false => kernel.run.findings.notice(NO_DISK),
+            (false, false) => kernel.run.findings.notice(NO_DISK),
         }
         mappings::report_writes(kernel);
         kernel.storage().cut_power(node);

@@ -68,9 +68,7 @@ pub(in crate::sys) fn prepare() -> io::Result<()> {
         |(name, _): &(OsString, _)| name != "TMPDIR" && !name.as_encoded_bytes().starts_with(b"RERACE_INTERNAL_");
     let texts = env::vars_os().filter(is_told).map(|(_, value)| value).chain(env::args_os()).map(OsString::into_vec);
     let mentions = texts.chain([folder.clone(), executable.clone()]).chain(code::libraries()).collect();
-    let variables = Vec::from_iter(env::vars_os());
-    let secrets =
-        Secrets::of(variables.iter().map(|(name, value)| (name.as_encoded_bytes(), value.as_encoded_bytes())));
+    let secrets = Secrets::of_environment();
     // SAFETY: each call is given room for what it stores, and all zeroes is a valid `utsname`. The only other thread, if
     // there is one, is libtest's, which is waiting for this one.
     unsafe {
