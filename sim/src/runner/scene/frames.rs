@@ -60,7 +60,7 @@ pub(super) fn origin(frame: &Frame) -> Origin {
     if ["/src/", "/hooks/src/", "/kit/src/", "/postgres/src/"].iter().any(|folder| within_ours.starts_with(folder)) {
         return Origin::Simulator;
     }
-    if ["/rustc/", "/rust/deps/", "/rustlib/src/"].iter().any(|part| file.contains(part)) {
+    if ["/rustc/", "/rust/deps/", "/rustlib/src/", "/usr/include/"].iter().any(|part| file.contains(part)) {
         return Origin::Standard;
     }
     let Some(within) = within_a_dependency(file) else {
@@ -311,6 +311,7 @@ mod tests {
             ("get", "/home/me/bank/vendor/deadpool/src/lib.rs", Origin::Library),
             ("pay", "/home/me/bank/src/vendor/acme/pay.rs", Origin::Own),
             ("core::ops::FnOnce::call_once", "/home/me/bank/src/main.rs", Origin::Own),
+            ("load", "/usr/include/c++/12/bits/atomic_base.h", Origin::Standard),
             ("tokio::runtime::park::park", "", Origin::Runtime),
             ("rerace::sys::suspend", "", Origin::Simulator),
             ("bank::transfer", "", Origin::Own),

@@ -7,7 +7,7 @@
 #include <string.h>
 
 static volatile int width, height, wants[2], turn, guarded;
-static int hits;
+static int hits, *volatile target = &hits;
 static atomic_int sold;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static long *listed;
@@ -33,6 +33,20 @@ static void *resize(void *is_writer) {
         assert(w == h);
     }
     return 0;
+}
+
+/* Its second load is made only if it runs before its parent goes on. */
+static void *follow(void *_) {
+    if (target)
+        *target = 1;
+    return 0;
+}
+
+static void withdraw(void) {
+    pthread_t thread;
+    pthread_create(&thread, 0, follow, 0);
+    target = 0;
+    pthread_join(thread, 0);
 }
 
 static void *publish(void *is_reaper) {
@@ -78,6 +92,7 @@ int main(int _, char **arguments) {
     if (!strcmp(name, "long")) { two(count_far); assert(guarded == 6000000); }
     if (!strcmp(name, "atomics")) { two(sell); assert(sold == 2); }
     if (!strcmp(name, "pair")) two(resize);
+    if (!strcmp(name, "parent")) withdraw();
     if (!strcmp(name, "use-after-free")) two(publish);
     if (!strcmp(name, "sound")) { two(take_turns); two(allocate); assert(guarded == 2); }
 }

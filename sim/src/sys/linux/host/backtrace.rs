@@ -84,6 +84,11 @@ pub(super) fn describe(addresses: &[u32], limit: usize) -> String {
     frames.iter().take(limit).map(|frame| format!("  {frame}\n")).collect()
 }
 
+/// The innermost frame of the current stack that is the program's own, whether that is Rust or C.
+pub(in crate::sys) fn own_frame() -> Option<String> {
+    describe(&addresses(), 1).lines().next().map(|frame| frame.trim().to_owned())
+}
+
 fn look_up(addresses: &[u32], with_libraries: bool) -> Vec<Frame> {
     let working_folder = format!("{}/", std::env::current_dir().unwrap_or_default().display());
     let found = sources::resolve(addresses, &sources::programs()).into_iter().flatten();

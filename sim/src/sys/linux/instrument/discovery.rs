@@ -21,6 +21,7 @@ use super::x86_64::translation::{self, Client, IS_IN_PROGRAM, Record};
 use super::x86_64::translator::{operand_at, original_of};
 use crate::kernel::conflicts::{self, Entry};
 use crate::kernel::{Kernel, ThreadId};
+use crate::model::source::EAGER_SURVEY;
 use crate::model::{Discovery, Logging, PlainPatches, SharedAccess};
 use crate::sys::linux::base::arch::guest::Registers;
 use crate::sys::linux::base::mode::{self, KERNEL, SeedCell};
@@ -131,7 +132,8 @@ impl State {
         let has_exited = |kernel: &Kernel| self.thread.filter(|&last| kernel.threads.has_exited(last));
         let (thread, exited) = mode::peek(|kernel| (kernel.threads.current(), has_exited(kernel)));
         if self.thread.replace(thread) != Some(thread) {
-            exited.inspect(|&exited| append(EXITS, 0, exited));
+            // An exit is taken for a join. In the eager round a child ends before its parent has gone on at all.
+            exited.filter(|_| self.logging.round != EAGER_SURVEY).inspect(|&exited| append(EXITS, 0, exited));
             append(RUNS, 0, thread);
             self.turns += 1;
             self.refill();

@@ -7,6 +7,7 @@ use super::guest::Guest;
 use super::life::Ending;
 use super::{harness, hooks};
 use crate::kernel::{Errno, Result};
+use crate::sys::Unpreempted;
 use crate::sys::linux::base::arch::guest::{CALLBACKS, CALLED_BACK};
 use crate::sys::linux::base::mode::{as_program, kernel, privately};
 use crate::sys::linux::syscall::space::Space;
@@ -24,6 +25,9 @@ pub(super) unsafe fn answer(guest: &mut Guest, number: c_long, mut arguments: [u
         guest.serve(number, arguments);
     }
     guest.gates.inspect(|gates| (gates.before_call)(guest, number, &mut arguments));
+    // Switches among the loader's calls would show nothing, and would crowd out those in the program's own code.
+    let from = guest.registers.position().address;
+    let _whole = guest.program(|program| program.image.loader.contains(&from)).then(Unpreempted::begin);
     // SAFETY: by the caller's promise.
     let result = unsafe {
         match number {

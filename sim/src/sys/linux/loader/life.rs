@@ -25,7 +25,7 @@ use crate::sys::linux::base::mode::{as_program, kernel, privately};
 use crate::sys::linux::host::ending::finish;
 use crate::sys::linux::host::rewind::tripwire;
 use crate::sys::linux::host::signals::{self, spell};
-use crate::sys::linux::host::{coverage, output, threads};
+use crate::sys::linux::host::{backtrace, coverage, output, threads};
 use crate::sys::linux::syscall::arguments::{Argument, Ptr};
 use crate::sys::linux::syscall::{Clone, Strings, futex, refuse};
 use crate::sys::{Exit, Owner, ProgramId, Recipe, Role};
@@ -223,6 +223,9 @@ pub(crate) fn kill_all_of(node: NodeId) {
     });
 }
 
+/// The signals that a program brings on itself, at a place that is worth telling.
+const CRASHES: [c_int; 5] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT];
+
 /// How a program ends.
 #[derive(Clone, Copy)]
 pub(super) enum Ending {
@@ -302,6 +305,8 @@ impl Guest {
         {
             output::flush(self.thread);
             self.abandon_robust_locks();
+            let has_crashed = matches!(ending, Ending::Signal { number, is_sent: false } if CRASHES.contains(&number));
+            let place = (has_crashed && kernel(|it| it.run.trace.is_kept())).then(backtrace::own_frame).flatten();
             guest::leave_process();
             let (fate, how, was_killed) = match ending {
                 Ending::Status(code) => (Fate::Exited(code), format!("exited with status {code}"), false),
@@ -314,8 +319,9 @@ impl Guest {
             drop(image);
             let name = if owner.is_some() { process.image.name } else { kernel(|it| it.describe_thread(self.thread)) };
             let told = format!("{name} {how}");
-            if harness.is_none() && !(process.is_server && fate == Fate::Exited(0)) {
-                kernel(|kernel| kernel.run.say(process.node, EventKind::Note, None, &told));
+            if has_crashed || (harness.is_none() && !(process.is_server && fate == Fate::Exited(0))) {
+                let place = || place.map_or(String::new(), |frame| format!(" in {frame}"));
+                kernel(|kernel| kernel.run.say_more(process.node, EventKind::Note, &told, place));
             }
             let last_words = String::from_utf8_lossy(&process.output.0).into_owned();
             let is_invariant = harness.is_some_and(|it| !it.has_varied);

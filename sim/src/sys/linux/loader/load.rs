@@ -74,9 +74,8 @@ pub(super) fn load(start: Start, name: &str) -> Result<(Image, process::Image, R
     if let Some(function) = function {
         function::redirect(&mut breakpoints, placed.pages.start, function)?;
     }
-    let loader = interpreter.map(|it| place(&mut space, &it, 0, None).map(|placed| (placed.bias, it.entry)));
-    let (loader, entry) =
-        loader.transpose()?.map_or((0, placed.bias + elf.entry), |(bias, entry)| (bias, bias + entry));
+    let loader = interpreter.map(|it| place(&mut space, &it, 0, None).map(|placed| (placed.bias + it.entry, placed)));
+    let (entry, loader) = loader.transpose()?.unwrap_or((placed.bias + elf.entry, Placed { bias: 0, pages: 0..0 }));
 
     let bottom = space.reserve(PAGE + STACK + ABOVE_STACK, None).ok_or("there is no room for its stack")? + PAGE;
     let writable = (PROT_READ | PROT_WRITE) as usize;
@@ -91,7 +90,7 @@ pub(super) fn load(start: Start, name: &str) -> Result<(Image, process::Image, R
         (AT_PHENT, size_of::<Elf64_Phdr>()),
         (AT_PHNUM, elf.headers.len()),
         (AT_PAGESZ, PAGE),
-        (AT_BASE, loader),
+        (AT_BASE, loader.bias),
         (AT_SYSINFO_EHDR, vdso),
         (AT_ENTRY, placed.bias + elf.entry),
         (AT_UID, user),
@@ -116,6 +115,7 @@ pub(super) fn load(start: Start, name: &str) -> Result<(Image, process::Image, R
     let shift = function.map(|_| placed.pages.start.wrapping_sub(code::image()));
     let shown = process::Image { name: name.to_owned(), path, arguments, stack: bottom..bottom + STACK + ABOVE_STACK };
     let counters = if function.is_none() { Counters::of(&elf, placed.bias) } else { None };
-    let image = Image { space: space.into(), annex, breakpoints: Rc::new(breakpoints.into()), shift, counters };
+    let breakpoints = Rc::new(breakpoints.into());
+    let image = Image { space: space.into(), annex, loader: loader.pages, breakpoints, shift, counters };
     Ok((image, shown, Registers::at(entry, bottom + STACK)))
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -34,6 +35,8 @@ pub(super) struct Program {
 pub(super) struct Image {
     pub space: RefCell<Space>,
     pub annex: Option<Annex>,
+    /// Where its dynamic loader lies, if it has one.
+    pub loader: Range<usize>,
     /// They lie in its code, which its forks share.
     pub breakpoints: Rc<RefCell<Breakpoints>>,
     /// If it is a copy of this executable, what to add to an address here to find it there.
@@ -46,7 +49,8 @@ impl Image {
     /// A copy for the child of the process with this id.
     pub fn fork(&self, parent: Pid) -> Image {
         let space = RefCell::new(self.space.borrow().fork(guard::give_up(parent)));
-        Image { space, annex: self.annex, breakpoints: self.breakpoints.clone(), shift: None, counters: None }
+        let (loader, breakpoints) = (self.loader.clone(), self.breakpoints.clone());
+        Image { space, annex: self.annex, loader, breakpoints, shift: None, counters: None }
     }
 }
 

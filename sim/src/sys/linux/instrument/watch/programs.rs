@@ -145,13 +145,15 @@ impl Patched {
                 guarding::answer(self, registers, (site - ALLOCATOR_SITE) as usize, word, is_tested);
             }
             Stop::Site { word, site } => self.reach(registers, word, site),
-            Stop::Signal { number: libc::SIGSEGV, address, .. } => {
+            Stop::Signal { number, address, .. } => {
                 // Like a return address, it must lie after the start of its instruction.
                 let at = self.origin_of(position.address).unwrap_or(position.address) + 1;
                 self.stop_at(Position { address: at, ..position });
-                guard::check_fault(address);
+                if number == libc::SIGSEGV {
+                    guard::check_fault(address);
+                }
             }
-            _ => {}
+            Stop::SystemCall => {}
         }
         stop
     }
