@@ -17,8 +17,8 @@ use crate::kernel::Kernel;
 use crate::model::{Checkpoint, Failure, FailureKind, Outcome, Request};
 use crate::sys::{self, Launch, Parent};
 
-/// A set-up that costs less than this is cheaper to repeat than to copy.
-const DEAR_SETUP: Duration = Duration::from_millis(1);
+/// A set-up that costs less than this is cheaper to repeat than to copy, since a copy pays for a fork and cannot be rewound.
+const DEAR_SETUP: Duration = Duration::from_millis(5);
 /// A process that waits for an order looks again this often, since one that slept through it would be judged to have timed out.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
