@@ -18,9 +18,10 @@ fn races_between_locks_are_found_and_replay() {
 }
 
 #[test]
-#[cfg(debug_assertions)]
-fn an_unoptimised_build_shows_races_between_loads_and_stores() {
-    driver().run("sweep textbook/load-then-store --seeds 0..100").exits(1).says("no-lost-update");
+fn races_between_loads_and_stores_are_found_and_waits_end_early() {
+    for scenario in ["textbook/load-then-store", "plain/lost-wake", "spurious/wait", "spurious/park"] {
+        driver().run(&format!("sweep {scenario} --seeds 0..200 --no-shrink")).exits(1);
+    }
 }
 
 #[test]

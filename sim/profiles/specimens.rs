@@ -2,6 +2,8 @@
 
 #[path = "../testbed/src/busy.rs"]
 mod busy;
+#[path = "../testbed/src/plain.rs"]
+mod plain;
 #[path = "../testbed/src/textbook.rs"]
 mod textbook;
 #[path = "../testbed/src/unannotated.rs"]
@@ -16,5 +18,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 static ALLOCATOR: jemalloc::Jemalloc = jemalloc::Jemalloc;
 
 fn main() -> std::process::ExitCode {
-    rerace::main([textbook::scenarios(), busy::scenarios(), unannotated::scenarios()].into_iter().flatten().collect())
+    let scenarios = [textbook::scenarios(), plain::scenarios(), busy::scenarios(), unannotated::scenarios()];
+    rerace::main(scenarios.into_iter().flatten().collect())
 }

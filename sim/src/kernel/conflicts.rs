@@ -277,8 +277,10 @@ impl Analysis {
                     continue;
                 }
                 let races = old.epoch > now[part(old.thread)];
-                // A plain access to a word that another thread has updated atomically is an atomic load or store.
-                for (it, races) in [(old.by, races), (by, races || old.by == By::Atomic)] {
+                // A plain access to a word that another thread updates atomically is an atomic load or store, unless it
+                // is the write that first sets the word up.
+                let was_atomic = by == By::Atomic && !old.writes;
+                for (it, races) in [(old.by, races || was_atomic), (by, races || old.by == By::Atomic)] {
                     if let By::Instruction(instruction) = it
                         && (races || by != By::Free)
                     {
@@ -343,7 +345,9 @@ mod tests {
     #[test]
     fn a_plain_load_of_an_atomic_word_races_even_under_a_lock() {
         let update = Atomic { word: 8, writes: true, acquires: true };
-        assert_eq!(found(&[], &[LOCK, update, LOCK], &[LOCK, read(1, 8), LOCK]), [(1, true)]);
+        let (update, load) = ([LOCK, update, LOCK], [LOCK, read(1, 8), LOCK]);
+        assert_eq!([found(&[], &update, &load), found(&[], &load, &update)], [[(1, true)]; 2]);
+        assert_eq!(found(&[], &[LOCK, write(1, 8), LOCK], &update), [(1, false)]);
     }
 
     #[test]

@@ -10,7 +10,9 @@ use super::ids::{HoldId, ThreadId};
 use super::sched::Describe;
 use super::time::{Time, nanos};
 use crate::model::source::{Access, PointKind};
-use crate::model::{Discovery, Logging, Plan, Priority, Request, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint};
+use crate::model::{
+    Discovery, Logging, Place, Plan, Priority, Request, Survey, SurveyedHold, SurveyedPlace, SurveyedPoint,
+};
 
 /// After this many visits a place has shown what it touches, and need not be watched any longer.
 const ENOUGH_VISITS: u64 = 2048;
@@ -60,22 +62,21 @@ impl Surveyor {
         self.survey.discovery = discovery;
     }
 
-    /// Notes an operation. True once its place has been seen enough.
-    pub(super) fn see(&mut self, thread: ThreadId, access: &Access, can_switch: bool, place: &impl Describe) -> bool {
+    /// Lists a place, whether or not this run will come there.
+    pub fn list(&mut self, place: Place, about: &impl Describe) {
         let all = &mut self.survey.places;
-        let (index, visits) = self.places.entry(access.place.id).or_insert_with(|| {
-            let (owner, is_shared) = (place.owner(), place.is_shared());
-            all.push(SurveyedPlace {
-                place: access.place,
-                owner,
-                is_shared,
-                arrivals: 0,
-                threads: 0,
-                may_fail: false,
-                waits: place.waits(),
-            });
+        self.places.entry(place.id).or_insert_with(|| {
+            let (owner, is_shared, waits) = (about.owner(), about.is_shared(), about.waits());
+            all.push(SurveyedPlace { place, owner, is_shared, arrivals: 0, threads: 0, may_fail: false, waits });
             (all.len() - 1, 0)
         });
+    }
+
+    /// Notes an operation. True once its place has been seen enough.
+    pub(super) fn see(&mut self, thread: ThreadId, access: &Access, can_switch: bool, place: &impl Describe) -> bool {
+        self.list(access.place, place);
+        let all = &mut self.survey.places;
+        let (index, visits) = self.places.get_mut(&access.place.id).expect("it has been listed");
         *visits += 1;
         let surveyed = &mut all[*index];
         surveyed.arrivals += u64::from(can_switch);
@@ -155,7 +156,6 @@ impl Surveyor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Place;
 
     struct Anywhere;
 

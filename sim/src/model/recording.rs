@@ -68,8 +68,10 @@ pub(crate) enum Instruction {
     /// Plain accesses. In an optimised build, atomic loads and stores look the same.
     Read,
     Write,
-    /// A program's call to a lock, a condition variable or a semaphore of its libc.
+    /// A program's calls to its libc: those that take and release a lock or a semaphore, and any to a condition variable.
     Lock,
+    Unlock,
+    Condition,
 }
 
 /// An operation on a word that threads may share.

@@ -13,7 +13,7 @@ use super::source::PointKind;
 pub(crate) struct Survey {
     /// The work clock at the run's end.
     pub work: u64,
-    /// In the order in which each first came up, which a new link does not change.
+    /// In the order in which each was first listed, which a new link does not change.
     pub places: Vec<SurveyedPlace>,
     /// In the order in which they were armed.
     pub holds: Vec<SurveyedHold>,
@@ -51,7 +51,7 @@ pub(crate) struct SurveyedPlace {
     pub is_shared: bool,
     /// How often a thread came here when it could have been switched.
     pub arrivals: u64,
-    /// A bit for each thread that came here, by its number modulo 64.
+    /// A bit for each thread that came here, by its number modulo 64. A plain site that races is listed even if none did.
     pub threads: u64,
     /// The operation may fail for no reason, as a weak compare-and-swap may.
     pub may_fail: bool,

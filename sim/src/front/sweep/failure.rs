@@ -74,6 +74,9 @@ pub(super) fn provisional_file(
 fn file_of(context: &Context, request: &Request, outcome: &Outcome, uses_addresses: bool, declared: bool) -> SeedFile {
     let expect = if declared { Expect::Fail } else { Expect::Pass };
     let file = SeedFile::new(request, outcome, uses_addresses, &context.build, expect);
+    if file.holds_a_secret() {
+        context.console.notify("warning", HOLDS_A_SECRET);
+    }
     SeedFile { cargo: context.invocation.cargo_options(), ..file }
 }
 
@@ -150,7 +153,6 @@ impl Telling<'_> {
                     lines.extend((is_told || declared).then_some(line));
                     name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
                     group.replay = context.invocation.replay_file(&path);
-                    file.holds_a_secret().then(|| context.console.notify("warning", HOLDS_A_SECRET));
                     group.file = Some(path.to_string_lossy().into_owned());
                 }
                 Err(error) => lines.push(format!("{}; this is what it would hold:\n\n{file}", text::line(&error))),

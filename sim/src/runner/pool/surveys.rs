@@ -114,6 +114,8 @@ impl Surveys {
             let mut made = make(survey, if survey == 0 { SHORT_SURVEY_WORK } else { LONG_SURVEY_WORK })?;
             let eager =
                 self.eager.get_or_make(request, rounds, || Ok(make(EAGER_SURVEY, SHORT_SURVEY_WORK)?.places))?;
+            let reached = BTreeSet::from_iter(eager.iter().filter(|it| it.threads != 0).map(|it| it.place.id));
+            made.places.retain(|it| it.threads != 0 || !reached.contains(&it.place.id));
             let known = BTreeSet::from_iter(made.places.iter().map(|it| it.place.id));
             made.places.extend(eager.iter().filter(|it| !known.contains(&it.place.id)).cloned());
             Ok(Aimer::new(made, !scenario.settings_for(&request.params).longest_stall.is_zero()))

@@ -218,12 +218,13 @@ pub(super) fn operation(stack: &Stack, instruction: Instruction) -> (&'static st
         let is_in_file = frame.line.as_ref().is_some_and(|(file, _)| file.ends_with("alloc/src/sync.rs"));
         is_in_file || frame.function.starts_with("alloc::sync::")
     });
+    let condition = ("uses a condition variable", "using a condition variable");
     match (locking(stack, Origin::Runtime), instruction) {
-        (Some(Locking::Takes), _) => (TAKES_A_LOCK, "taking a lock"),
-        (Some(Locking::Releases), _) => ("releases a lock", "releasing a lock"),
-        _ if has("condvar") => ("uses a condition variable", "using a condition variable"),
+        (Some(Locking::Takes), _) | (None, Instruction::Lock) => (TAKES_A_LOCK, "taking a lock"),
+        (Some(Locking::Releases), _) | (None, Instruction::Unlock) => ("releases a lock", "releasing a lock"),
+        (_, Instruction::Condition) => condition,
+        _ if has("condvar") => condition,
         _ if has("mpmc") || has("mpsc") => ("uses a channel", "using a channel"),
-        (_, Instruction::Lock) => ("uses a pthread lock", "using a pthread lock"),
         (_, Instruction::Read) if !has("atomic") => ("reads memory", "reading memory"),
         (_, Instruction::Write) if !has("atomic") => ("writes memory", "writing memory"),
         (_, Instruction::Load | Instruction::Read) if is_counted => ("reads an Arc's count", "reading an Arc's count"),

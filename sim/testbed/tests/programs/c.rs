@@ -36,6 +36,7 @@ fn a_race_between_two_pthread_locks_is_found() {
     let folder = TempDir::new().unwrap();
     let ran = with_program("sweep program/named", compile(&folder, &["-fPIE", "-pie", "-g"]), "race").exits(1);
     ran.says("process died of SIGABRT").says("balance == 2").says("a pthread lock in deposit").says("process.c:");
+    ran.says("is stopped before taking a lock");
 }
 
 #[test]

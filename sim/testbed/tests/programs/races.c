@@ -5,12 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 static volatile int width, height, wants[2], turn, guarded;
 static int hits, *volatile target = &hits;
 static atomic_int sold;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static long *listed;
+static unsigned char drawn;
 
 static void *count(void *_) { hits++; return 0; }
 
@@ -42,9 +44,16 @@ static void *follow(void *_) {
     return 0;
 }
 
-static void withdraw(void) {
+/* Only one run in four loads the pointer twice. */
+static void *seldom_follow(void *_) {
+    if (drawn % 4 != 2) return target;
+    if (target) *target = 2;
+    return 0;
+}
+
+static void withdraw(void *(*body)(void *)) {
     pthread_t thread;
-    pthread_create(&thread, 0, follow, 0);
+    pthread_create(&thread, 0, body, 0);
     target = 0;
     pthread_join(thread, 0);
 }
@@ -92,7 +101,8 @@ int main(int _, char **arguments) {
     if (!strcmp(name, "long")) { two(count_far); assert(guarded == 6000000); }
     if (!strcmp(name, "atomics")) { two(sell); assert(sold == 2); }
     if (!strcmp(name, "pair")) two(resize);
-    if (!strcmp(name, "parent")) withdraw();
+    if (!strcmp(name, "parent")) withdraw(follow);
+    if (!strcmp(name, "rare-path")) { getrandom(&drawn, 1, 0); withdraw(seldom_follow); }
     if (!strcmp(name, "use-after-free")) two(publish);
     if (!strcmp(name, "sound")) { two(take_turns); two(allocate); assert(guarded == 2); }
 }

@@ -32,6 +32,16 @@ fn a_race_is_found_in_a_loop_that_is_longer_than_any_survey() {
         .says("guarded ==");
 }
 
+/// These seeds share the first two logging runs, and neither of those draws the path.
+#[test]
+fn a_race_is_found_on_a_path_that_no_logging_run_takes() {
+    for level in ["-O0", "-O2"] {
+        let folder = TempDir::new().unwrap();
+        let program = compile_named("races", &folder, &[level]);
+        with_program("sweep program/named --seeds 0..160 --no-shrink", program, "rare-path").exits(1).says("SIGSEGV");
+    }
+}
+
 #[test]
 fn a_use_after_free_is_told_with_the_lines_of_the_use_and_of_the_free() {
     let folder = TempDir::new().unwrap();

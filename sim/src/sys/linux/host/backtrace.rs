@@ -79,14 +79,17 @@ pub(in crate::sys) fn innermost() -> Option<String> {
 
 /// The frames of a stack that [`addresses`] gave, one to a line. Libraries are left out unless there is nothing else.
 pub(super) fn describe(addresses: &[u32], limit: usize) -> String {
-    let frames =
-        Some(look_up(addresses, false)).filter(|it| !it.is_empty()).unwrap_or_else(|| look_up(addresses, true));
-    frames.iter().take(limit).map(|frame| format!("  {frame}\n")).collect()
+    most_telling(addresses).iter().take(limit).map(|frame| format!("  {frame}\n")).collect()
 }
 
 /// The innermost frame of the current stack that is the program's own, whether that is Rust or C.
 pub(in crate::sys) fn own_frame() -> Option<String> {
-    describe(&addresses(), 1).lines().next().map(|frame| frame.trim().to_owned())
+    most_telling(&addresses()).first().map(Frame::to_string)
+}
+
+/// The program's own frames, or else those of its libraries.
+fn most_telling(addresses: &[u32]) -> Vec<Frame> {
+    Some(look_up(addresses, false)).filter(|it| !it.is_empty()).unwrap_or_else(|| look_up(addresses, true))
 }
 
 fn look_up(addresses: &[u32], with_libraries: bool) -> Vec<Frame> {

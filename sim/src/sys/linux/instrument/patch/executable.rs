@@ -1,5 +1,6 @@
 //! Reading the functions of an ELF file: from its symbols, or if it is stripped from its unwind tables.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
@@ -90,22 +91,22 @@ impl<'a> Executable<'a> {
         bytes.get((addresses.start - start) as usize..addresses.end.checked_sub(*start)? as usize)
     }
 
-    /// The addresses, in order, of the stubs through which it calls these functions of a shared library.
-    pub(super) fn stubs_of(&self, bytes: &[u8], names: &[&str]) -> Vec<u64> {
+    /// The addresses, in order, of the stubs through which it calls these functions of a shared library, each with its tag.
+    pub(super) fn stubs_of(&self, bytes: &[u8], functions: &[(&str, u8)]) -> Vec<(u64, u8)> {
         let Ok(file) = ElfFile64::<Le>::parse(bytes) else { return Vec::new() };
-        let is_wanted = |index| {
-            let symbol = file.dynamic_symbol_table().and_then(|symbols| symbols.symbol_by_index(index).ok());
-            symbol.is_some_and(|symbol| symbol.name().is_ok_and(|name| names.contains(&name)))
+        let tag_of = |target| {
+            let RelocationTarget::Symbol(index) = target else { return None };
+            let name = file.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name().ok()?;
+            functions.iter().find(|(wanted, _)| *wanted == name).map(|&(_, tag)| tag)
         };
         let relocations = file.dynamic_relocations().into_iter().flatten();
-        let words =
-            relocations.filter(|(_, it)| matches!(it.target(), RelocationTarget::Symbol(index) if is_wanted(index)));
-        let (words, mut stubs) = (Vec::from_iter(words.map(|(word, _)| word)), Vec::new());
+        let words = BTreeMap::from_iter(relocations.filter_map(|(word, it)| Some((word, tag_of(it.target())?))));
+        let mut stubs = Vec::new();
         for section in file.sections().filter(|section| section.name().is_ok_and(|name| name.starts_with(".plt"))) {
             for (at, code) in (section.address()..).zip(section.data().unwrap_or_default().windows(6)) {
                 let distance = i32::from_le_bytes(*code.last_chunk().expect("it has six bytes"));
-                if code.starts_with(&STUB) && words.contains(&(at + 6).wrapping_add_signed(distance.into())) {
-                    stubs.push(at);
+                if code.starts_with(&STUB) {
+                    stubs.extend(words.get(&(at + 6).wrapping_add_signed(distance.into())).map(|&tag| (at, tag)));
                 }
             }
         }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::planning::{self, Selection};
-use super::{Executable, Kind, MOST_SITES, ROOM, supplement};
+use super::{Executable, MOST_SITES, ROOM, Traits, supplement};
 use crate::sys::linux::instrument::libraries::go;
 use crate::sys::linux::instrument::x86_64::pads::{Anchors, Pads, jump};
 
@@ -27,21 +27,21 @@ pub(super) const SUPPLEMENT: usize = WATCHED + MOST_SITES;
 pub(in crate::sys) const PADS: usize = SUPPLEMENT + supplement::ROOM;
 
 /// A C program's locks lie in its libc, which is not patched, so its calls to these are sites.
-const LOCKS: [&str; 14] = [
-    "pthread_mutex_lock",
-    "pthread_mutex_trylock",
-    "pthread_mutex_unlock",
-    "pthread_rwlock_rdlock",
-    "pthread_rwlock_wrlock",
-    "pthread_rwlock_unlock",
-    "pthread_cond_wait",
-    "pthread_cond_timedwait",
-    "pthread_cond_signal",
-    "pthread_cond_broadcast",
-    "sem_wait",
-    "sem_trywait",
-    "sem_timedwait",
-    "sem_post",
+const LOCKS: [(&str, u8); 14] = [
+    ("pthread_mutex_lock", Traits::TAKES),
+    ("pthread_mutex_trylock", Traits::TAKES),
+    ("pthread_mutex_unlock", Traits::RELEASES),
+    ("pthread_rwlock_rdlock", Traits::TAKES),
+    ("pthread_rwlock_wrlock", Traits::TAKES),
+    ("pthread_rwlock_unlock", Traits::RELEASES),
+    ("pthread_cond_wait", 0),
+    ("pthread_cond_timedwait", 0),
+    ("pthread_cond_signal", 0),
+    ("pthread_cond_broadcast", 0),
+    ("sem_wait", Traits::TAKES),
+    ("sem_trywait", Traits::TAKES),
+    ("sem_timedwait", Traits::TAKES),
+    ("sem_post", Traits::RELEASES),
 ];
 
 /// Its pads begin with the gate, which stands in for both thunks.
@@ -69,8 +69,8 @@ fn try_plan(file: &[u8], length: usize) -> Result<[Vec<u8>; 3], String> {
     let [gate, passing, allocator] = [GATE, PASSING, ALLOCATOR].map(|offset| end + offset as u64);
     pads.put_gate(gate);
     pads.put_allocator(passing, allocator);
-    let stubs = Vec::from_iter(executable.stubs_of(file, &LOCKS).into_iter().map(|stub| (stub, Kind::Lock)));
-    let table = planning::gather(&executable, file, &mut pads, Selection { has_c: true, stubs })?;
+    let locks = executable.stubs_of(file, &LOCKS);
+    let table = planning::gather(&executable, file, &mut pads, Selection { has_c: true, locks })?;
 
     let mut copy = file[..length].to_vec();
     for patch in &pads.patches {

@@ -40,7 +40,7 @@ use std::io;
 pub(in crate::sys) use executable::{Executable, find_functions};
 use memmap2::Mmap;
 pub(in crate::sys) use patched::Patched;
-pub(in crate::sys) use table::{Kind, Patch, Site, Table, Traits};
+pub(in crate::sys) use table::{Function, Kind, Patch, Site, Table, Traits};
 pub(in crate::sys) use unlocked::{lock, prepare, unlock};
 
 use super::x86_64::pads::jump;

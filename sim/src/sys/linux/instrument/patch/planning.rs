@@ -23,7 +23,8 @@ pub(super) struct Selection {
     /// In the simulator's own executable C code is left alone, since its atomics are mostly those of allocators, which the
     /// simulator itself calls.
     pub has_c: bool,
-    pub stubs: Vec<(u64, Kind)>,
+    /// The stub of each call to a lock, with the flags of its site.
+    pub locks: Vec<(u64, u8)>,
 }
 
 /// `file` must be this process's own executable.
@@ -54,7 +55,7 @@ pub(super) fn gather(
     wanted.sort_unstable();
     wanted.dedup();
 
-    let stubs = selection.stubs.iter().filter_map(|&(address, kind)| sites::stub(executable, address, kind));
+    let stubs = selection.locks.iter().filter_map(|&(address, flags)| sites::stub_of_lock(executable, address, flags));
     stubs.for_each(|window| pads.add(&window));
     let (mut patched_up_to, code) = (0, Code::new(executable, file, &functions));
     for index in wanted {

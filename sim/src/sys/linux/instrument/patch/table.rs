@@ -69,6 +69,9 @@ impl Traits {
     pub const UNCOUNTED: u8 = 2;
     /// It is taken for the program's own code, whatever its function is called.
     pub const IN_THE_PROGRAM: u8 = 4;
+    /// What a [`Kind::Lock`] does. One with neither is a call to a condition variable.
+    pub const TAKES: u8 = 8;
+    pub const RELEASES: u8 = 16;
 
     #[inline(always)]
     pub fn has(self, flag: u8) -> bool {

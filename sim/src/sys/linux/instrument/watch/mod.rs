@@ -127,8 +127,11 @@ unsafe fn prepare_sites(kernel: &mut Kernel, patched: &Patched) {
     if patched.table.hides_loads && sites.is_some_and(|sites| sites.is_partial) && !patched.plain_sites().is_empty() {
         kernel.run.findings.notice(PARTIAL);
     }
-    if kernel.run.surveyor.is_some() {
+    if let Some(surveyor) = &mut kernel.run.surveyor {
         patched.watch_all();
+        // The survey's one schedule may pass by a path that a seed takes.
+        let foreseen = patched.plain_sites().filter_map(|site| Trail::foresee(patched, site));
+        foreseen.for_each(|trail| surveyor.list(trail.place(), &trail));
     } else if kernel.run.sees_every_operation() || recorder::is_present() {
         // The work clock brings up all the others.
         let uncounted = patched.plain_sites().filter(|&site| patched.site(site).traits.has(Traits::UNCOUNTED));

@@ -21,7 +21,7 @@ use crate::sys::linux::base::{arch, code};
 use crate::sys::linux::host::backtrace;
 use crate::sys::linux::instrument::libraries::std::{PARKER_EMPTY, Role};
 use crate::sys::linux::instrument::libraries::tokio;
-use crate::sys::linux::instrument::patch::{Kind, MOST_SITES, Patched, Site, Table, Traits};
+use crate::sys::linux::instrument::patch::{Function, Kind, MOST_SITES, Patched, Site, Table, Traits};
 
 /// How many frames are passed over at most.
 const DEEPEST: usize = 24;
@@ -74,13 +74,17 @@ fn frame_at(table: &Table<'_>, at: u32, stack: usize) -> Frame {
     frame
 }
 
+fn role_of(table: &Table<'_>, function: Function) -> Role {
+    Name::of(table.name_of(function)).map_or(Role::Program, |name| Role::of(&name))
+}
+
 /// With the frame comes false if its size could not be found this time.
 ///
 /// It allocates nothing, since a program's own allocator would then depend on what earlier seeds had looked up.
 #[cold]
 fn study(table: &Table<'_>, at: u32, stack: usize) -> (Frame, bool) {
     let Some(function) = table.function_at(at - 1) else { return (Frame { at, role: Role::Program, size: 0 }, true) };
-    let role = Name::of(table.name_of(function)).map_or(Role::Program, |name| Role::of(&name));
+    let role = role_of(table, function);
     // SAFETY: these are the function's own bytes.
     let code = unsafe {
         std::slice::from_raw_parts(
@@ -134,12 +138,7 @@ impl Trail {
         let &Patched { table, start, end, .. } = patched;
         let frame = |address: usize| {
             let at = (address - start) as u32;
-            let role = || {
-                table
-                    .function_at(at - 1)
-                    .and_then(|it| Name::of(table.name_of(it)))
-                    .map_or(Role::Program, |it| Role::of(&it))
-            };
+            let role = || table.function_at(at - 1).map_or(Role::Program, |function| role_of(table, function));
             Frame {
                 at,
                 role: ROLES.with(|roles| *roles.entry((std::ptr::from_ref(table).addr(), at)).or_insert_with(role)),
@@ -150,6 +149,15 @@ impl Trail {
         let first = frames.next()?;
         let role = if patched.site(site).kind() == Kind::Lock { Role::Lock } else { first.role };
         Trail::walk(patched, site, word, Frame { role, ..first }, |_| frames.next())
+    }
+
+    /// That of a plain site which races, if it is the same whoever has called its function.
+    pub fn foresee(patched: &Patched, number: u32) -> Option<Trail> {
+        let site = Some(patched.site(number)).filter(|site| !site.traits.has(Traits::ORDERED))?;
+        let role = role_of(patched.table, patched.table.function_at(site.at)?);
+        let frame = Frame { at: site.at + 1, role, size: 0 };
+        (role == Role::Program || site.traits.has(Traits::IN_THE_PROGRAM))
+            .then(|| Trail::walk(patched, number, 0, frame, |_| None))?
     }
 
     #[inline(always)]
@@ -226,7 +234,9 @@ impl Trail {
         let instruction = match self.site.kind() {
             Kind::Read => Instruction::Read,
             Kind::Write | Kind::Modify => Instruction::Write,
-            Kind::Lock => Instruction::Lock,
+            Kind::Lock if self.site.traits.has(Traits::TAKES) => Instruction::Lock,
+            Kind::Lock if self.site.traits.has(Traits::RELEASES) => Instruction::Unlock,
+            Kind::Lock => Instruction::Condition,
             Kind::Load => Instruction::Load,
             Kind::Store => Instruction::Store,
             Kind::Swap | Kind::Wait => Instruction::Swap,
@@ -258,16 +268,14 @@ impl Describe for Trail {
     }
 
     fn may_fail(&self) -> bool {
+        // An optimised build inlines the program's closure into `thread::scope`, where its waits look like std's own.
+        let is_the_programs = self.place.priority == Priority::Full || self.table.hides_loads;
         match self.site.kind() {
             // std's own locks all retry.
             Kind::WeakCompareAndSwap => self.word != 0 && self.is_direct,
-            Kind::Wait => self.place.priority == Priority::Full,
-            Kind::Park => {
-                // SAFETY: the program is about to update the word, which has at least 32 bits.
-                self.word != 0
-                    && self.place.priority == Priority::Full
-                    && unsafe { *(self.word as *const u32) } == PARKER_EMPTY
-            }
+            Kind::Wait => is_the_programs,
+            // SAFETY: the program is about to update the word, which has at least 32 bits.
+            Kind::Park => is_the_programs && self.word != 0 && unsafe { *(self.word as *const u32) } == PARKER_EMPTY,
             _ => false,
         }
     }

@@ -91,9 +91,10 @@ pub(in crate::sys) fn far_targets(code: &[u8], start: u64) -> Vec<u64> {
 }
 
 /// The window of a [stub](super::STUB).
-pub(in crate::sys) fn stub(executable: &Executable<'_>, address: u64, kind: Kind) -> Option<Window> {
+pub(in crate::sys) fn stub_of_lock(executable: &Executable<'_>, address: u64, flags: u8) -> Option<Window> {
     let jump = Decoder::with_ip(64, executable.bytes(address..address + 6)?, address, DecoderOptions::NONE).decode();
-    let hook = Hook { kind, word: Word::FirstArgument, keeps_flags: false, traits: Traits::default() };
+    let hook =
+        Hook { kind: Kind::Lock, word: Word::FirstArgument, keeps_flags: false, traits: Traits { size: 0, flags } };
     Some(Window { code: vec![(jump, Some(hook))], has_wide_vectors: false })
 }
 

@@ -147,6 +147,12 @@ pub(in crate::sys) fn access(what: u32) -> Option<&'static Access> {
     (sort < 2 && index < COUNTS[sort].get()).then(|| unsafe { &*(ACCESSES as *const Access).add(what as usize) })
 }
 
+/// Those of all the blocks that have been reached.
+pub(in crate::sys) fn accesses() -> impl Iterator<Item = &'static Access> {
+    let numbers = |sort: usize| (sort * FIRST_IN_FRAME..).take(COUNTS[sort].get());
+    (0..COUNTS.len()).flat_map(numbers).filter_map(|number| access(number as u32))
+}
+
 /// The address at which the code at this one runs translated. It is the same address once a bound has been reached.
 pub(in crate::sys) fn entry_of(address: usize) -> usize {
     let mut slot = address >> 2;

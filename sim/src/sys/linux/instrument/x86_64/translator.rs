@@ -1,7 +1,9 @@
 //! Rewriting a block of code so that it logs its accesses to memory, and hands each branch to the [runtime](super::translation).
 //!
 //! The stack always holds the original return addresses. So the original code can take over at any instruction, and does
-//! at each that is not understood here. Nothing here allocates or uses a thread-local.
+//! at each that is not understood here. A [`Translator`] neither allocates nor uses a thread-local.
+
+use std::collections::BTreeSet;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
@@ -66,6 +68,21 @@ impl Operand {
 /// The operand of the instruction that these bytes begin with.
 pub(in crate::sys) fn operand_at(bytes: &[u8], address: usize) -> Option<Operand> {
     Operand::of(&Decoder::with_ip(64, bytes, address as u64, DecoderOptions::NONE).decode())
+}
+
+/// The addresses of a function's plain accesses that seem to name the same field or variable as one of these does.
+pub(in crate::sys) fn namesakes((bytes, address): (&[u8], usize), of: &[usize]) -> Vec<usize> {
+    let field = |it: Instruction| {
+        let operand = Operand::of(&it).filter(|operand| !operand.is_atomic)?;
+        let offset = it.memory_displacement64();
+        // Any register may point at a struct. But every struct has a first field, and a frame is no struct.
+        let base = (offset == 0 || operand.is_in_frame).then(|| it.memory_base());
+        Some((it.ip() as usize, (operand.size, offset, base)))
+    };
+    let code = Decoder::with_ip(64, bytes, address as u64, DecoderOptions::NONE);
+    let fields = Vec::from_iter(code.into_iter().filter_map(field));
+    let wanted = BTreeSet::from_iter(fields.iter().filter(|(at, _)| of.contains(at)).map(|(_, field)| field));
+    fields.iter().filter(|(_, field)| wanted.contains(field)).map(|&(at, _)| at).collect()
 }
 
 /// Where an instruction of a pad came from, given the code at the start of the pad's window.
@@ -260,6 +277,14 @@ impl Translator<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_field_is_known_by_its_offset_and_size_and_a_first_field_by_its_register_too() {
+        // mov eax, [rdi + 8]; mov [rbx + 8], eax; mov rax, [rdi + 8]; mov eax, [rsp + 8]; mov eax, [rdi]; mov eax, [rbx]
+        let code = [0x8b, 0x47, 8, 0x89, 0x43, 8, 0x48, 0x8b, 0x47, 8, 0x8b, 0x44, 0x24, 8, 0x8b, 0x07, 0x8b, 0x03];
+        assert_eq!(namesakes((&code, 0), &[0]), [0, 3]);
+        assert_eq!(namesakes((&code, 0), &[14]), [14]);
+    }
 
     #[test]
     fn an_operand_is_read_written_or_modified() {

@@ -1,7 +1,8 @@
 //! Finding the plain loads and stores that threads share, in a run that logs its accesses.
 //!
 //! Once there are two threads, the code runs [translated](translation), and its accesses go into one log with the atomic
-//! operations, the frees and the switches. At the run's end the [`conflicts`] among them become a [supplement].
+//! operations, the frees and the switches. At the run's end a [`selection`] of the [`conflicts`] among them
+//! becomes a [supplement].
 //!
 //! | Problem | Answer |
 //! |---|---|
@@ -12,29 +13,25 @@
 //! | A run with one thread may or may not have been given a supplement | Its sites do nothing until there is a second thread |
 //! | A program's `malloc` is its own libc's | In a seed that guards blocks, libc's symbols are pointed at stubs before the loader binds them |
 
+mod selection;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::libraries::std::{Role, may_hold_the_program};
 use super::patch::{self, Patched, Site, Traits, supplement};
 use super::x86_64::translation::{self, Client, IS_IN_PROGRAM, Record};
-use super::x86_64::translator::{operand_at, original_of};
 use crate::kernel::conflicts::{self, Entry};
 use crate::kernel::{Kernel, ThreadId};
 use crate::model::source::EAGER_SURVEY;
 use crate::model::{Discovery, Logging, PlainPatches, SharedAccess};
 use crate::sys::linux::base::arch::guest::Registers;
 use crate::sys::linux::base::mode::{self, KERNEL, SeedCell};
-use crate::sys::linux::base::names::Name;
 use crate::sys::linux::base::plain::Plain;
 use crate::sys::linux::base::{code, meter};
 use crate::sys::linux::host::observer::{Happening, OBSERVER};
 use crate::sys::linux::host::{ending, heap, threads};
 use crate::sys::local;
 
-/// How many of an executable's accesses become sites: of those that race, and of those that seemed to be in order.
-const MOST_RACING: usize = 512;
-const MOST_ORDERED: usize = 48;
 /// How many atomic operations pass before a thread's accesses are logged anew.
 const REFILL_PERIOD: u64 = 256;
 /// What a new thread is taken to use, around its thread pointer.
@@ -310,7 +307,9 @@ fn conclude() {
     let (mut accesses, mut patches) = (logging.known, Vec::new());
     for (executable, (patched, found)) in found {
         let known = Vec::from_iter(accesses.iter().copied().filter(|it| it.executable == executable));
-        let Some(sites) = select(&patched, &known, found, skips_c) else { continue };
+        let ran = translation::accesses().filter(|it| executables[it.executable as usize].key() == executable);
+        let ran = ran.map(|it| it.address - executables[it.executable as usize].start);
+        let Some(sites) = selection::select(&patched, &known, found, ran, skips_c) else { continue };
         let is_ordered = |site: &Site| site.traits.has(Traits::ORDERED);
         let all =
             Vec::from_iter(sites.iter().map(|it| SharedAccess { executable, at: it.at, is_ordered: is_ordered(it) }));
@@ -323,56 +322,4 @@ fn conclude() {
     accesses.sort_unstable();
     let full_at = (is_cut_short || meter::now() > surveyor.most_work).then(meter::now);
     surveyor.report(Discovery { accesses, patches, full_at, has_programs: executables.len() > 1 });
-}
-
-/// The sites for the accesses that were known, and for as many of the new ones as are worth it. In order.
-fn select(patched: &Patched, known: &[SharedAccess], found: Vec<(usize, bool)>, skips_c: bool) -> Option<Vec<Site>> {
-    let (table, layout) = (patched.table, patched.layout()?);
-    let code_at = |at: u32| {
-        let end = table.function_at(at)?.end;
-        Some((layout.bytes(layout.address(at)..layout.address(end))?, patched.start + at as usize))
-    };
-    let original = |offset: usize| {
-        let address = patched.start + offset;
-        let Some(window) = patched.planned_origin_of(address) else { return u32::try_from(offset).ok() };
-        let moved = (&table.pads[address - patched.pads().start..], address);
-        original_of(moved, code_at((window - patched.start) as u32)?).map(|it| (it - patched.start) as u32)
-    };
-    let mut roles = BTreeMap::new();
-    let mut site = |at: u32, races: bool| {
-        let function = table.function_at(at)?;
-        let (role, holds_the_program) =
-            *roles.entry(function.start).or_insert_with(|| match Name::of(table.name_of(function)) {
-                Some(name) => (Role::of(&name), may_hold_the_program(&name)),
-                None => (if skips_c && patched.is_own() { Role::Simulator } else { Role::Program }, false),
-            });
-        let flags = match role {
-            _ if holds_the_program => Traits::IN_THE_PROGRAM,
-            Role::Program => 0,
-            Role::Lock if races => 0,
-            // An unoptimised build makes most accesses in a few such functions, for all its callers.
-            Role::Library if races => {
-                if patched.is_own() {
-                    Traits::UNCOUNTED
-                } else {
-                    0
-                }
-            }
-            _ => return None,
-        };
-        let (bytes, address) = code_at(at)?;
-        let operand = operand_at(bytes, address)?;
-        let flags = flags | if races { 0 } else { Traits::ORDERED };
-        Some(Site::new(at, operand.kind, Traits { size: operand.size, flags }))
-    };
-    let new = found.into_iter().filter_map(|(offset, races)| Some((original(offset)?, races)));
-    let (mut sites, mut room) = (BTreeMap::new(), [MOST_ORDERED, MOST_RACING]);
-    for (at, races) in known.iter().map(|it| (it.at, !it.is_ordered)).chain(new) {
-        let is_news = sites.get(&at).is_none_or(|old: &Site| races && old.traits.has(Traits::ORDERED));
-        if let Some(site) = (is_news && room[usize::from(races)] > 0).then(|| site(at, races)).flatten() {
-            room[usize::from(races)] -= 1;
-            sites.insert(at, site);
-        }
-    }
-    Some(sites.into_values().collect())
 }
