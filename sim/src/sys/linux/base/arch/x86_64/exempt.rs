@@ -9,7 +9,8 @@ std::arch::global_asm!(
     ".globl rerace_signal_return,  rerace_exempt_end",
     ".hidden rerace_signal_return,  rerace_exempt_end",
     // An unwinder looks at the byte before a return address. Finding no unwind information, it knows these nine bytes.
-    "nop",
+    // A backtrace counts the first byte after a function as that function's, so it must look at a second one.
+    "nop; nop",
     "rerace_signal_return:",
     ".byte 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0", // mov rax, SYS_rt_sigreturn
     "syscall",
