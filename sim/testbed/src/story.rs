@@ -21,6 +21,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::blocking("story/jitter", jitter),
         Scenario::blocking("story/logged", logged),
         Scenario::blocking("story/requeued", requeued),
+        Scenario::blocking("story/row-counts", |_| row_counts()),
         Scenario::blocking("story/monotonous", |_| sleep(secs(1))),
         Scenario::blocking("story/explored", |sim| {
             let pauses = sim.chance("pause", 0.5);
@@ -144,6 +145,17 @@ fn logged(_: Sim) {
         job.end("ok");
     }
     always!("drains", false, "a task is left");
+}
+
+/// Its last statement is followed by no other, nor by a close.
+fn row_counts() {
+    let database = Box::leak(Box::new(rusqlite::Connection::open_in_memory().unwrap()));
+    let batch = "CREATE TABLE t (n); CREATE TABLE log (n);
+        CREATE TRIGGER logs AFTER UPDATE ON t BEGIN INSERT INTO log VALUES (1), (2); END;
+        INSERT INTO t VALUES (1), (2), (3); DELETE FROM t WHERE n > 9";
+    database.execute_batch(batch).unwrap();
+    database.query_row("UPDATE t SET n = 0 WHERE n < 3 RETURNING n", [], |_| Ok(())).unwrap();
+    database.execute("UPDATE t SET n = 4 WHERE n = 3", []).unwrap();
 }
 
 /// A job runs twice, because another node's one statement, among its routine ones, has put it back.

@@ -255,10 +255,7 @@ impl Session {
         if answer.starts_with("INSERT") && !self.request.has_seen_write && rows > 0 {
             kernel.run.findings.notice(UNSEEN);
         }
-        if let Some(event) = kernel.run.trace.kept_earlier(step) {
-            event.text += &format!(" -> {rows} row{}", if rows == 1 { "" } else { "s" });
-            event.tag = event.tag.filter(|&tag| tag == Tag::Call).or((rows == 0).then_some(Tag::NoRows));
-        }
+        kernel.run.trace.count_rows(step, rows);
     }
 }
 

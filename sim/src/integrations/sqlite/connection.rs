@@ -6,6 +6,7 @@ use std::ffi::{c_char, c_int};
 use std::ptr;
 
 use super::Handle;
+use super::rows::Rows;
 use crate::kernel::NodeId;
 use crate::sys::{SeedCell, kernel, privately, refuse, weak};
 
@@ -34,6 +35,7 @@ pub(super) struct Connection {
     pub has_attached: Cell<bool>,
     /// It is closing several files. A crash between two would find the first one freed, so its calls stop no thread.
     pub is_sealed: Cell<bool>,
+    pub rows: Rows,
     /// The word in which SQLite keeps its trace callback, and ours, until it is seen to have been replaced.
     tracer: Cell<Option<(*const usize, usize)>>,
 }
@@ -47,7 +49,7 @@ impl Connection {
         let node = kernel(|kernel| kernel.current_node());
         let (user, calls, is_dead) = (Cell::new(node), Cell::new(0), Cell::new(false));
         let (mutex, tracer) = (Cell::new(ptr::null_mut()), Cell::new(None));
-        let (mutex_field, has_attached, is_sealed) = Default::default();
+        let (mutex_field, has_attached, is_sealed, rows) = Default::default();
         let connection = Connection {
             handle,
             main_file,
@@ -59,6 +61,7 @@ impl Connection {
             mutex_field,
             has_attached,
             is_sealed,
+            rows,
             tracer,
         };
         let connection: &Connection = privately(|| Box::leak(Box::new(connection)));

@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`statement`] | Names a statement as a point |
+//! | [`rows`] | Tells how many rows it has changed |
 //! | [`connection`] | Knows who uses each connection, and refuses one that died in a crash |
 //! | [`mutex`] | Sees every call on a connection, by standing in for its mutex |
 //! | [`crash`] | Frees the locks of a crashed node's connections |
@@ -12,6 +13,7 @@ mod connection;
 mod crash;
 mod mutex;
 mod program;
+mod rows;
 mod statement;
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -89,7 +91,11 @@ unsafe extern "C" fn traced(event: c_uint, connection: &Connection, subject: Han
     if event == TRACE_STMT {
         // SAFETY: these are the arguments of that event.
         unsafe { statement_begins(connection, subject, sql) };
-    } else if connection.has_attached.get() && connection.calls.get() > 0 && !connection.is_sealed.replace(true) {
+        return 0;
+    }
+    // SAFETY: it is only about to be closed.
+    unsafe { connection.rows.count(true) };
+    if connection.has_attached.get() && connection.calls.get() > 0 && !connection.is_sealed.replace(true) {
         count_sqlite_mutex(true, 1);
     }
     0
@@ -109,6 +115,7 @@ unsafe fn statement_begins(connection: &Connection, statement: Handle, sql: *con
                 return;
             }
             connection.note_use();
+            connection.rows.count(true);
             reach_statement(CStr::from_ptr(sql), || autocommit(connection.handle) != 0);
             let line = privately(|| {
                 let expanded = expand(statement);
@@ -120,7 +127,8 @@ unsafe fn statement_begins(connection: &Connection, statement: Handle, sql: *con
                 }
                 line
             });
-            kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Sql, None, &line));
+            let step = kernel(|kernel| kernel.run.say(kernel.current_node(), EventKind::Sql, None, &line));
+            connection.rows.begin(connection.handle, step, CStr::from_ptr(sql).to_bytes());
         }
     }
 }

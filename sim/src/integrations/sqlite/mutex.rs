@@ -179,8 +179,11 @@ unsafe extern "C" fn leave(mutex: Handle) {
         if let Some(connection) = connection {
             connection.calls.set(connection.calls.get().saturating_sub(1));
             connection.check_tracer();
-            if connection.calls.get() == 0 && connection.is_sealed.take() {
-                count_sqlite_mutex(true, -1);
+            if connection.calls.get() == 0 {
+                connection.rows.count(false);
+                if connection.is_sealed.take() {
+                    count_sqlite_mutex(true, -1);
+                }
             }
         }
         real.inspect(|(methods, real)| (methods.leave)(*real));

@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::ids::NodeId;
 use super::nodes::Nodes;
 use super::time::Time;
-use crate::model::{Event, EventKind, Failure, Outcome, Request, Secrets, Watch};
+use crate::model::{Event, EventKind, Failure, Outcome, Request, Secrets, Tag, Watch};
 
 /// The most events, or questions, that one run keeps.
 pub(super) const KEPT_LIMIT: usize = 1_000_000;
@@ -217,9 +217,13 @@ impl Trace {
         self.events.last_mut().filter(|event| event.step == step)
     }
 
-    /// Likewise, for any step so far.
-    pub fn kept_earlier(&mut self, step: u64) -> Option<&mut Event> {
-        self.events.binary_search_by_key(&step, |event| event.step).ok().map(|at| &mut self.events[at])
+    /// Adds the number of rows that it found or changed to a statement's event, if that was kept.
+    pub fn count_rows(&mut self, step: u64, rows: u64) {
+        if let Ok(at) = self.events.binary_search_by_key(&step, |event| event.step) {
+            let event = &mut self.events[at];
+            event.text += &format!(" -> {rows} row{}", if rows == 1 { "" } else { "s" });
+            event.tag = event.tag.filter(|&tag| tag == Tag::Call).or((rows == 0).then_some(Tag::NoRows));
+        }
     }
 
     /// Ends the run as soon as the current call leaves the kernel. The first failure stands.

@@ -26,6 +26,14 @@ fn a_story_has_the_rare_statement_that_changed_the_row() {
 }
 
 #[test]
+fn sqlites_writes_have_their_row_counts_without_those_of_triggers() {
+    let ran = driver!().run("replay story/row-counts --seed 0 --trace").exits(0);
+    for told in ["(3) -> 3 rows", "n > 9 -> 0 rows", "RETURNING n -> 2 rows", "n = 3 -> 1 row\n"] {
+        assert!(ran.out.replace(';', "").contains(told), "{told}: {}", ran.out);
+    }
+}
+
+#[test]
 fn a_power_cut_is_told_with_the_write_that_it_lost() {
     let (report, _) = find(&driver!(), "disk/unsynced");
     let loss = report.lines().find(|line| line.contains("power cut:")).unwrap_or_else(|| panic!("{report}"));
