@@ -74,6 +74,13 @@ impl Secrets {
         if self.0.is_empty() { Cow::Borrowed(bytes) } else { replace(bytes, self.places_in(bytes).collect()) }
     }
 
+    /// The text with a `*` for each byte of a secret, so that a run which is given it does as much work.
+    pub fn mask(&self, text: &str) -> String {
+        let mut bytes = text.as_bytes().to_vec();
+        self.places_in(text.as_bytes()).for_each(|place| bytes[place].fill(b'*'));
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
     fn places_in(&self, bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
         self.0.iter().flat_map(move |secret| secret.find_iter(bytes).map(|at| at..at + secret.needle().len()))
     }
@@ -126,6 +133,7 @@ mod tests {
         };
         assert_eq!(hide("é ghp_abc123-and-more, s3cr3t! redis://:p@w@h:1/a@b"), "é ***, *** redis://:***@h:1/a@b");
         assert_eq!(hide("posted to https://hooks.test/T0/x9"), "posted to ***");
+        assert_eq!(secrets.mask("redis://:s3cr3t!@h redis://:pw@h"), "redis://:*******@h redis://:pw@h");
         let plain = "postgres 300000 /run/agent.1 us-intl-1 http://me@host:80/a:b@c";
         assert_eq!(hide(plain), plain);
     }

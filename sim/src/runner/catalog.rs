@@ -17,6 +17,17 @@ pub(crate) fn without_secrets(params: &Params) -> Params {
     params
 }
 
+/// The parameters as a seed file may hold them. Unlike a report's, they can still be run.
+pub(crate) fn masked(params: &Params) -> Params {
+    let secrets = Secrets::of_environment().with_passwords_in(params.values());
+    params.iter().map(|(key, value)| (key.clone(), secrets.mask(value))).collect()
+}
+
+/// Whether they differ in nothing but their secrets.
+pub(crate) fn are_alike(one: &Params, other: &Params) -> bool {
+    one == other || without_secrets(&masked(one)) == without_secrets(&masked(other))
+}
+
 /// For `serialize_with`.
 pub(super) fn write_without_secrets<S: Serializer>(params: &Params, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(without_secrets(params))

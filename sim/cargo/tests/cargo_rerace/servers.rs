@@ -64,12 +64,36 @@ fn a_servers_password_is_in_no_report() {
     let project = Project::new(library, "");
     let with = "--with redis://:hunter-22@localhost";
     let swept = project.run(&format!("test -v --seeds 0..20 --json --junit junit.xml {with}")).exits(1);
-    swept.says("Some(\"***\")").says("seem to hold a secret");
+    swept.says("Some(\"***\")");
     let replayed = project.run("replay seeds --html page.html --perfetto trace.json").exits(1);
-    let files = ["junit.xml", "page.html", "trace.json"].map(|it| std::fs::read_to_string(project.path(it)).unwrap());
-    for text in [swept.out, swept.err, replayed.out, replayed.err].iter().chain(&files) {
+    replayed.says("Some(\"***\")");
+    let saved = std::fs::read_dir(project.path("seeds/shop/tells")).unwrap().next().unwrap().unwrap().path();
+    let files = ["junit.xml", "page.html", "trace.json"].map(|it| project.path(it)).into_iter().chain([saved]);
+    let files = files.map(|path| std::fs::read_to_string(path).unwrap());
+    for text in [swept.out, swept.err, replayed.out, replayed.err].into_iter().chain(files) {
         assert!(!text.contains("hunter"), "{text}");
     }
+    // The file is still one of this command's, even once the password has changed.
+    project
+        .run("test --seeds 0..1 --json --with redis://:another-one@localhost")
+        .exits(1)
+        .says("\"as_expected\": false");
+}
+
+#[test]
+#[ignore = "needs redis-server: apt install redis-server"]
+fn a_password_that_the_test_spells_out_stays_in_its_seed_file() {
+    let library = r#"#[test] fn logs_in() {
+        use std::io::{Read, Write};
+        let (mut socket, mut reply) = (std::net::TcpStream::connect("localhost:6379").unwrap(), [0; 3]);
+        socket.write_all(b"AUTH hunter-22\r\n").unwrap();
+        socket.read_exact(&mut reply).unwrap();
+        assert_eq!(&reply, b"+OK");
+        assert!(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0) % 2 == 0, "it is odd");
+    }"#;
+    let project = Project::new(library, "");
+    project.run("test --seeds 0..20 --with redis://:hunter-22@localhost").exits(1).says("the seed file has it");
+    project.run("replay seeds").exits(1).says("it is odd");
 }
 
 #[test]

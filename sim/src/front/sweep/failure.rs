@@ -7,18 +7,19 @@ use super::Options;
 use crate::api::Scenario;
 use crate::front::context::{Context, Error};
 use crate::front::replay::{Purpose, Views, examine, show};
-use crate::model::{Choice, Class, Failure, FailureKind, Outcome, Plan, Request, SERVER_STALL, Value};
+use crate::model::{Choice, Class, Failure, FailureKind, Keep, Outcome, Plan, Request, SERVER_STALL, Value};
 use crate::report::seed_file::{self, Expect, SeedFile};
 use crate::report::{story, text};
 use crate::runner::Status;
+use crate::runner::catalog::masked;
 use crate::runner::sweep::{Finding, FirstFailure, Group, Reduction, Summary, passes_today, reduce};
 use crate::runner::words::count;
 
 /// When the number of stories is limited, none begins after they have taken this many lines.
 const STORY_LINES: usize = 32;
 const PASSES_TODAY: &str = "note: this run passes with --set date=today; by default the seed picks a date in 2026";
-const HOLDS_A_SECRET: &str = "a seed file records --with and --setup as they were given, and these seem to hold a secret. \
-    The server is simulated, so a made-up password will do";
+const NEEDS_A_SECRET: &str = "--with or --setup seems to hold a secret, and the seed file has it, since the test does not \
+    fail alike without it. The server is simulated, so a made-up password will do";
 
 /// Keeps a large suite's output short. The failures that are not told are in its summary.
 pub(super) struct Stories {
@@ -68,15 +69,13 @@ pub(super) fn provisional_file(
 ) -> Option<SeedFile> {
     let failure = outcome.failure.as_ref()?;
     let is_news = !summary.declares(&Group::new(request.seed, failure));
-    (is_news && is_worth_saving(scenario, summary, failure)).then(|| file_of(context, request, outcome, false, false))
+    let file = || SeedFile { params: masked(&request.params), ..file_of(context, request, outcome, false, false) };
+    (is_news && is_worth_saving(scenario, summary, failure)).then(file)
 }
 
 fn file_of(context: &Context, request: &Request, outcome: &Outcome, uses_addresses: bool, declared: bool) -> SeedFile {
     let expect = if declared { Expect::Fail } else { Expect::Pass };
     let file = SeedFile::new(request, outcome, uses_addresses, &context.build, expect);
-    if file.holds_a_secret() {
-        context.console.notify("warning", HOLDS_A_SECRET);
-    }
     SeedFile { cargo: context.invocation.cargo_options(), ..file }
 }
 
@@ -144,7 +143,9 @@ impl Telling<'_> {
         }
         let mut name = seed_file::file_name(&failure.check, request.seed);
         if is_saved && !has_diverged {
-            let file = file_of(context, &request, &outcome, uses_addresses, declared);
+            let stand_in = self.without_secrets(&request, failure);
+            let (request, outcome) = stand_in.as_ref().map_or((&request, &outcome), |(request, run)| (request, run));
+            let file = file_of(context, request, outcome, uses_addresses, declared);
             match seed_file::save(self.save_dir, &file) {
                 Ok(path) => {
                     let specific = if file.is_build_specific() { ", for this build only" } else { "" };
@@ -165,6 +166,19 @@ impl Telling<'_> {
             self.show(&request, &outcome, &name);
         }
         Ok(())
+    }
+
+    /// The run to save in the place of one that was given secrets. A test that spells its password out has none.
+    fn without_secrets(&self, request: &Request, failure: &Failure) -> Option<(Request, Outcome)> {
+        let params = Some(masked(&request.params)).filter(|params| *params != request.params)?;
+        let request = Request { params, keep: Keep::default(), ..request.clone() };
+        let is_alike = |other: &Failure| other.identity() == failure.identity();
+        let outcome = self.context.pools.first.run(self.scenario, &request).ok();
+        let outcome = outcome.filter(|outcome| outcome.failure.as_ref().is_some_and(is_alike));
+        if outcome.is_none() {
+            self.context.console.notify("warning", NEEDS_A_SECRET);
+        }
+        Some((request, outcome?))
     }
 
     /// The failure matters more than its page and must reach the report, so an error is only a warning.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Options;
 use crate::front::replay::Subject;
 use crate::report::seed_file::{self, Stored};
-use crate::runner::catalog::{Params, Target};
+use crate::runner::catalog::{Params, Target, are_alike};
 use crate::runner::sweep::Summary;
 
 /// How many files that no scenario runs get a warning each.
@@ -38,7 +38,7 @@ pub(super) fn runs<'a>(
             match Subject::of_file(stored, scenario) {
                 // A plain test's parameters only say what the search may do, so the code under test is the same.
                 Ok(subject) if scenario.is_plain_test() && agrees(&subject, &options.set) => subjects.push(subject),
-                Ok(subject) if subject.request.params == target.params => subjects.push(subject),
+                Ok(subject) if are_alike(&subject.request.params, &target.params) => subjects.push(subject),
                 Ok(_) => _ = summary.files_left_out.insert(path.to_string_lossy().into_owned()),
                 // Another binary may share the folder, with other values for a parameter.
                 Err(cause) => _ = summary.notices.insert(format!("not run: {cause}")),

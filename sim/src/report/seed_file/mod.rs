@@ -12,7 +12,7 @@ pub(crate) use folders::{expand, file_name, folder_of, folders_of, list};
 use serde::{Deserialize, Serialize};
 pub(crate) use store::{Provisional, Stored, save};
 
-use crate::model::{Choice, Class, FailureKind, Outcome, Plan, Request, Secrets, Strategy};
+use crate::model::{Choice, Class, FailureKind, Outcome, Plan, Request, Strategy};
 use crate::runner::build::{Build, RELEASE};
 use crate::runner::catalog::Params;
 use crate::runner::words::truncate;
@@ -106,12 +106,6 @@ impl SeedFile {
     /// Whether the run depends on addresses or on counts of operations, which any rebuild may change.
     pub fn is_build_specific(&self) -> bool {
         self.has_hidden_ties || self.has_counted_choices()
-    }
-
-    /// Whether its parameters, which a replay needs whole, have what looks like a real secret.
-    pub fn holds_a_secret(&self) -> bool {
-        let secrets = Secrets::of_environment().with_passwords_in(self.params.values());
-        self.params.values().any(|value| secrets.hide_values(value.as_bytes()) != value.as_bytes())
     }
 
     fn has_counted_choices(&self) -> bool {
